@@ -6,6 +6,7 @@ embedded_files = files(
   'gemm/hopper/producer.cuh',
   'gemm/hopper/ptx.cuh',
   'gemm/hopper/realign.cuh',
+  'gemm/hopper/rounding.cuh',
   'gemm/hopper/schedule.cuh',
   'gemm/hopper/split.cuh',
   'gemm/hopper/wgmma.cuh',

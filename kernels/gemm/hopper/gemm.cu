@@ -50,15 +50,18 @@ DEVICE void prefetch_c(const gemm_operands &op, Tile tile)
     }
 }
 
-DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Tile next, u32 consumer)
+DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Tile next, u32 warp)
 {
+    const u32 consumer = warp / (WARPGROUP / WARP);
     Writer writer(p, consumer);
 
-    // Near the end of a tile, a consumer leaves the tensor cores to the one before it, so that one
-    // multiplies while the other rounds and stores.
+    // Near the end of a tile, a consumer leaves the tensor cores to the one whose turn is before,
+    // so that one multiplies while the other stores. With split-K, one that only sends goes first.
     constexpr u32 NEVER = ~0u;
-    const u32 pause_step = p.stagger_steps && consumer > 0 ? place.steps - p.stagger_steps : NEVER;
-    const u32 resume_step = p.stagger_steps && consumer + 1 < CONSUMERS ? place.steps - 1 : NEVER;
+    const bool keeps_top = SPLIT_K && place.slice * p.kept_strips.value < CONSUMER_WARPS / 2;
+    const u32 turn = keeps_top ? CONSUMERS - 1 - consumer : consumer;
+    const u32 pause_step = p.stagger_steps && turn > 0 ? place.steps - p.stagger_steps : NEVER;
+    const u32 resume_step = p.stagger_steps && turn + 1 < CONSUMERS ? place.steps - 1 : NEVER;
     wait_for_previous_kernel();
 
     for (u32 job = place.cluster; job < p.jobs; job += place.cluster_count) {
@@ -66,6 +69,9 @@ DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Tile 
         Bias bias;
         bias.load(p.op, tile);
         prefetch_c(p.op, tile);
+#if SPLIT_K
+        const Strip strip(p, place, ring, tile, warp);
+#endif
 
         // One step's products are always queued behind the previous step's, whose stage is then
         // released. All other work happens in their shadow.
@@ -74,11 +80,11 @@ DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Tile 
 #pragma unroll 1
         for (u32 step = 0; step < place.steps; step++, ring.advance()) {
             if (step == pause_step)
-                sync_on<2>(TURN_BARRIER + consumer - 1);
+                sync_on<2>(TURN_BARRIER + turn - 1);
             ring.full().wait(ring.lap);
             multiply_stage(sums, ring.data(), consumer, step > 0);
             if (step == resume_step)
-                arrive_at<2>(TURN_BARRIER + consumer);
+                arrive_at<2>(TURN_BARRIER + turn);
             wait_for_products<1>();
             if (step > 0)
                 release(p, place, previous);
@@ -95,7 +101,7 @@ DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Tile 
             settle(block);
 
 #if SPLIT_K
-        return reduce_slices(p, place, sums, next, consumer); // a cluster has one job
+        return strip.take(sums, bias); // a cluster has one job
 #else
         writer.take(sums, bias, tile);
 #endif
@@ -119,6 +125,8 @@ DEVICE void set_up(const hopper_params &p, Ring ring, u32 warp)
             ring.full().init(1);
             ring.empty().init(team_size(p) * CONSUMER_WARPS);
         }
+        if (SPLIT_K)
+            ring.delivered(warp).init(1);
         Barrier::publish_inits();
     }
 }
@@ -130,11 +138,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     const u32 warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
     const Ring ring(p);
     set_up(p, ring, warp);
-    if (team_size(p) > 1)
+    const bool in_cluster = SPLIT_K || team_size(p) > 1;
+    if (in_cluster)
         arrive_in_cluster();
     const Place place(p);
     const Tile first = tile_of(p, place, place.cluster);
-    team_size(p) > 1 ? wait_for_cluster() : __syncthreads();
+    in_cluster ? wait_for_cluster() : __syncthreads();
 
     if (warp >= CONSUMER_WARPS) {
 #if PRODUCER_REGISTERS
@@ -146,6 +155,6 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
 #if PRODUCER_REGISTERS
         claim_registers<CONSUMER_REGISTERS>();
 #endif
-        consume(p, place, ring, first, warp / (WARPGROUP / WARP));
+        consume(p, place, ring, first, warp);
     }
 }

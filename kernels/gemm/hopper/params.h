@@ -13,13 +13,10 @@ enum {
     HOPPER_LINE_BYTES = 128, /* so a stage has one line per row and one per column of the tile */
     HOPPER_PIECE = 64,       /* tiles are stored in square pieces of this side */
     HOPPER_PIECE_BYTES = HOPPER_PIECE * HOPPER_LINE_BYTES,
-    HOPPER_BARRIER_BYTES = 512, /* two barriers for each of up to 32 stages */
+    HOPPER_STRIP = 16,          /* a warp's rows of a tile */
+    HOPPER_BARRIER_BYTES = 512, /* two barriers for each stage, and one for each consumer warp */
     HOPPER_REALIGN_THREADS = 256,
 };
-
-/* Floats from one line of split-K's partial sums to the next. The padding spreads what a warp
- * writes at once over all banks. */
-#define HOPPER_PARTIAL_PITCH(width, swap) ((swap) ? (width) + 4 : (width) | 8)
 
 typedef struct __attribute__((aligned(128))) hopper_tensor_map {
     unsigned char opaque[128];
@@ -53,6 +50,7 @@ typedef struct hopper_params {
     gemm_operands op;
     hopper_side rows, cols;
     hopper_divisor batch_jobs, band_jobs, band_rows, last_band_rows; /* in clusters */
+    hopper_divisor kept_strips; /* by each block, with split-K */
     unsigned jobs;
     unsigned split, slice_steps, longer_slices; /* the first slices of k have one step more */
     unsigned stages, loaded_bytes;              /* per stage */

@@ -46,12 +46,6 @@ DEVICE void wait_for_cluster()
     asm volatile("barrier.cluster.wait;" ::: "memory");
 }
 
-// Before arriving: what this thread wrote to its block's shared memory is for the cluster to read.
-DEVICE void publish_to_cluster()
-{
-    asm volatile("fence.release.sync_restrict::shared::cta.cluster;" ::: "memory");
-}
-
 DEVICE u32 address_in_block(u32 address, u32 rank)
 {
     u32 remote;
@@ -98,14 +92,30 @@ struct Barrier {
     }
 };
 
-DEVICE float4 read_from_block(u32 address, u32 rank)
+// Stores four floats in a block of the cluster, and counts their bytes at that block's barrier.
+DEVICE void send_to_block(u32 rank, u32 to, const float *values, Barrier done)
 {
-    float4 value;
-    asm volatile("ld.shared::cluster.v4.f32 {%0, %1, %2, %3}, [%4];"
-                 : "=f"(value.x), "=f"(value.y), "=f"(value.z), "=f"(value.w)
-                 : "r"(address_in_block(address, rank))
+    asm volatile("st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
+                 " [%0], {%1, %2, %3, %4}, [%5];" ::"r"(address_in_block(to, rank)),
+                 "f"(values[0]), "f"(values[1]), "f"(values[2]), "f"(values[3]),
+                 "r"(address_in_block(done.address, rank))
                  : "memory");
-    return value;
+}
+
+// Stores to global memory. Around a plain store the compiler would branch, and so wait for each
+// value before it asks for the next.
+DEVICE void store_if(bool wanted, void *to, uint4 value)
+{
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %0, 0;\n"
+                 "@p st.global.v4.u32 [%1], {%2, %3, %4, %5}; }" ::"r"(u32(wanted)),
+                 "l"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w));
+}
+
+DEVICE void store_if(bool wanted, void *to, u16 value)
+{
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u16 [%1], %2; }" ::"r"(u32(wanted)),
+        "l"(to), "h"(value));
 }
 
 // Where a box starts in a tensor, innermost dimension first.
@@ -163,27 +173,27 @@ template <int Pending> DEVICE void wait_for_stores()
 }
 
 // Stores 8x8 matrices of 16-bit elements, one per register. Lane i gives the address of line i.
-template <bool Transpose> DEVICE void store_matrices(u32 line, u32 a, u32 b, u32 c, u32 d)
+template <bool Transpose> DEVICE void store_matrices(u32 line, uint2 a, uint2 b)
 {
     if (Transpose)
         asm volatile(
             "stmatrix.sync.aligned.m8n8.x4.trans.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(line),
-            "r"(a), "r"(b), "r"(c), "r"(d)
+            "r"(a.x), "r"(a.y), "r"(b.x), "r"(b.y)
             : "memory");
     else
         asm volatile("stmatrix.sync.aligned.m8n8.x4.shared.b16 [%0], {%1, %2, %3, %4};" ::"r"(line),
-                     "r"(a), "r"(b), "r"(c), "r"(d)
+                     "r"(a.x), "r"(a.y), "r"(b.x), "r"(b.y)
                      : "memory");
 }
 
-template <bool Transpose> DEVICE void store_matrices(u32 line, u32 a, u32 b)
+template <bool Transpose> DEVICE void store_matrices(u32 line, uint2 a)
 {
     if (Transpose)
         asm volatile("stmatrix.sync.aligned.m8n8.x2.trans.shared.b16 [%0], {%1, %2};" ::"r"(line),
-                     "r"(a), "r"(b)
+                     "r"(a.x), "r"(a.y)
                      : "memory");
     else
-        asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(line), "r"(a),
-                     "r"(b)
+        asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(line),
+                     "r"(a.x), "r"(a.y)
                      : "memory");
 }

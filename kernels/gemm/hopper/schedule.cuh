@@ -11,8 +11,8 @@ constexpr u32 STAGE_BYTES = (TILE_ROWS + TILE_COLS) * HOPPER_LINE_BYTES;
 
 constexpr u32 CONSUMER_THREADS = CONSUMERS * WARPGROUP;
 
-// Named barriers: one for all consumers, one for each, and one between each and the next.
-constexpr u32 JOINT_BARRIER = 1, OWN_BARRIER = 2, TURN_BARRIER = OWN_BARRIER + CONSUMERS;
+// Named barriers: one for each consumer, and one between each and the next.
+constexpr u32 OWN_BARRIER = 1, TURN_BARRIER = OWN_BARRIER + CONSUMERS;
 
 // Where a tile starts. Rows and columns are wgmma's: with SWAP, a row is a column of D.
 struct Tile {
@@ -87,6 +87,9 @@ struct Ring {
     DEVICE u32 data() const { return start + stage * STAGE_BYTES; }
     DEVICE Barrier full() const { return {barriers + 16 * stage}; }
     DEVICE Barrier empty() const { return {barriers + 16 * stage + 8}; }
+
+    // Split-K's barriers follow the ring's.
+    DEVICE Barrier delivered(u32 warp) const { return {barriers + 16 * stages + 8 * warp}; }
 
     DEVICE void advance()
     {

@@ -1,91 +1,122 @@
 // Split-K: the blocks that hold the slices of one tile add them up through shared memory.
 //
-// Each block lays its partial sums out like D, in the memory of its ring. Each then takes a share
-// of the tile, reads it from all, and adds in the order of k, so every launch gives the same bits.
+// A warp's 16 rows of the tile are a strip, and each strip has one block as its keeper. In the
+// other blocks the warp sends its sums to the keeper's inbox, and is done. The keeper's warp adds
+// them to its own in a fixed order, so every launch gives the same bits.
 #pragma once
 
-#include "gemm/hopper/writer.cuh"
+#include "gemm/hopper/rounding.cuh"
 
-constexpr u32 TILE_WIDTH = SWAP ? TILE_ROWS : TILE_COLS, TILE_HEIGHT = SWAP ? TILE_COLS : TILE_ROWS;
-constexpr u32 PITCH = HOPPER_PARTIAL_PITCH(TILE_WIDTH, SWAP);
-constexpr u32 QUAD = 4, QUADS_ACROSS = TILE_WIDTH / QUAD;
-
-DEVICE void lay_out(const Sums (&sums)[ROW_BLOCKS], u32 consumer)
+class Strip
 {
-    float *partial = reinterpret_cast<float *>(shared_memory);
-#pragma unroll
-    for (int i = 0; i < ROW_BLOCKS * TILE_COLS / 2; i += 2) {
-        const int block = i / (TILE_COLS / 2), first = i % (TILE_COLS / 2);
-        const float *pair = &sums[block][first];
-        u32 row = (consumer * ROW_BLOCKS + block) * WGMMA_ROWS + fragment_row() + first % 4 / 2 * 8;
-        u32 col = first / 4 * CHUNK + fragment_col();
-        if (SWAP) {
-            partial[col * PITCH + row] = pair[0];
-            partial[(col + 1) * PITCH + row] = pair[1];
-        } else {
-            *reinterpret_cast<float2 *>(&partial[row * PITCH + col]) = {pair[0], pair[1]};
-        }
+  public:
+    // `tile` starts at this consumer's first row. All that can be is worked out before the
+    // products.
+    DEVICE Strip(const hopper_params &p, const Place &place, Ring ring, Tile tile, u32 warp)
+        : op(p.op), tile(tile), delivered(ring.delivered(warp)), senders(p.split - 1)
+    {
+        const u32 row = tile.row + warp % (WARPGROUP / WARP) * HOPPER_STRIP;
+        const int top = SWAP ? tile.col : row, left = SWAP ? row : tile.col;
+        // The shuffle keeps the compiler from putting this off until the end.
+        corner = reinterpret_cast<Element *>(
+            __shfl_sync(ALL_LANES, u64(address_in_d(op, tile.batch, top, left)), 0));
+        height = op.m - top;
+        width = op.n - left;
+
+        u32 number = warp; // among its keeper's strips
+        const u32 keeper = divide(number, p.kept_strips);
+        is_kept = place.slice == keeper;
+        keeper_rank = keeper * team_size(p) + place.member;
+        inbox = p.stages * STAGE_BYTES + number * senders * BYTES;
+        mailbox = ring.start + inbox + (place.slice - (place.slice > keeper)) * BYTES;
     }
-}
 
-DEVICE void store_quad(const gemm_operands &op, u32 batch, u32 m, u32 n, float4 total)
-{
-    float values[QUAD] = {total.x, total.y, total.z, total.w};
+    DEVICE void take(Sums (&sums)[ROW_BLOCKS], const Bias &bias) const
+    {
+        if (height <= 0 || width <= 0)
+            return;
+        if (!is_kept)
+            return send(sums[0]);
+        receive(sums[0]);
+        __syncwarp();
 #pragma unroll
-    for (u32 i = 0; i < QUAD; i++)
-        values[i] = finish(op, values[i], load_c(op, batch, m, n + i), load_bias(op, n + i));
-    Element *to = address_in_d(op, batch, m, n);
-    if (D_ALIGNED && n + QUAD <= op.n) {
-        *reinterpret_cast<uint2 *>(to) = {Number::narrow_pair(values[0], values[1]),
-                                          Number::narrow_pair(values[2], values[3])};
-        return;
+        for (int chunk = 0; chunk < CHUNKS; chunk++)
+            stage(chunk,
+                  round_chunk(op, sums, bias, tile, chunk / PIECE_CHUNKS, chunk % PIECE_CHUNKS));
+        __syncwarp();
+        D_ALIGNED ? store<uint4>() : store<Element>();
     }
+
+  private:
+    static constexpr u32 CHUNKS = TILE_COLS / CHUNK;
+    static constexpr u32 BYTES = HOPPER_STRIP * TILE_COLS * sizeof(float);
+
+    // Once rounded, it is laid out as in D. The padding keeps its lines on different banks.
+    static constexpr u32 WIDTH = SWAP ? HOPPER_STRIP : TILE_COLS;
+    static constexpr u32 HEIGHT = SWAP ? TILE_COLS : HOPPER_STRIP;
+    static constexpr u32 LINE_BYTES = WIDTH * sizeof(Element) + 16;
+
+    const gemm_operands &op;
+    const Tile tile;
+    const Barrier delivered;
+    const u32 senders;
+    Element *corner;
+    int height, width; // from the corner to D's edges
+    bool is_kept;
+    u32 keeper_rank;
+    u32 inbox, mailbox; // the offset of all senders' sums, and the address of this block's
+
+    // Both ends have the sums in the same registers, so they travel in the order of those.
+    static DEVICE u32 offset_of(int chunk)
+    {
+        return (chunk * WARP + threadIdx.x % WARP) * sizeof(float4);
+    }
+
+    DEVICE void send(const Sums &sums) const
+    {
 #pragma unroll
-    for (u32 i = 0; i < QUAD; i++)
-        if (n + i < op.n)
-            to[i] = Number::narrow(values[i]);
-}
+        for (int chunk = 0; chunk < CHUNKS; chunk++)
+            send_to_block(keeper_rank, mailbox + offset_of(chunk), &sums[4 * chunk], delivered);
+    }
 
-DEVICE void reduce_slices(const hopper_params &p, const Place &place,
-                          const Sums (&sums)[ROW_BLOCKS], Tile tile, u32 consumer)
-{
-    sync_on<CONSUMERS>(JOINT_BARRIER); // the ring is free from here on
-    lay_out(sums, consumer);
-    publish_to_cluster();
-    arrive_in_cluster();
-
-    const int top = SWAP ? tile.col : tile.row, left = SWAP ? tile.row : tile.col;
-    const u32 quads = min(max(p.op.m - top, 0), int(TILE_HEIGHT)) * QUADS_ACROSS;
-    const u32 share = ((quads + p.split - 1) / p.split + 7) / 8 * 8; // whole sectors of D
-    const u32 end = min(quads, (place.slice + 1) * share);
-    wait_for_cluster();
-
-    // A read from another block takes some 200 cycles, so each thread has several under way.
-    constexpr u32 AT_ONCE = TILE_WIDTH * TILE_HEIGHT >= 32 * CONSUMER_THREADS ? 4 : 1;
-    for (u32 first = place.slice * share + threadIdx.x; first < end;
-         first += AT_ONCE * CONSUMER_THREADS) {
-        float4 totals[AT_ONCE] = {};
-#pragma unroll(AT_ONCE == 1 ? 4 : 2)
-        for (u32 slice = 0; slice < p.split; slice++) {
+    DEVICE void receive(Sums &sums) const
+    {
+        if (elect_one())
+            delivered.arrive_expecting(senders * BYTES);
+        delivered.wait(0);
+        const u8 *from = shared_memory + inbox;
+#pragma unroll 1
+        for (u32 sender = 0; sender < senders; sender++, from += BYTES) {
 #pragma unroll
-            for (u32 i = 0; i < AT_ONCE; i++) {
-                u32 quad = min(first + i * CONSUMER_THREADS, end - 1);
-                u32 offset = quad / QUADS_ACROSS * PITCH + quad % QUADS_ACROSS * QUAD;
-                float4 part =
-                    read_from_block(shared_address(shared_memory) + offset * sizeof(float),
-                                    slice * team_size(p) + place.member);
-                totals[i] = {totals[i].x + part.x, totals[i].y + part.y, totals[i].z + part.z,
-                             totals[i].w + part.w};
+            for (int chunk = 0; chunk < CHUNKS; chunk++) {
+                const float4 part = *reinterpret_cast<const float4 *>(from + offset_of(chunk));
+                sums[4 * chunk] += part.x;
+                sums[4 * chunk + 1] += part.y;
+                sums[4 * chunk + 2] += part.z;
+                sums[4 * chunk + 3] += part.w;
             }
         }
-#pragma unroll
-        for (u32 i = 0, quad = first; i < AT_ONCE; i++, quad += CONSUMER_THREADS)
-            if (quad < end)
-                store_quad(p.op, tile.batch, top + quad / QUADS_ACROSS,
-                           left + quad % QUADS_ACROSS * QUAD, totals[i]);
     }
 
-    // A block's shared memory goes when it exits.
-    arrive_in_cluster();
-    wait_for_cluster();
-}
+    DEVICE void stage(int chunk, uint2 rounded) const
+    {
+        const u32 lane = threadIdx.x % 16;
+        const u32 line = SWAP ? chunk * CHUNK + lane % 8 : lane, unit = SWAP ? lane / 8 : chunk;
+        store_matrices<SWAP>(shared_address(shared_memory) + inbox + line * LINE_BYTES + unit * 16,
+                             rounded);
+    }
+
+    template <typename Unit> DEVICE void store() const
+    {
+        constexpr u32 ELEMENTS = sizeof(Unit) / sizeof(Element), ACROSS = WIDTH / ELEMENTS;
+        constexpr u32 UNITS = ACROSS * HEIGHT, LANES = UNITS < WARP ? UNITS : WARP;
+#pragma unroll 8
+        for (u32 first = 0; first < UNITS; first += LANES) {
+            const u32 i = first + threadIdx.x % LANES;
+            const int line = i / ACROSS, col = i % ACROSS * ELEMENTS;
+            const u8 *from = shared_memory + inbox + line * LINE_BYTES + col * sizeof(Element);
+            store_if(line < height && col < width, corner + line * op.ldd + col,
+                     *reinterpret_cast<const Unit *>(from));
+        }
+    }
+};

@@ -4,56 +4,10 @@
 // rounded, which halves their registers, and are stored during the first steps of the next tile.
 #pragma once
 
-#include "gemm/epilogue.cuh"
-#include "gemm/hopper/schedule.cuh"
-#include "gemm/hopper/wgmma.cuh"
+#include "gemm/hopper/rounding.cuh"
 
-constexpr int ROW_BLOCKS = TILE_ROWS / WGMMA_ROWS / CONSUMERS; // of one consumer
-constexpr int CHUNK = 8, PIECE_CHUNKS = HOPPER_PIECE / CHUNK;
-constexpr int PIECES_ACROSS = (TILE_COLS + HOPPER_PIECE - 1) / HOPPER_PIECE;
 constexpr int PIECES = ROW_BLOCKS * PIECES_ACROSS;
 constexpr int TAIL_COLS = TILE_COLS - (PIECES_ACROSS - 1) * HOPPER_PIECE;
-
-// A thread's place in a block of 64 rows: the row and column of its first sum.
-DEVICE u32 fragment_row()
-{
-    return threadIdx.x % WARPGROUP / WARP * 16 + threadIdx.x % WARP / 4;
-}
-
-DEVICE u32 fragment_col()
-{
-    return threadIdx.x % 4 * 2;
-}
-
-// The tile's share of the bias, asked for before the main loop so that it has arrived by its end.
-struct Bias {
-    u16 bits[SWAP ? ROW_BLOCKS : PIECES_ACROSS][2];
-
-    DEVICE void load(const gemm_operands &op, Tile tile)
-    {
-#pragma unroll
-        for (int i = 0; HAS_BIAS && i < sizeof bits / sizeof(u16); i++) {
-            u32 n = SWAP ? tile.row + i / 2 * WGMMA_ROWS + fragment_row() + i % 2 * 8
-                         : tile.col + i / 2 * HOPPER_PIECE + threadIdx.x % WARP * 2 + i % 2;
-            bits[i / 2][i % 2] = static_cast<const u16 *>(op.bias)[min(n, op.n - 1)];
-        }
-    }
-
-    // For this thread's two columns of a chunk, in its upper or lower row.
-    DEVICE void of_chunk(int piece, int chunk, float2 (&bias)[2]) const
-    {
-        if (!HAS_BIAS) {
-            bias[0] = bias[1] = {};
-        } else if (SWAP) {
-            for (int half = 0; half < 2; half++)
-                bias[half].x = bias[half].y = Number::widen(bits[piece / PIECES_ACROSS][half]);
-        } else {
-            u32 pair = bits[piece % PIECES_ACROSS][0] | bits[piece % PIECES_ACROSS][1] << 16;
-            bias[0] = bias[1] =
-                Number::widen_pair(__shfl_sync(ALL_LANES, pair, chunk * 4 + threadIdx.x % 4));
-        }
-    }
-};
 
 class Writer
 {
@@ -107,7 +61,7 @@ class Writer
     }
 
   private:
-    using Piece = u32[2 * PIECE_CHUNKS]; // pairs of elements, in the order of the sums
+    using Piece = uint2[PIECE_CHUNKS];
     static constexpr int FIRST_HELD = PIECES - HELD_PIECES;
 
     const hopper_params &p;
@@ -138,30 +92,12 @@ class Writer
         return buffers + buffer_number * HOPPER_PIECE_BYTES;
     }
 
-    DEVICE float finish_at(u32 row, u32 col, float sum, float bias) const
-    {
-        float c = load_c(p.op, origin.batch, SWAP ? col : row, SWAP ? row : col);
-        return finish(p.op, sum, c, bias);
-    }
-
     DEVICE void round(const Sums (&sums)[ROW_BLOCKS], const Bias &bias, int piece,
                       Piece &rounded) const
     {
 #pragma unroll
-        for (int chunk = 0; chunk < cols_of(piece) / CHUNK; chunk++) {
-            float2 added[2];
-            bias.of_chunk(piece, chunk, added);
-#pragma unroll
-            for (int half = 0; half < 2; half++) {
-                int first = (piece % PIECES_ACROSS * PIECE_CHUNKS + chunk) * 4 + half * 2;
-                const float *pair = &sums[piece / PIECES_ACROSS][first];
-                u32 row = first_row(piece) + fragment_row() + half * 8;
-                u32 col = first_col(piece) + chunk * CHUNK + fragment_col();
-                rounded[2 * chunk + half] =
-                    Number::narrow_pair(finish_at(row, col, pair[0], added[half].x),
-                                        finish_at(row, col + 1, pair[1], added[half].y));
-            }
-        }
+        for (int chunk = 0; chunk < cols_of(piece) / CHUNK; chunk++)
+            rounded[chunk] = round_chunk(p.op, sums, bias, origin, piece, chunk);
     }
 
     DEVICE u32 claim_buffer()
@@ -190,11 +126,10 @@ class Writer
             u32 line = SWAP ? swizzled(unit * CHUNK + lane % 8, row / 8)
                        : D_ALIGNED && cols < HOPPER_PIECE ? row * cols * sizeof(Element) + unit * 16
                                                           : swizzled(row, unit);
-            const u32 *pairs = &rounded[2 * chunk];
             if (chunk + 1 < cols / CHUNK)
-                store_matrices<SWAP>(buffer + line, pairs[0], pairs[1], pairs[2], pairs[3]);
+                store_matrices<SWAP>(buffer + line, rounded[chunk], rounded[chunk + 1]);
             else
-                store_matrices<SWAP>(buffer + line, pairs[0], pairs[1]);
+                store_matrices<SWAP>(buffer + line, rounded[chunk]);
         }
     }
 
@@ -227,8 +162,7 @@ class Writer
             for (int first = 0; first < HOPPER_PIECE; first += WARP) {
                 Element value =
                     *reinterpret_cast<const Element *>(buffer + swizzled(line, (first + lane) / 8));
-                if (line < height && first + lane < width)
-                    asm volatile("st.global.u16 [%0], %1;" ::"l"(to + first), "h"(value));
+                store_if(line < height && first + lane < width, to + first, value);
             }
         }
     }

@@ -9,6 +9,7 @@ enum {
     SM_SHARED_BYTES = 228 << 10,
     RESERVED_SHARED_BYTES = 1 << 10, /* the driver's, in each block */
     LARGEST_CLUSTER = 8,
+    FEWEST_STAGES = 3,
     WGMMA_OTHER_REGISTERS = 26, /* ptxas wants one instruction's sums and these at the start */
     THREAD_REGISTERS = 256,     /* more than this, a thread cannot address */
     PRODUCER_REGISTERS = 32,
@@ -47,17 +48,27 @@ static hopper_axis axis(int64_t size, int tile, int blocks, bool k_strided)
     return (hopper_axis){size, clusters, tile, blocks, k_strided};
 }
 
+/* It takes the place of the piece buffers, and of as many stages as it must. */
+static void plan_inbox(const gemm_tiling *tiling, hopper_plan *plan)
+{
+    int strip_bytes = HOPPER_STRIP * plan->cols.tile * (int)sizeof(float);
+    plan->kept_strips = (plan->rows.tile / HOPPER_STRIP - 1) / tiling->split_k + 1;
+    plan->inbox_bytes = plan->kept_strips * (tiling->split_k - 1) * strip_bytes;
+    int room = shared_limit(plan->blocks_per_sm) - plan->inbox_bytes;
+    plan->stages = (int)ksi_min(tiling->stages, room / stage_bytes(tiling));
+    plan->barrier_offset = plan->stages * stage_bytes(tiling) + plan->inbox_bytes;
+}
+
 static void plan_shared_memory(const gemm_tiling *tiling, hopper_plan *plan)
 {
     int ring = tiling->stages * stage_bytes(tiling);
     int buffer = plan->consumers * HOPPER_PIECE_BYTES;
     plan->blocks_per_sm = ring + buffer <= shared_limit(2) ? 2 : 1;
     plan->piece_buffers = ring + 2 * buffer <= shared_limit(plan->blocks_per_sm) ? 2 : 1;
+    plan->stages = tiling->stages;
     plan->barrier_offset = ring + plan->piece_buffers * buffer;
-    if (tiling->split_k > 1) {
-        int partial_sums = tiling->tile_m * HOPPER_PARTIAL_PITCH(tiling->tile_n, tiling->swap);
-        plan->barrier_offset = (int)ksi_max(ring, partial_sums * (int64_t)sizeof(float));
-    }
+    if (tiling->split_k > 1)
+        plan_inbox(tiling, plan);
     plan->shared_bytes = plan->barrier_offset + HOPPER_BARRIER_BYTES;
 }
 
@@ -145,7 +156,7 @@ static const char *why_not_tile(const ks_device_info *device, const gemm_shape *
         return "tile_n must be a multiple of 16, and at least 32";
     if (tiling->tile_m >= shape->m + 64 || tiling->tile_n >= shape->n + 64)
         return "the tile overhangs the problem by 64 or more";
-    if (tiling->stages < 3 ||
+    if (tiling->stages < FEWEST_STAGES ||
         (tiling->stages != deepest_ring(tiling, 1) && tiling->stages != deepest_ring(tiling, 2)))
         return "stages must be the most that fit in an SM's shared memory, or in half of it, and "
                "at least 3";
@@ -182,8 +193,8 @@ static const char *why_not_split(const ks_device_info *device, const gemm_shape 
         return "split_k leaves each block less than two steps of k";
     if (!runs_at_once(device, plan))
         return "split_k is for problems whose blocks all run at once";
-    if (plan->barrier_offset > shared_limit(plan->blocks_per_sm))
-        return "the partial sums of split_k do not fit in shared memory";
+    if (plan->stages < FEWEST_STAGES)
+        return "the partial sums of split_k leave room for fewer than 3 stages";
     return NULL;
 }
 

@@ -16,7 +16,8 @@ typedef struct hopper_plan {
     hopper_axis rows, cols;
     int64_t jobs, steps; /* a job is one cluster's tiles; a step is one stage of k */
     int cluster_size, consumers, blocks_per_sm;
-    int piece_buffers, barrier_offset, shared_bytes;
+    int stages, piece_buffers, barrier_offset, shared_bytes;
+    int kept_strips, inbox_bytes;               /* of each block, with split-K */
     int producer_registers, consumer_registers; /* 0 for the producer: nothing is handed over */
     int held_pieces;
 } hopper_plan;

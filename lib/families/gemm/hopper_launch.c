@@ -129,7 +129,9 @@ static void add_output(const gemm_shape *shape, const gemm_tiling *tiling, const
 
 static hopper_divisor divisor(int64_t value)
 {
-    int shift = 31 + (value == 1 ? 0 : 64 - __builtin_clzll((uint64_t)value - 1));
+    if (value <= 1)
+        return (hopper_divisor){1, 1, 0};
+    int shift = 31 + 64 - __builtin_clzll((uint64_t)value - 1);
     return (hopper_divisor){(unsigned)value, (unsigned)ksi_ceil_div(INT64_C(1) << shift, value),
                             (unsigned)shift};
 }
@@ -138,9 +140,9 @@ static hopper_divisor divisor(int64_t value)
  * came to it once. */
 static unsigned stagger_steps(const gemm_tiling *tiling, const hopper_plan *plan)
 {
-    if (tiling->split_k > 1 || plan->steps < tiling->stages)
+    if (plan->steps < (int64_t)plan->stages * tiling->split_k)
         return 0;
-    return (unsigned)ksi_min(STAGGER_STEPS, tiling->stages - 1);
+    return (unsigned)ksi_min(STAGGER_STEPS, plan->stages - 1);
 }
 
 void ksi_hopper_launch(const ks_device_info *device, const gemm_shape *shape,
@@ -156,11 +158,12 @@ void ksi_hopper_launch(const ks_device_info *device, const gemm_shape *shape,
         .band_jobs = divisor(band * plan.cols.clusters),
         .band_rows = divisor(band),
         .last_band_rows = divisor((plan.rows.clusters - 1) % band + 1),
+        .kept_strips = divisor(plan.kept_strips),
         .jobs = (unsigned)plan.jobs,
         .split = (unsigned)tiling->split_k,
         .slice_steps = (unsigned)(plan.steps / tiling->split_k),
         .longer_slices = (unsigned)(plan.steps % tiling->split_k),
-        .stages = (unsigned)tiling->stages,
+        .stages = (unsigned)plan.stages,
         .loaded_bytes =
             (unsigned)(loaded_lines(&plan.rows) + loaded_lines(&plan.cols)) * HOPPER_LINE_BYTES,
         .piece_buffers = (unsigned)plan.piece_buffers,

@@ -38,8 +38,8 @@ static const struct {
     .reread_share = 0.1,
     .turn_cycles = 0.0824,
     .store_cycles = 0.0656,
-    .reduce_cycles = 0.314,
-    .slice_cycles = 315,
+    .reduce_cycles = 0.15,
+    .slice_cycles = 150,
 };
 
 enum { ELEMENT_BYTES = 2, PRODUCTS_PER_CYCLE = 2048 };
@@ -56,8 +56,8 @@ typedef struct load {
 static int64_t usable_sms(const ks_device_info *device, int cluster_size)
 {
     enum { GROUP = 16 };
-    return cluster_size <= 2 ? device->sm_count
-                             : device->sm_count * 10 / 11 * (GROUP - GROUP % cluster_size) / GROUP;
+    int64_t in_groups = (int64_t)device->sm_count / GROUP * (GROUP - GROUP % cluster_size);
+    return cluster_size <= 2 ? device->sm_count : ksi_min(in_groups, device->sm_count * 10 / 11);
 }
 
 static load load_of(const ks_device_info *device, const hopper_plan *plan)
@@ -107,7 +107,7 @@ static double step_cycles(const ks_device_info *device, const gemm_tiling *tilin
         (l->rows + l->cols) * HOPPER_LINE_BYTES / fit.sm_bytes_per_cycle +
             fit.overhang_cycles * outside / l->per_sm,
         l->busy_sms * lines_from_l2 * HOPPER_LINE_BYTES / fit.l2_bytes_per_cycle,
-        (fit.load_cycles + in_team * fit.team_cycles) / (tiling->stages - 1) / l->at_once,
+        (fit.load_cycles + in_team * fit.team_cycles) / (plan->stages - 1) / l->at_once,
         fit.step_cycles / l->at_once,
     };
     return slowest(cycles, KSI_COUNT(cycles)) * (1 + fit.twin_cost * (l->at_once - 1));
