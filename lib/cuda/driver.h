@@ -45,10 +45,15 @@
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \
     X(EventElapsedTime, 2000)                                                                      \
-    X(EventRecordWithFlags, 11010)                                                                 \
+    X(EventRecord, 2000)                                                                           \
+    X(GraphAddDependencies, 12030)                                                                 \
+    X(GraphAddEventRecordNode, 11010)                                                              \
+    X(GraphAddKernelNode, 12000)                                                                   \
+    X(GraphCreate, 10000)                                                                          \
     X(GraphDestroy, 10000)                                                                         \
     X(GraphExecDestroy, 10000)                                                                     \
     X(GraphInstantiateWithFlags, 11040)                                                            \
+    X(GraphKernelNodeSetAttribute, 11000)                                                          \
     X(GraphLaunch, 10000)                                                                          \
     X(MemAlloc, 3020)                                                                              \
     X(MemFree, 3020)                                                                               \

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "cuda/driver.h"
+#include "cuda/steps.h"
 #include "cuda/tensor_maps.h"
 
-enum { WARP = 32, PORTABLE_CLUSTER = 8, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64, MAX_ATTRIBUTES = 2 };
+enum { WARP = 32, PORTABLE_CLUSTER = 8, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
 
 typedef struct entry {
     CUfunction function;
@@ -123,33 +123,6 @@ int ksi_module_argument_count(const ksi_module *module)
     return module->argument_count;
 }
 
-static CUlaunchConfig configure(const ksi_step *step, uint32_t grid_x, bool overlaps,
-                                CUlaunchAttribute *attributes)
-{
-    unsigned count = 0;
-    if (step->cluster > 1) {
-        attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
-        attributes[count].value.clusterDim.x = step->cluster;
-        attributes[count].value.clusterDim.y = 1;
-        attributes[count++].value.clusterDim.z = 1;
-    }
-    if (overlaps) {
-        attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
-        attributes[count++].value.programmaticStreamSerializationAllowed = 1;
-    }
-    return (CUlaunchConfig){
-        .gridDimX = grid_x,
-        .gridDimY = step->grid[1],
-        .gridDimZ = step->grid[2],
-        .blockDimX = step->block[0],
-        .blockDimY = step->block[1],
-        .blockDimZ = step->block[2],
-        .sharedMemBytes = step->shared_bytes,
-        .attrs = attributes,
-        .numAttrs = count,
-    };
-}
-
 static ks_status check_geometry(const ks_device_info *gpu, const entry *kernel,
                                 const ksi_step *step)
 {
@@ -182,8 +155,8 @@ static ks_status count_clustered_blocks(CUfunction function, const ksi_step *ste
     if (step->cluster > PORTABLE_CLUSTER)
         KSI_TRY(KSI_CU(FuncSetAttribute, function,
                        CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
-    CUlaunchAttribute attributes[MAX_ATTRIBUTES];
-    CUlaunchConfig config = configure(step, step->grid[0], false, attributes);
+    CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
+    CUlaunchConfig config = ksi_configure(step, step->grid[0], false, attributes);
     int clusters = 0;
     CUresult result = ksi_cu.OccupancyMaxActiveClusters(&clusters, function, &config);
     *blocks = clusters * (int)step->cluster;
@@ -227,23 +200,14 @@ ks_status ksi_module_bind(ksi_module *module, const ksi_launch *launch, ksi_kern
     return status;
 }
 
-/* All but the stream. The result points to `attributes`. */
-static CUlaunchConfig configure_step(const ksi_kernel *kernel, const ksi_launch *launch,
-                                     size_t step, CUlaunchAttribute attributes[MAX_ATTRIBUTES])
-{
-    bool overlaps = launch->steps[step].dependent && kernel->gpu->device->info.capability >= 90;
-    return configure(&launch->steps[step], ksi_kernel_grid_x(kernel, launch, step), overlaps,
-                     attributes);
-}
-
 static ks_status enqueue(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream)
 {
     KSI_TRY(ksi_encode_tensor_maps(kernel->gpu->maps, launch));
     void *params = launch->params;
     void **arguments = launch->arguments ? launch->arguments : &params;
     for (size_t i = 0; i < launch->step_count; i++) {
-        CUlaunchAttribute attributes[MAX_ATTRIBUTES];
-        CUlaunchConfig config = configure_step(kernel, launch, i, attributes);
+        CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
+        CUlaunchConfig config = ksi_configure_step(kernel, launch, i, attributes);
         config.hStream = stream;
         KSI_TRY(KSI_CU(LaunchKernelEx, &config, kernel->functions[i], arguments, NULL));
     }

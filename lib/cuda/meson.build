@@ -6,6 +6,7 @@ library_sources += files(
   'disk_cache.c',
   'driver.c',
   'gpu.c',
+  'graph.c',
   'kernel.c',
   'libraries.c',
   'meter.c',

@@ -2,11 +2,11 @@
 
 #include <stdlib.h>
 
-#include "cuda/driver.h"
+#include "cuda/graph.h"
 
 struct ksi_stream {
     CUstream handle;
-    bool capturing;
+    ksi_chain *recording; /* if not NULL, takes the launches and marks */
 };
 
 ks_status ksi_stream_create(ksi_stream **stream)
@@ -98,30 +98,27 @@ ks_status ksi_stopwatch_read(const ksi_stopwatch *stopwatch, double *microsecond
 
 ks_status ksi_stream_launch(ksi_stream *stream, const ksi_kernel *kernel, ksi_launch *launch)
 {
-    return ksi_kernel_launch(kernel, launch, stream->handle);
+    return stream->recording ? ksi_chain_add_launch(stream->recording, kernel, launch)
+                             : ksi_kernel_launch(kernel, launch, stream->handle);
 }
 
 ks_status ksi_stream_mark(ksi_stream *stream, CUevent event)
 {
-    return KSI_CU(EventRecordWithFlags, event, stream->handle,
-                  stream->capturing ? CU_EVENT_RECORD_EXTERNAL : CU_EVENT_RECORD_DEFAULT);
+    return stream->recording ? ksi_chain_add_event(stream->recording, event)
+                             : KSI_CU(EventRecord, event, stream->handle);
 }
 
 ks_status ksi_graph_record(ksi_stream *stream, ks_status (*enqueue)(void *user), void *user,
                            ksi_graph **graph)
 {
-    KSI_TRY(KSI_CU(StreamBeginCapture, stream->handle, CU_STREAM_CAPTURE_MODE_RELAXED));
-    stream->capturing = true;
+    ksi_chain chain = {0};
+    KSI_TRY(KSI_CU(GraphCreate, &chain.graph, 0));
+    stream->recording = &chain;
     ks_status status = enqueue(user);
-    stream->capturing = false;
-    CUgraph recorded = NULL;
-    CUresult ended = ksi_cu.StreamEndCapture(stream->handle, &recorded);
+    stream->recording = NULL;
     if (status == KS_OK)
-        status = ksi_driver_check(ended, "cuStreamEndCapture");
-    if (status == KS_OK)
-        status = KSI_CU(GraphInstantiateWithFlags, graph, recorded, 0);
-    if (recorded)
-        ksi_cu.GraphDestroy(recorded);
+        status = KSI_CU(GraphInstantiateWithFlags, graph, chain.graph, 0);
+    ksi_cu.GraphDestroy(chain.graph);
     return status;
 }
 

@@ -326,6 +326,18 @@ TEST(a_capture_of_the_host_survives)
     cudaStreamDestroy(stream);
 }
 
+TEST(the_host_may_synchronize_meanwhile)
+{
+    pthread_t thread;
+    atomic_bool finished = false;
+    int failures = 0;
+    assert_int_equal(pthread_create(&thread, NULL, live_a_whole_life, &finished), 0);
+    while (!finished)
+        failures += cudaDeviceSynchronize() != cudaSuccess;
+    pthread_join(thread, NULL);
+    assert_int_equal(failures, 0);
+}
+
 /* This one comes last: the process cannot use the GPU afterwards. */
 TEST(a_fault_is_recorded_and_then_the_device_is_lost)
 {
@@ -355,6 +367,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(problems_may_alternate),
         cmocka_unit_test(a_race_times_only_the_right_ones_and_each_as_itself),
         cmocka_unit_test(a_capture_of_the_host_survives),
+        cmocka_unit_test(the_host_may_synchronize_meanwhile),
         cmocka_unit_test(benchmarks_go_on_without_counters),
         cmocka_unit_test(counters_belong_to_their_kernels),
         cmocka_unit_test(energy_is_power_times_time),

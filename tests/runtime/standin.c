@@ -13,14 +13,15 @@ enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8 };
     X(CtxCreate) X(CtxDestroy) X(CtxGetCurrent) X(CtxGetDevice) X(CtxPopCurrent) X(CtxPushCurrent) \
     X(DeviceGet) X(DeviceGetAttribute) X(DeviceGetCount) X(DeviceGetName)                          \
     X(DevicePrimaryCtxRelease) X(DevicePrimaryCtxRetain) X(DriverGetVersion) X(EventCreate)        \
-    X(EventDestroy) X(EventElapsedTime) X(EventRecordWithFlags) X(FuncGetAttribute)                \
+    X(EventDestroy) X(EventElapsedTime) X(EventRecord) X(FuncGetAttribute)                         \
     X(FuncSetAttribute) X(GetErrorString) X(GraphDestroy) X(GraphExecDestroy)                      \
     X(GraphInstantiateWithFlags) X(GraphLaunch) X(Init) X(LaunchKernelEx) X(MemAlloc) X(MemFree)   \
     X(MemcpyDtoHAsync) X(MemcpyHtoDAsync) X(MemsetD8Async) X(ModuleGetFunction) X(ModuleLoadData)  \
     X(ModuleUnload) X(OccupancyMaxActiveBlocksPerMultiprocessor) X(OccupancyMaxActiveClusters)     \
     X(StreamBeginCapture) X(StreamCreate) X(StreamDestroy) X(StreamEndCapture)                     \
     X(StreamIsCapturing) X(StreamSynchronize) X(TensorMapEncodeTiled)                              \
-    X(ThreadExchangeStreamCaptureMode) X(MemcpyDtoDAsync)
+    X(ThreadExchangeStreamCaptureMode) X(MemcpyDtoDAsync) X(GraphCreate) X(GraphAddKernelNode)     \
+    X(GraphAddEventRecordNode) X(GraphAddDependencies) X(GraphKernelNodeSetAttribute)
 // clang-format on
 
 #define ID(name) ID_##name,
@@ -45,7 +46,6 @@ struct CUgraph_st {
 
 struct CUstream_st {
     CUgraph capture;
-    bool capture_is_relaxed; /* and so forbids nothing */
 };
 
 struct CUevent_st {
@@ -322,25 +322,48 @@ static CUresult StreamIsCapturing(CUstream stream, CUstreamCaptureStatus *status
     return CUDA_SUCCESS;
 }
 
-static CUresult StreamBeginCapture(CUstream stream, CUstreamCaptureMode mode)
+static CUresult GraphCreate(CUgraph *graph)
 {
-    REQUIRE(stream->capture = calloc(1, sizeof *stream->capture), OUT_OF_MEMORY);
-    stream->capture_is_relaxed = mode == CU_STREAM_CAPTURE_MODE_RELAXED;
-    if (!stream->capture_is_relaxed) {
-        capture_is_broken = false;
-        captures++;
-    }
-    return CUDA_SUCCESS;
+    return (*graph = calloc(1, sizeof **graph)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+}
+
+static CUresult StreamBeginCapture(CUstream stream)
+{
+    capture_is_broken = false;
+    captures++;
+    return GraphCreate(&stream->capture);
 }
 
 static CUresult StreamEndCapture(CUstream stream, CUgraph *graph)
 {
     *graph = stream->capture;
     stream->capture = NULL;
-    if (stream->capture_is_relaxed)
-        return CUDA_SUCCESS;
     captures--;
     return capture_is_broken ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+/* A graph stands for each of its nodes too. */
+static CUresult GraphAddKernelNode(CUgraph *node, CUgraph graph, const void *dependencies,
+                                   size_t count, const CUDA_KERNEL_NODE_PARAMS *params)
+{
+    ENTER(GraphAddKernelNode);
+    REQUIRE(is_usable(params->func), INVALID_HANDLE);
+    REQUIRE(!dependencies == !count && params->gridDimX > 0, INVALID_VALUE);
+    graph->last = params->func;
+    *node = graph;
+    return CUDA_SUCCESS;
+}
+
+static CUresult GraphKernelNodeSetAttribute(CUgraph node, CUlaunchAttributeID attribute)
+{
+    REQUIRE(node && attribute == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, INVALID_VALUE);
+    return CUDA_SUCCESS;
+}
+
+static CUresult GraphAddDependencies(CUgraph graph, const CUgraph *from, const CUgraph *to)
+{
+    REQUIRE(*from == graph && *to == graph, INVALID_VALUE);
+    return CUDA_SUCCESS;
 }
 
 static CUresult GraphInstantiateWithFlags(CUgraph *executable, CUgraph graph)
@@ -383,10 +406,18 @@ static CUresult EventDestroy(CUevent event)
     return CUDA_SUCCESS;
 }
 
-static CUresult EventRecordWithFlags(CUevent event)
+static CUresult EventRecord(CUevent event)
 {
     event->is_recorded = true;
     return CUDA_SUCCESS;
+}
+
+static CUresult GraphAddEventRecordNode(CUgraph *node, CUgraph graph, const void *dependencies,
+                                        size_t count, CUevent event)
+{
+    REQUIRE(!dependencies == !count, INVALID_VALUE);
+    *node = graph;
+    return EventRecord(event);
 }
 
 static CUresult EventElapsedTime(float *milliseconds, CUevent start, CUevent stop)

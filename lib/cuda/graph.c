@@ -1,0 +1,66 @@
+#include "cuda/graph.h"
+
+#include "cuda/steps.h"
+#include "cuda/tensor_maps.h"
+
+static ks_status append(ksi_chain *chain, CUgraphNode node, bool is_kernel, bool overlaps)
+{
+    CUgraphEdgeData edge = {0};
+    if (overlaps && chain->last_is_kernel) {
+        edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
+        edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+    }
+    if (chain->last)
+        KSI_TRY(KSI_CU(GraphAddDependencies, chain->graph, &chain->last, &node, &edge, 1));
+    chain->last = node;
+    chain->last_is_kernel = is_kernel;
+    return KS_OK;
+}
+
+static ks_status add_step(ksi_chain *chain, CUfunction function, const CUlaunchConfig *config,
+                          void **arguments)
+{
+    const CUDA_KERNEL_NODE_PARAMS params = {
+        .func = function,
+        .gridDimX = config->gridDimX,
+        .gridDimY = config->gridDimY,
+        .gridDimZ = config->gridDimZ,
+        .blockDimX = config->blockDimX,
+        .blockDimY = config->blockDimY,
+        .blockDimZ = config->blockDimZ,
+        .sharedMemBytes = config->sharedMemBytes,
+        .kernelParams = arguments,
+    };
+    CUgraphNode node;
+    KSI_TRY(KSI_CU(GraphAddKernelNode, &node, chain->graph, NULL, 0, &params));
+
+    bool overlaps = false; /* in a graph, that belongs to the edge */
+    for (unsigned i = 0; i < config->numAttrs; i++) {
+        const CUlaunchAttribute *attribute = &config->attrs[i];
+        if (attribute->id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            overlaps = true;
+        else
+            KSI_TRY(KSI_CU(GraphKernelNodeSetAttribute, node, attribute->id, &attribute->value));
+    }
+    return append(chain, node, true, overlaps);
+}
+
+ks_status ksi_chain_add_launch(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch)
+{
+    KSI_TRY(ksi_encode_tensor_maps(kernel->gpu->maps, launch));
+    void *params = launch->params;
+    void **arguments = launch->arguments ? launch->arguments : &params;
+    for (size_t i = 0; i < launch->step_count; i++) {
+        CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
+        CUlaunchConfig config = ksi_configure_step(kernel, launch, i, attributes);
+        KSI_TRY(add_step(chain, kernel->functions[i], &config, arguments));
+    }
+    return KS_OK;
+}
+
+ks_status ksi_chain_add_event(ksi_chain *chain, CUevent event)
+{
+    CUgraphNode node;
+    KSI_TRY(KSI_CU(GraphAddEventRecordNode, &node, chain->graph, NULL, 0, event));
+    return append(chain, node, false, false);
+}

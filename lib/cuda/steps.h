@@ -1,0 +1,44 @@
+/* A launch's steps in the driver's terms. Private to lib/cuda. */
+#pragma once
+
+#include "cuda/driver.h"
+#include "cuda/kernel.h"
+
+enum { KSI_MAX_ATTRIBUTES = 2 };
+
+static inline CUlaunchConfig ksi_configure(const ksi_step *step, uint32_t grid_x, bool overlaps,
+                                           CUlaunchAttribute *attributes)
+{
+    unsigned count = 0;
+    if (step->cluster > 1) {
+        attributes[count].id = CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION;
+        attributes[count].value.clusterDim.x = step->cluster;
+        attributes[count].value.clusterDim.y = 1;
+        attributes[count++].value.clusterDim.z = 1;
+    }
+    if (overlaps) {
+        attributes[count].id = CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION;
+        attributes[count++].value.programmaticStreamSerializationAllowed = 1;
+    }
+    return (CUlaunchConfig){
+        .gridDimX = grid_x,
+        .gridDimY = step->grid[1],
+        .gridDimZ = step->grid[2],
+        .blockDimX = step->block[0],
+        .blockDimY = step->block[1],
+        .blockDimZ = step->block[2],
+        .sharedMemBytes = step->shared_bytes,
+        .attrs = attributes,
+        .numAttrs = count,
+    };
+}
+
+/* All but the stream. The result points to `attributes`. */
+static inline CUlaunchConfig ksi_configure_step(const ksi_kernel *kernel, const ksi_launch *launch,
+                                                size_t step,
+                                                CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES])
+{
+    bool overlaps = launch->steps[step].dependent && kernel->gpu->device->info.capability >= 90;
+    return ksi_configure(&launch->steps[step], ksi_kernel_grid_x(kernel, launch, step), overlaps,
+                         attributes);
+}
