@@ -24,6 +24,8 @@ kernelselect = both_libraries(
   library_sources,
   embedded_source,
   c_args: [
+    # GCC's own way to clear and copy a struct takes a fifth of our share of a launch.
+    cc.get_supported_arguments('-mstringop-strategy=libcall', '-fno-plt'),
     '-DKSI_VERSION="@0@"'.format(meson.project_version()),
     # A wheel goes to other machines, and pip's headers lie in a temporary directory.
     '-DKSI_TOOLKIT_DIR="@0@"'.format(get_option('wheel') ? '' : toolkit),
