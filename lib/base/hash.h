@@ -33,6 +33,7 @@ static inline uint64_t ksi_quick_hash(const void *bytes, size_t size)
 {
     const char *next = bytes;
     uint64_t hash = 0, word;
+#pragma GCC unroll 8
     for (; size >= sizeof word; next += sizeof word, size -= sizeof word) {
         memcpy(&word, next, sizeof word);
         hash = (hash ^ hash >> 32) * UINT64_C(0x9e3779b97f4a7c15) + word;

@@ -69,13 +69,10 @@ static ks_status recall_or_encode(ksi_map_cache *cache, const ksi_tensor_map *ma
                                   CUtensorMap *encoded)
 {
     slot *place = slot_of(cache, map);
-    known_map known;
-    if (KSI_SEQLOCK_READ(place, &known) && memcmp(&known.description, map, sizeof *map) == 0) {
-        memcpy(encoded, known.encoded, sizeof known.encoded);
+    if (KSI_SEQLOCK_RECALL(place, map, encoded))
         return KS_OK;
-    }
     KSI_TRY(encode(map, encoded));
-    known.description = *map;
+    known_map known = {.description = *map};
     memcpy(known.encoded, encoded, sizeof known.encoded);
     KSI_SEQLOCK_WRITE(place, &known);
     return KS_OK;

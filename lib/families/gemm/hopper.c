@@ -29,7 +29,7 @@ static int stage_bytes(const gemm_tiling *tiling)
 
 static int shared_limit(int blocks_per_sm)
 {
-    return SM_SHARED_BYTES / blocks_per_sm - RESERVED_SHARED_BYTES - HOPPER_BARRIER_BYTES;
+    return (SM_SHARED_BYTES >> (blocks_per_sm - 1)) - RESERVED_SHARED_BYTES - HOPPER_BARRIER_BYTES;
 }
 
 /* The deepest ring among the values of `stages` that leaves each consumer a piece buffer. */
@@ -55,7 +55,8 @@ static void plan_inbox(const gemm_tiling *tiling, hopper_plan *plan)
     plan->kept_strips = (plan->rows.tile / HOPPER_STRIP - 1) / tiling->split_k + 1;
     plan->inbox_bytes = plan->kept_strips * (tiling->split_k - 1) * strip_bytes;
     int room = shared_limit(plan->blocks_per_sm) - plan->inbox_bytes;
-    plan->stages = (int)ksi_min(tiling->stages, room / stage_bytes(tiling));
+    while (plan->stages * stage_bytes(tiling) > room)
+        plan->stages--;
     plan->barrier_offset = plan->stages * stage_bytes(tiling) + plan->inbox_bytes;
 }
 
@@ -89,23 +90,28 @@ static int entry_registers(const hopper_plan *plan)
     return SM_REGISTERS / WARPGROUP / plan->blocks_per_sm / (plan->consumers + 1) & ~7;
 }
 
-static void plan_registers(const gemm_shape *shape, const gemm_tiling *tiling, hopper_plan *plan)
+typedef struct register_plan {
+    int producer, consumer; /* 0 for the producer: nothing is handed over */
+    int held_pieces;
+} register_plan;
+
+static register_plan plan_registers(const gemm_shape *shape, const hopper_plan *plan, bool splits)
 {
-    int warpgroups = plan->consumers + 1;
     int even_share = entry_registers(plan);
-    plan->consumer_registers = even_share;
+    register_plan registers = {.consumer = even_share};
     if (even_share < THREAD_REGISTERS) {
-        plan->producer_registers = PRODUCER_REGISTERS;
-        plan->consumer_registers =
-            (even_share * warpgroups - PRODUCER_REGISTERS) / plan->consumers & ~7;
+        registers.producer = PRODUCER_REGISTERS;
+        registers.consumer =
+            (even_share * (plan->consumers + 1) - PRODUCER_REGISTERS) / plan->consumers & ~7;
     }
 
     /* C's loads want the spare registers more than held pieces do. */
-    int spare = plan->consumer_registers - sum_registers(plan) - working_registers(shape);
+    int spare = registers.consumer - sum_registers(plan) - working_registers(shape);
     int pieces =
         plan->rows.tile / 64 / plan->consumers * (int)ksi_ceil_div(plan->cols.tile, HOPPER_PIECE);
-    if (tiling->split_k == 1 && !shape->has_c && spare > SLACK_REGISTERS)
-        plan->held_pieces = (int)ksi_min(pieces, (spare - SLACK_REGISTERS) / PIECE_REGISTERS);
+    if (!splits && !shape->has_c && spare > SLACK_REGISTERS)
+        registers.held_pieces = (int)ksi_min(pieces, (spare - SLACK_REGISTERS) / PIECE_REGISTERS);
+    return registers;
 }
 
 hopper_plan ksi_hopper_plan(const gemm_shape *shape, const gemm_tiling *tiling)
@@ -121,7 +127,6 @@ hopper_plan ksi_hopper_plan(const gemm_shape *shape, const gemm_tiling *tiling)
         .consumers = consumers_for(tiling->swap ? n.tile : m.tile),
     };
     plan_shared_memory(tiling, &plan);
-    plan_registers(shape, tiling, &plan);
     return plan;
 }
 
@@ -164,7 +169,8 @@ static const char *why_not_tile(const ks_device_info *device, const gemm_shape *
     gemm_tiling alone = *tiling;
     alone.cluster_m = alone.cluster_n = alone.split_k = 1;
     hopper_plan plan = ksi_hopper_plan(shape, &alone);
-    if (sum_registers(&plan) + working_registers(shape) > plan.consumer_registers ||
+    if (sum_registers(&plan) + working_registers(shape) >
+            plan_registers(shape, &plan, false).consumer ||
         plan.cols.tile / 2 + WGMMA_OTHER_REGISTERS > entry_registers(&plan))
         return "the tile's sums do not fit in the registers";
     return NULL;
@@ -231,6 +237,7 @@ static void build(const ks_device_info *device, const gemm_shape *shape, const g
 {
     (void)device;
     hopper_plan plan = ksi_hopper_plan(shape, tiling);
+    register_plan registers = plan_registers(shape, &plan, tiling->split_k > 1);
     build->architecture_specific = true;
     build->entries[1] = shape->a_aligned && shape->b_aligned ? NULL : "realign";
     ksi_build_define(build, "A_ALIGNED", shape->a_aligned);
@@ -243,9 +250,9 @@ static void build(const ks_device_info *device, const gemm_shape *shape, const g
     ksi_build_define(build, "SPLIT_K", tiling->split_k > 1);
     ksi_build_define(build, "CONSUMERS", plan.consumers);
     ksi_build_define(build, "BLOCKS_PER_SM", plan.blocks_per_sm);
-    ksi_build_define(build, "PRODUCER_REGISTERS", plan.producer_registers);
-    ksi_build_define(build, "CONSUMER_REGISTERS", plan.consumer_registers);
-    ksi_build_define(build, "HELD_PIECES", plan.held_pieces);
+    ksi_build_define(build, "PRODUCER_REGISTERS", registers.producer);
+    ksi_build_define(build, "CONSUMER_REGISTERS", registers.consumer);
+    ksi_build_define(build, "HELD_PIECES", registers.held_pieces);
 }
 
 const gemm_kernel ksi_gemm_hopper = {

@@ -17,9 +17,7 @@ typedef struct hopper_plan {
     int64_t jobs, steps; /* a job is one cluster's tiles; a step is one stage of k */
     int cluster_size, consumers, blocks_per_sm;
     int stages, piece_buffers, barrier_offset, shared_bytes;
-    int kept_strips, inbox_bytes;               /* of each block, with split-K */
-    int producer_registers, consumer_registers; /* 0 for the producer: nothing is handed over */
-    int held_pieces;
+    int kept_strips, inbox_bytes; /* of each block, with split-K */
 } hopper_plan;
 
 hopper_plan ksi_hopper_plan(const gemm_shape *shape, const gemm_tiling *tiling);

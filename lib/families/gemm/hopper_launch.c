@@ -9,6 +9,7 @@ enum {
     WARPGROUP = 128,
     PREFETCH_STEPS = 2, /* more would hold up the first real loads in the copy engine's queue */
     STAGGER_STEPS = 2,  /* about as long as a consumer takes to round and stage its sums */
+    SPLIT_STAGGER_STEPS = 4, /* and to send them to another block */
 };
 
 /* Encodings of PTX's createpolicy, for all of the lines that an access touches. */
@@ -82,8 +83,8 @@ static void add_realign_step(const ks_device_info *device, uint32_t copies, ksi_
     };
 }
 
-static void add_map(size_t offset, const matrix *x, ks_dtype dtype, int box_width,
-                    int64_t box_lines, ksi_launch *launch)
+static inline void add_map(size_t offset, const matrix *x, ks_dtype dtype, int box_width,
+                           int64_t box_lines, ksi_launch *launch)
 {
     int64_t batch_stride = x->batches > 1 ? x->batch_stride : x->line_stride;
     launch->maps[launch->map_count++] = (ksi_tensor_map){
@@ -142,7 +143,8 @@ static unsigned stagger_steps(const gemm_tiling *tiling, const hopper_plan *plan
 {
     if (plan->steps < (int64_t)plan->stages * tiling->split_k)
         return 0;
-    return (unsigned)ksi_min(STAGGER_STEPS, plan->stages - 1);
+    return (unsigned)ksi_min(tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS,
+                             plan->stages - 1);
 }
 
 void ksi_hopper_launch(const ks_device_info *device, const gemm_shape *shape,
@@ -150,7 +152,7 @@ void ksi_hopper_launch(const ks_device_info *device, const gemm_shape *shape,
                        ksi_launch *launch)
 {
     const hopper_plan plan = ksi_hopper_plan(shape, tiling);
-    int64_t band = ksi_min(ksi_ceil_div(tiling->band, plan.rows.blocks), plan.rows.clusters);
+    int64_t band = ksi_min(tiling->band >> (plan.rows.blocks - 1), plan.rows.clusters);
     hopper_params *p = (hopper_params *)launch->params;
     *p = (hopper_params){
         .op = *op,

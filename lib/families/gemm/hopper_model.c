@@ -92,8 +92,7 @@ static double overhang(const hopper_axis *axis, double lines)
     return (double)(axis->clusters * axis->blocks) * lines - (double)axis->size;
 }
 
-static double step_cycles(const ks_device_info *device, const gemm_tiling *tiling,
-                          const hopper_plan *plan, const load *l)
+static double step_cycles(const ks_device_info *device, const hopper_plan *plan, const load *l)
 {
     double rows = plan->rows.tile, cols = plan->cols.tile;
     double idle = 1 - l->blocks / l->per_sm / device->sm_count;
@@ -142,7 +141,7 @@ double ksi_hopper_estimate_us(const ks_device_info *device, const gemm_shape *sh
     double bytes_per_cycle =
         fit.memory_share * device->memory_bytes_per_second / (1e6 * device->clock_mhz);
     double steps = (double)ksi_ceil_div(plan.steps, tiling->split_k);
-    double work = l.per_sm * steps * step_cycles(device, tiling, &plan, &l) +
+    double work = l.per_sm * steps * step_cycles(device, &plan, &l) +
                   (l.per_sm - 1) * fit.turn_cycles * plan.rows.tile * plan.cols.tile;
     double memory = memory_bytes(device, shape, tiling, &plan, &l) / bytes_per_cycle *
                     (1 + fit.tall_box_cost * fmax(l.rows, l.cols) / 256);

@@ -54,7 +54,7 @@ static bool transposes_b(int layout)
     return layout == KS_LAYOUT_NT || layout == KS_LAYOUT_TT;
 }
 
-static int unaligned_if_packed(const ks_problem *problem)
+static inline int unaligned_if_packed(const ks_problem *problem)
 {
     const int64_t *size = problem->size;
     int64_t beyond = (dtype_of(problem) == KS_F32 ? 4 : 8) - 1;
@@ -130,7 +130,12 @@ typedef struct matrix {
     int64_t width, *ld, *stride;
 } matrix;
 
-static ks_status settle_matrix(const matrix *x, const ks_gemm_args *args, bool *aligned)
+static bool is_on_element(const void *address, ks_dtype dtype)
+{
+    return (uintptr_t)address % (dtype == KS_F32 ? 4 : 2) == 0;
+}
+
+static inline ks_status settle_matrix(const matrix *x, const ks_gemm_args *args, bool *aligned)
 {
     int64_t element = args->dtype == KS_F32 ? 4 : 2;
     if (*x->ld == 0)
@@ -139,7 +144,7 @@ static ks_status settle_matrix(const matrix *x, const ks_gemm_args *args, bool *
         *x->stride = 0;
     if (x->needed && !x->data)
         return ksi_fail(KS_ERROR_ARGUMENT, "the matrix %c is NULL", x->letter);
-    if ((uintptr_t)x->data & (uintptr_t)(element - 1))
+    if (!is_on_element(x->data, args->dtype))
         return ksi_fail(KS_ERROR_ARGUMENT, "the matrix %c is not aligned to its elements",
                         x->letter);
     if (*x->ld < x->width || *x->ld > LARGEST_STRIDE)
@@ -165,6 +170,7 @@ static ks_status settle_matrices(ks_gemm_args *args, bool needed, int *unaligned
         {'c', needed && args->beta != 0, args->c, args->n, &args->ldc, &args->stride_c},
     };
     *unaligned = 0;
+#pragma GCC unroll 4 /* so that the table is never built: this is on the path of every launch */
     for (size_t i = 0; i < KSI_COUNT(matrices); i++) {
         bool aligned;
         KSI_TRY(settle_matrix(&matrices[i], args, &aligned));
@@ -173,7 +179,7 @@ static ks_status settle_matrices(ks_gemm_args *args, bool needed, int *unaligned
     if (needed && args->batch > 1 && args->stride_d < args->n)
         return ksi_fail(KS_ERROR_ARGUMENT, "stride_d is %lld, so the outputs of the batch overlap",
                         (long long)args->stride_d);
-    if ((uintptr_t)args->bias % ksi_dtype_size(args->dtype) != 0)
+    if (!is_on_element(args->bias, args->dtype))
         return ksi_fail(KS_ERROR_ARGUMENT, "the bias is not aligned to its elements");
     if ((uintptr_t)args->workspace % 16 != 0 ||
         (args->workspace_bytes > 0 && !args->workspace && needed))
