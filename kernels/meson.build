@@ -25,6 +25,7 @@ embedded_files = files(
   'layernorm/reference.cu',
   'layernorm/team.cuh',
   'layernorm/vector.cuh',
+  'results/h100.json',
   'results/h200.json',
 )
 
