@@ -8,9 +8,11 @@
 
 void ksi_config_set_int(ks_config *config, size_t parameter, int64_t value)
 {
-    const ks_value wanted = KSI_INTEGER(value);
-    int index = ksi_parameter_find_value(&config->family->parameters[parameter], &wanted);
-    config->index[parameter] = index < 0 ? 0 : (uint16_t)index;
+    const ks_parameter *declared = &config->family->parameters[parameter];
+    size_t index = declared->value_count - 1;
+    while (index > 0 && declared->values[index].integer != value)
+        index--;
+    config->index[parameter] = (uint16_t)index;
 }
 
 bool ksi_config_advance(ks_config *config, size_t first, size_t end)

@@ -55,6 +55,7 @@ typedef struct ksi_hint {
 } ksi_hint;
 
 typedef ks_status ksi_visit_fn(void *user, const ks_config *config);
+typedef void ksi_suggestion_fn(void *user, const ks_config *config);
 
 /* Pure functions, safe from any thread. Any may be NULL. Only legal configurations reach those
  * after why_illegal. */
@@ -64,6 +65,10 @@ typedef struct ksi_family_ops {
 
     /* Visits the legal configurations in order, faster than by trying every combination. */
     ks_status (*enumerate)(const ks_device *, const ks_problem *, ksi_visit_fn *, void *user);
+
+    /* Names a few of them, within microseconds, among which estimate_us has its favourite or one
+     * nearly as good. */
+    void (*suggest)(const ks_device *, const ks_problem *, ksi_suggestion_fn *, void *user);
 
     /* `config` arrives with every first value. If the result is illegal, the first legal
      * configuration stands in. */

@@ -9,9 +9,8 @@
 #include "model/space.h"
 
 enum {
-    NEIGHBORS = 20, /* give the candidates: waves make the best tile jump from size to size */
-    JUDGES = 6,     /* the nearest of them, whose measurements correct the model */
-    SHORTLIST = 10, /* the candidates that they judge */
+    NEIGHBORS = 3, /* whose leaders are candidates, and whose measurements correct the model */
+    SHORTLIST = 5, /* the candidates that it is corrected for */
 };
 
 /* Distances, in doublings of a size. Both apply only to a family with a cost model. */
@@ -104,7 +103,7 @@ static size_t nearest_serving(chooser *c, size_t gpu, ksi_neighbor *found)
 {
     size_t most = c->has_model ? NEIGHBORS : 1;
     size_t count = ksi_records_nearest(c->records, gpu, c->problem, NULL, NULL, found, most);
-    for (size_t i = 0; i < count && i < JUDGES; i++)
+    for (size_t i = 0; i < count; i++)
         if (!first_serving(c, found[i].record))
             return ksi_records_nearest(c->records, gpu, c->problem, has_serving_leader, c, found,
                                        most);
@@ -135,45 +134,59 @@ static size_t find_neighbors(chooser *c, bool own_gpu, double *to_beat, ksi_neig
 }
 
 typedef struct candidate {
+    ks_config config;
+    const ksi_record *record; /* the nearest that has it; NULL if it is the family's suggestion */
     const ksi_leader *leader;
-    const ksi_record *record; /* the nearest that has it */
-    double cost;              /* the logarithm of its expected time */
+    double cost; /* the logarithm of its expected time */
 } candidate;
 
-static int compare_costs(const void *first, const void *second)
+/* The first candidate, and the others that the model likes most. */
+typedef struct shortlist {
+    chooser *chooser;
+    candidate items[SHORTLIST];
+    size_t count;
+} shortlist;
+
+static void consider(shortlist *list, candidate next)
 {
-    const candidate *a = first, *b = second;
-    if (a->cost != b->cost)
-        return a->cost < b->cost ? -1 : 1;
-    return memcmp(a->leader->config.index, b->leader->config.index, sizeof a->leader->config.index);
+    const double unmeasured = 0.015; /* a stored leader is as good as a slightly better guess */
+    size_t worst = 1;
+    for (size_t i = 0; i < list->count; i++) {
+        if (ksi_config_equal(&list->items[i].config, &next.config))
+            return;
+        if (i > worst && list->items[i].cost >= list->items[worst].cost)
+            worst = i;
+    }
+    next.cost = log(estimate_us(list->chooser, list->chooser->problem, &next.config)) +
+                (next.leader ? 0 : unmeasured);
+    if (list->count < SHORTLIST)
+        list->items[list->count++] = next;
+    else if (next.cost < list->items[worst].cost)
+        list->items[worst] = next;
 }
 
-/* The distinct configurations that serve: the nearest record's, then the others as the model ranks
- * them. */
-static size_t gather(chooser *c, const ksi_neighbor *neighbors, size_t count, candidate *pool)
+static void consider_suggestion(void *user, const ks_config *config)
 {
-    uint64_t hashes[NEIGHBORS * KSI_MAX_LEADERS];
-    size_t size = 0, from_nearest = 0, seen = 0;
-    size_t index_bytes = c->problem->family->parameter_count * sizeof(uint16_t);
+    shortlist *list = user;
+    if (fits(list->chooser, config))
+        consider(list, (candidate){.config = *config});
+}
+
+/* The best tile jumps from size to size with the number of waves, so even near records may lack it.
+ * That is what the family's suggestions are for. */
+static void gather(shortlist *list, const ksi_neighbor *neighbors, size_t count)
+{
+    chooser *c = list->chooser;
     for (size_t i = 0; i < count; i++) {
         const ksi_record *record = neighbors[i].record;
         for (size_t j = 0; j < record->leader_count; j++) {
             const ksi_leader *leader = &record->leaders[j];
-            hashes[seen] = ksi_quick_hash(leader->config.index, index_bytes);
-            size_t twin = 0;
-            while (hashes[twin] != hashes[seen])
-                twin++;
-            if (twin < seen)
-                continue;
-            seen++;
             if (serves(c, &leader->config))
-                pool[size++] =
-                    (candidate){leader, record, log(estimate_us(c, c->problem, &leader->config))};
+                consider(list, (candidate){leader->config, record, .leader = leader});
         }
-        from_nearest = i == 0 ? size : from_nearest;
     }
-    qsort(pool + from_nearest, size - from_nearest, sizeof *pool, compare_costs);
-    return size;
+    if (c->problem->family->ops->suggest)
+        c->problem->family->ops->suggest(c->device, c->problem, consider_suggestion, list);
 }
 
 /* By how much the model flatters `config` at the record's problem, beside a leader of it, as a
@@ -181,16 +194,15 @@ static size_t gather(chooser *c, const ksi_neighbor *neighbors, size_t count, ca
 static double model_error(const chooser *c, const ksi_record *record, const ksi_leader *anchor,
                           double anchor_estimate, const ks_config *config)
 {
-    const double unproven = 0.04; /* leaders are those that turned out better than expected */
     if (ksi_config_why_illegal(c->device, &record->problem, config))
-        return unproven;
+        return 0;
     double expected = estimate_us(c, &record->problem, config) / anchor_estimate;
     for (size_t i = 0; i < record->leader_count; i++)
         if (ksi_config_equal(&record->leaders[i].config, config))
             return log(record->leaders[i].time_us / anchor->time_us / expected);
 
     /* Not being a leader says that it was no faster than they. */
-    return unproven + fmax(log(record->leaders[0].time_us / anchor->time_us / expected), 0);
+    return fmax(log(record->leaders[0].time_us / anchor->time_us / expected), 0);
 }
 
 static double weight_at(double distance)
@@ -201,7 +213,7 @@ static double weight_at(double distance)
 static void correct(chooser *c, const ksi_neighbor *judges, size_t judge_count, candidate *pool,
                     size_t size)
 {
-    double total_weight = weight_at(2); /* the model's own say, which counts when all are far */
+    double total_weight = weight_at(1); /* the model's own say, which counts when all are far */
     for (size_t i = 0; i < judge_count; i++)
         total_weight += weight_at(judges[i].distance);
 
@@ -214,46 +226,58 @@ static void correct(chooser *c, const ksi_neighbor *judges, size_t judge_count, 
             continue;
         double anchor_estimate = estimate_us(c, &record->problem, &anchor->config);
         for (size_t j = 0; j < size; j++)
-            pool[j].cost +=
-                weight_at(judges[i].distance) / total_weight *
-                model_error(c, record, anchor, anchor_estimate, &pool[j].leader->config);
+            pool[j].cost += weight_at(judges[i].distance) / total_weight *
+                            model_error(c, record, anchor, anchor_estimate, &pool[j].config);
     }
 }
 
-static candidate rank(chooser *c, const ksi_neighbor *neighbors, size_t count)
+static ksi_decision decision_for(const ksi_record *record, const ksi_leader *leader,
+                                 ks_origin origin)
 {
-    const ksi_record *nearest = neighbors[0].record;
-    candidate best = {first_serving(c, nearest), nearest, INFINITY};
-    if (!c->has_model || nearest->method.objective) /* a model knows only time */
-        return best;
-
-    candidate pool[NEIGHBORS * KSI_MAX_LEADERS];
-    size_t size = gather(c, neighbors, count, pool);
-    size = size < SHORTLIST ? size : SHORTLIST;
-    correct(c, neighbors, count < JUDGES ? count : JUDGES, pool, size);
-    for (size_t i = 0; i < size; i++)
-        if (pool[i].cost < best.cost)
-            best = pool[i];
-    return best;
+    return (ksi_decision){leader->config, origin, record, .record_time_us = leader->time_us};
 }
 
-static bool choose_from_records(chooser *c, ksi_decision *decision)
+/* False if there was nothing to choose from. */
+static bool choose_by_model(chooser *c, const ksi_neighbor *neighbors, size_t count,
+                            ks_origin origin, ksi_decision *decision)
 {
-    candidate best = {.record = ksi_records_find(c->records, c->device, c->problem, NULL)};
-    ks_origin origin = KS_ORIGIN_EXACT;
-    if (!best.record || !(best.leader = first_serving(c, best.record))) {
-        ksi_neighbor neighbors[NEIGHBORS];
-        double to_beat = INFINITY;
-        size_t own = find_neighbors(c, true, &to_beat, neighbors);
-        size_t borrowed = find_neighbors(c, false, &to_beat, neighbors);
-        if (own == 0 && borrowed == 0)
-            return false;
-        best = rank(c, neighbors, borrowed ? borrowed : own);
-        origin = borrowed ? KS_ORIGIN_OTHER_GPU : KS_ORIGIN_NEIGHBOR;
-    }
-    *decision = (ksi_decision){best.leader->config, origin, best.record,
-                               .record_time_us = best.leader->time_us};
-    return true;
+    shortlist list = {.chooser = c};
+    gather(&list, neighbors, count);
+    correct(c, neighbors, count, list.items, list.count);
+    const candidate *best = list.items;
+    for (size_t i = 1; i < list.count; i++)
+        if (list.items[i].cost < best->cost)
+            best = &list.items[i];
+    *decision = best->leader ? decision_for(best->record, best->leader, origin)
+                             : (ksi_decision){best->config, KS_ORIGIN_MODEL, .record_time_us = NAN};
+    return list.count > 0;
+}
+
+static bool take_leader(chooser *c, const ksi_record *record, ks_origin origin,
+                        ksi_decision *decision)
+{
+    const ksi_leader *leader = record ? first_serving(c, record) : NULL;
+    if (leader)
+        *decision = decision_for(record, leader, origin);
+    return leader;
+}
+
+static bool choose_quickly(chooser *c, ksi_decision *decision)
+{
+    const ksi_record *exact = ksi_records_find(c->records, c->device, c->problem, NULL);
+    if (take_leader(c, exact, KS_ORIGIN_EXACT, decision))
+        return true;
+
+    ksi_neighbor neighbors[NEIGHBORS];
+    double to_beat = INFINITY;
+    size_t own = find_neighbors(c, true, &to_beat, neighbors);
+    size_t borrowed = find_neighbors(c, false, &to_beat, neighbors);
+    size_t count = borrowed ? borrowed : own;
+    const ksi_record *nearest = count > 0 ? neighbors[0].record : NULL;
+    ks_origin origin = borrowed ? KS_ORIGIN_OTHER_GPU : KS_ORIGIN_NEIGHBOR;
+    if (!c->has_model || (nearest && nearest->method.objective)) /* a model knows only time */
+        return take_leader(c, nearest, origin, decision);
+    return choose_by_model(c, neighbors, count, origin, decision);
 }
 
 typedef struct sweep {
@@ -278,7 +302,7 @@ static ks_status keep_if_best(void *user, const ks_config *config)
     return c->has_model ? KS_OK : KS_ERROR_CANCELLED;
 }
 
-static ks_status choose_without_records(chooser *c, ksi_decision *decision)
+static ks_status choose_from_whole_space(chooser *c, ksi_decision *decision)
 {
     *decision = (ksi_decision){.origin = c->has_model ? KS_ORIGIN_MODEL : KS_ORIGIN_DEFAULT,
                                .record_time_us = NAN};
@@ -302,8 +326,8 @@ ks_status ksi_choose(const ksi_records *records, const ks_device *device, const 
     chooser c = {records,  device,
                  problem,  workspace_bytes,
                  SIZE_MAX, problem->family->ops->estimate_us && device->info.sm_count > 0};
-    if (!choose_from_records(&c, decision))
-        KSI_TRY(choose_without_records(&c, decision));
+    if (!choose_quickly(&c, decision))
+        KSI_TRY(choose_from_whole_space(&c, decision));
     decision->workspace_bytes = ksi_config_workspace_bytes(problem, &decision->config);
     decision->most_workspace_bytes = c.most_offered;
     return KS_OK;

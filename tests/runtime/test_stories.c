@@ -9,6 +9,8 @@
 #include "model/space.h"
 #include "scratch.h"
 
+enum { FEW_KERNELS = 8 };
+
 static ks_results *results;
 static ks_context *context;
 
@@ -91,12 +93,13 @@ TEST(every_size_between_and_beside_the_records_gets_a_legal_kernel)
         ks_plan *plan;
         assert_ok(ks_plan_create(context, &problem, NULL, &plan));
         const ks_choice_info *choice = ks_plan_get_choice(plan);
-        assert_int_equal(choice->origin, m == 16 || m == 32 ? KS_ORIGIN_EXACT : KS_ORIGIN_NEIGHBOR);
+        assert_int_equal(choice->origin == KS_ORIGIN_EXACT, m == 16 || m == 32);
+        assert_int_not_equal(choice->origin, KS_ORIGIN_DEFAULT);
         assert_ok(ks_config_check(choice->config, device, &problem));
         ks_plan_release(plan);
         run_product(product(m, 256, 512));
     }
-    assert_in_range(stats_of(context).kernels_loaded, 1, 2);
+    assert_in_range(stats_of(context).kernels_loaded, 1, FEW_KERNELS);
     assert_int_equal(stats_of(context).inexact_problems, 31);
 }
 
@@ -179,7 +182,7 @@ TEST(a_prepared_range_is_captured_and_replayed_with_nothing_more_loaded)
     reopen(KS_MISS_FAIL, NULL);
     prepare_rows(product_problem(product(1, 256, 512)), 256);
     int64_t loaded = stats_of(context).kernels_loaded;
-    assert_in_range(loaded, 1, 2);
+    assert_in_range(loaded, 1, FEW_KERNELS);
     for (int64_t m = 1; m <= 256; m += 51) {
         ks_gemm_args args = product(m, 256, 512);
         begin_capture();

@@ -14,6 +14,7 @@ unit_tests = [
   'recording',
   'results',
   'selector',
+  'suggestions',
   'tune',
   'worker',
   'workload',

@@ -36,6 +36,13 @@ static size_t workspace_bytes(const ks_problem *problem, const ks_config *config
     return ksi_config_int(config, 0) == 64 ? 1000 : 0;
 }
 
+static void suggest_32(const ks_device *device, const ks_problem *problem, ksi_suggestion_fn *take,
+                       void *user)
+{
+    (void)device;
+    take(user, &(ks_config){problem->family, {3}});
+}
+
 #define TOY(...)                                                                                   \
     {                                                                                              \
         .ops = &(const ksi_family_ops){__VA_ARGS__}, .name = "toy", .source_hash = 0xabc,          \
@@ -45,6 +52,7 @@ static size_t workspace_bytes(const ks_problem *problem, const ks_config *config
 static const ks_family plain = TOY(.why_illegal = why_illegal, .workspace_bytes = workspace_bytes);
 static const ks_family modelled =
     TOY(.why_illegal = why_illegal, .workspace_bytes = workspace_bytes, .estimate_us = estimate_us);
+static const ks_family suggestive = TOY(.estimate_us = estimate_us, .suggest = suggest_32);
 
 static ks_results *results;
 static ks_choice *choice;
@@ -123,6 +131,21 @@ TEST(measurements_overrule_the_model)
     assert_chosen(choose(&modelled, "H100", 192, 0), 48, "neighbor");
     given(RESULTS(RECORD(96, LEADER(32, 100) "," LEADER(48, 130))));
     assert_chosen(choose(&modelled, "H100", 192, 0), 32, "neighbor");
+}
+
+TEST(a_suggestion_serves_where_the_neighbours_winners_fit_badly)
+{
+    given(RESULTS(RECORD(96, LEADER(48, 98))));
+    assert_chosen(choose(&suggestive, "H100", 192, 0), 48, "neighbor");
+    assert_chosen(choose(&suggestive, "H100", 64, 0), 32, "model");
+    assert_null(ks_choice_get_info(choice)->record_problem);
+    assert_chosen(choose(&suggestive, "H100", 1 << 20, 0), 32, "model"); /* not the space's 64 */
+}
+
+TEST(a_suggestion_yields_to_a_near_record_where_it_did_not_win)
+{
+    given(RESULTS(RECORD(124, LEADER(16, 100))));
+    assert_chosen(choose(&suggestive, "H100", 128, 0), 16, "neighbor");
 }
 
 #define ON(gpu, n, tile) RECORD_WITH(gpu, n, LEADER(tile, 1), "made-up", "")
@@ -303,6 +326,8 @@ int main(void)
         cmocka_unit_test(without_a_model_the_nearest_legal_record_serves),
         cmocka_unit_test(the_model_picks_among_the_neighbours_winners),
         cmocka_unit_test(measurements_overrule_the_model),
+        cmocka_unit_test(a_suggestion_serves_where_the_neighbours_winners_fit_badly),
+        cmocka_unit_test(a_suggestion_yields_to_a_near_record_where_it_did_not_win),
         cmocka_unit_test(a_gpu_without_records_borrows_from_the_most_similar),
         cmocka_unit_test(a_far_record_of_this_gpu_yields_to_a_near_one_of_a_similar_gpu),
         cmocka_unit_test(times_of_unlike_methods_are_never_compared),

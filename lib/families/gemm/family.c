@@ -68,11 +68,17 @@ static gemm_tiling tiling_of(const ks_config *config)
     };
 }
 
-static const char *why_not(const gemm_kernel *kernel, const ks_device *device,
-                           const gemm_shape *shape, const gemm_tiling *tiling)
+static void set_tiling(ks_config *config, size_t kernel, const gemm_tiling *tiling)
 {
-    const char *reason = kernel->why_not_tile(&device->info, shape, tiling);
-    return reason ? reason : kernel->why_not_schedule(&device->info, shape, tiling);
+    config->index[KERNEL] = (uint16_t)kernel;
+    ksi_config_set_int(config, TILE_M, tiling->tile_m);
+    ksi_config_set_int(config, TILE_N, tiling->tile_n);
+    ksi_config_set_int(config, SWAP, tiling->swap);
+    ksi_config_set_int(config, STAGES, tiling->stages);
+    ksi_config_set_int(config, CLUSTER_M, tiling->cluster_m);
+    ksi_config_set_int(config, CLUSTER_N, tiling->cluster_n);
+    ksi_config_set_int(config, SPLIT_K, tiling->split_k);
+    ksi_config_set_int(config, BAND, tiling->band);
 }
 
 static const char *why_illegal(const ks_device *device, const ks_problem *problem,
@@ -82,7 +88,7 @@ static const char *why_illegal(const ks_device *device, const ks_problem *proble
         return KSI_UNKNOWN_GPU;
     gemm_shape shape = ksi_gemm_shape(problem);
     gemm_tiling tiling = tiling_of(config);
-    return why_not(kernel_of(config), device, &shape, &tiling);
+    return ksi_gemm_why_not(kernel_of(config), &device->info, &shape, &tiling);
 }
 
 /* Few tiles are legal, so only they get their schedules tried. */
@@ -108,21 +114,30 @@ static ks_status enumerate(const ks_device *device, const ks_problem *problem, k
 static void default_config(const ks_device *device, const ks_problem *problem, ks_config *config)
 {
     gemm_shape shape = ksi_gemm_shape(problem);
-    gemm_tiling tiling;
     for (size_t i = 0; i < KSI_COUNT(kernels); i++) {
-        config->index[KERNEL] = (uint16_t)i;
-        tiling = kernels[i]->default_tiling(&device->info, &shape);
-        if (!why_not(kernels[i], device, &shape, &tiling))
+        gemm_tiling tiling = kernels[i]->default_tiling(&device->info, &shape);
+        set_tiling(config, i, &tiling);
+        if (!ksi_gemm_why_not(kernels[i], &device->info, &shape, &tiling))
             break;
     }
-    ksi_config_set_int(config, TILE_M, tiling.tile_m);
-    ksi_config_set_int(config, TILE_N, tiling.tile_n);
-    ksi_config_set_int(config, SWAP, tiling.swap);
-    ksi_config_set_int(config, STAGES, tiling.stages);
-    ksi_config_set_int(config, CLUSTER_M, tiling.cluster_m);
-    ksi_config_set_int(config, CLUSTER_N, tiling.cluster_n);
-    ksi_config_set_int(config, SPLIT_K, tiling.split_k);
-    ksi_config_set_int(config, BAND, tiling.band);
+}
+
+/* A slower kernel is asked only if the faster cannot run, or not without a workspace. */
+static void suggest(const ks_device *device, const ks_problem *problem, ksi_suggestion_fn *take,
+                    void *user)
+{
+    gemm_shape shape = ksi_gemm_shape(problem);
+    ks_config config = {.family = problem->family};
+    for (size_t i = 0; i < KSI_COUNT(kernels); i++) {
+        gemm_shortlist list = {kernels[i], &device->info, &shape, .count = 0};
+        kernels[i]->suggest(&list);
+        for (size_t j = 0; j < list.count; j++) {
+            set_tiling(&config, i, &list.best[j].tiling);
+            take(user, &config);
+        }
+        if (list.count > 0 && ksi_gemm_most_workspace(&shape) == 0)
+            break;
+    }
 }
 
 static double estimate_us(const ks_device *device, const ks_problem *problem,
@@ -211,6 +226,7 @@ static ks_status describe_launch(const ks_device *device, const ks_problem *prob
 static const ksi_family_ops ops = {
     .settle_problem = ksi_gemm_settle_problem,
     .enumerate = enumerate,
+    .suggest = suggest,
     .default_config = default_config,
     .why_illegal = why_illegal,
     .estimate_us = estimate_us,

@@ -32,8 +32,7 @@ static int shared_limit(int blocks_per_sm)
     return (SM_SHARED_BYTES >> (blocks_per_sm - 1)) - RESERVED_SHARED_BYTES - HOPPER_BARRIER_BYTES;
 }
 
-/* The deepest ring among the values of `stages` that leaves each consumer a piece buffer. */
-static int deepest_ring(const gemm_tiling *tiling, int blocks_per_sm)
+int ksi_hopper_deepest_ring(const gemm_tiling *tiling, int blocks_per_sm)
 {
     int buffers =
         consumers_for(tiling->swap ? tiling->tile_n : tiling->tile_m) * HOPPER_PIECE_BYTES;
@@ -161,8 +160,8 @@ static const char *why_not_tile(const ks_device_info *device, const gemm_shape *
         return "tile_n must be a multiple of 16, and at least 32";
     if (tiling->tile_m >= shape->m + 64 || tiling->tile_n >= shape->n + 64)
         return "the tile overhangs the problem by 64 or more";
-    if (tiling->stages < FEWEST_STAGES ||
-        (tiling->stages != deepest_ring(tiling, 1) && tiling->stages != deepest_ring(tiling, 2)))
+    if (tiling->stages < FEWEST_STAGES || (tiling->stages != ksi_hopper_deepest_ring(tiling, 1) &&
+                                           tiling->stages != ksi_hopper_deepest_ring(tiling, 2)))
         return "stages must be the most that fit in an SM's shared memory, or in half of it, and "
                "at least 3";
 
@@ -181,7 +180,7 @@ static bool runs_at_once(const ks_device_info *device, const hopper_plan *plan)
     return plan->jobs * plan->cluster_size <= (int64_t)device->sm_count * plan->blocks_per_sm;
 }
 
-static bool suits_split(int side)
+bool ksi_hopper_suits_split(int side)
 {
     return side == 8 || side == 96 || side == 128 || (side <= 64 && side % 16 == 0);
 }
@@ -191,7 +190,7 @@ static const char *why_not_split(const ks_device_info *device, const gemm_shape 
 {
     if (shape->batch_invariant)
         return "split_k changes the order of the sums, which batch invariance forbids";
-    if (!suits_split(plan->rows.tile) || !suits_split(plan->cols.tile))
+    if (!ksi_hopper_suits_split(plan->rows.tile) || !ksi_hopper_suits_split(plan->cols.tile))
         return "split_k takes tile sides of 8, 16, 32, 48, 64, 96 or 128";
     if (tiling->cluster_m * tiling->cluster_n > 2 || plan->cluster_size > LARGEST_CLUSTER)
         return "with split_k, a cluster has at most 2 tiles and 8 blocks";
@@ -228,7 +227,7 @@ static gemm_tiling default_tiling(const ks_device_info *device, const gemm_shape
                           .cluster_n = 1,
                           .split_k = 1,
                           .band = GEMM_USUAL_BAND};
-    tiling.stages = deepest_ring(&tiling, 1);
+    tiling.stages = ksi_hopper_deepest_ring(&tiling, 1);
     return tiling;
 }
 
@@ -261,6 +260,7 @@ const gemm_kernel ksi_gemm_hopper = {
     .why_not_schedule = why_not_schedule,
     .default_tiling = default_tiling,
     .estimate_us = ksi_hopper_estimate_us,
+    .suggest = ksi_hopper_suggest,
     .workspace_bytes = ksi_hopper_workspace_bytes,
     .build = build,
     .launch = ksi_hopper_launch,

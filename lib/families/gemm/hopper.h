@@ -22,6 +22,12 @@ typedef struct hopper_plan {
 
 hopper_plan ksi_hopper_plan(const gemm_shape *shape, const gemm_tiling *tiling);
 
+/* The deepest ring among the values of `stages` that leaves each consumer a piece buffer. */
+int ksi_hopper_deepest_ring(const gemm_tiling *tiling, int blocks_per_sm);
+bool ksi_hopper_suits_split(int side);
+int64_t ksi_hopper_usable_sms(const ks_device_info *device, int cluster_size);
+
+void ksi_hopper_suggest(gemm_shortlist *list);
 size_t ksi_hopper_workspace_bytes(const gemm_shape *shape);
 void ksi_hopper_launch(const ks_device_info *, const gemm_shape *, const gemm_tiling *,
                        const gemm_operands *, void *workspace, ksi_launch *);

@@ -27,6 +27,20 @@ typedef struct gemm_tiling {
     int band; /* tiles are taken column by column, in bands of this many rows */
 } gemm_tiling;
 
+enum { GEMM_SHORTLIST = 4 };
+
+/* Of the tilings that one kernel has considered, those that it expects to be fastest, in order. */
+typedef struct gemm_shortlist {
+    const struct gemm_kernel *kernel;
+    const ks_device_info *device;
+    const gemm_shape *shape;
+    size_t count;
+    struct {
+        gemm_tiling tiling;
+        double time_us;
+    } best[GEMM_SHORTLIST];
+} gemm_shortlist;
+
 typedef struct gemm_kernel {
     const char *source; /* in kernels/; its main entry is "gemm" */
 
@@ -37,6 +51,7 @@ typedef struct gemm_kernel {
 
     gemm_tiling (*default_tiling)(const ks_device_info *, const gemm_shape *);
     double (*estimate_us)(const ks_device_info *, const gemm_shape *, const gemm_tiling *);
+    void (*suggest)(gemm_shortlist *list);         /* has it consider the promising tilings */
     size_t (*workspace_bytes)(const gemm_shape *); /* optional */
 
     /* Adds to the defines that kernels/gemm/epilogue.cuh lists. */
@@ -48,3 +63,10 @@ typedef struct gemm_kernel {
 } gemm_kernel;
 
 extern const gemm_kernel ksi_gemm_hopper, ksi_gemm_portable;
+
+/* NULL if legal. */
+const char *ksi_gemm_why_not(const gemm_kernel *, const ks_device_info *, const gemm_shape *,
+                             const gemm_tiling *);
+
+/* Passes over an illegal tiling. */
+void ksi_gemm_consider(gemm_shortlist *list, const gemm_tiling *tiling);

@@ -78,12 +78,13 @@ static portable_plan plan_for(const gemm_shape *shape, const gemm_tiling *tiling
     return plan;
 }
 
+static const struct {
+    int m, n;
+} tiles[] = {{16, 32}, {16, 64},  {16, 128}, {32, 32},   {32, 64},   {64, 32},
+             {64, 64}, {64, 128}, {128, 64}, {128, 128}, {128, 256}, {256, 128}};
+
 static bool is_offered(int tile_m, int tile_n)
 {
-    static const struct {
-        int m, n;
-    } tiles[] = {{16, 32}, {16, 64},  {16, 128}, {32, 32},   {32, 64},   {64, 32},
-                 {64, 64}, {64, 128}, {128, 64}, {128, 128}, {128, 256}, {256, 128}};
     for (size_t i = 0; i < KSI_COUNT(tiles); i++)
         if (tiles[i].m == tile_m && tiles[i].n == tile_n)
             return true;
@@ -172,7 +173,8 @@ static double estimate_us(const ks_device_info *device, const gemm_shape *shape,
     double elements = (double)shape->batch * ((double)(shape->m + shape->n) * (double)shape->k +
                                               (double)shape->m * (double)shape->n);
     double bytes = elements * (double)ksi_dtype_size(shape->dtype);
-    double memory_us = 1e6 * bytes / (0.88 * device->memory_bytes_per_second);
+    double memory_us =
+        (double)START / device->clock_mhz + 1e6 * bytes / (0.88 * device->memory_bytes_per_second);
     return (device->capability >= 90 ? 1.0 : 1.5) + fmax(cycles / device->clock_mhz, memory_us);
 }
 
@@ -197,6 +199,18 @@ static gemm_tiling default_tiling(const ks_device_info *device, const gemm_shape
         tiling.tile_m = tiling.tile_n = 64;
     }
     return tiling;
+}
+
+static void suggest(gemm_shortlist *list)
+{
+    static const int depths[] = {2, 3, 4, 8};
+    gemm_tiling tiling = default_tiling(list->device, list->shape);
+    for (size_t i = 0; i < KSI_COUNT(tiles) * KSI_COUNT(depths); i++) {
+        tiling.tile_m = tiles[i / KSI_COUNT(depths)].m;
+        tiling.tile_n = tiles[i / KSI_COUNT(depths)].n;
+        tiling.stages = depths[i % KSI_COUNT(depths)];
+        ksi_gemm_consider(list, &tiling);
+    }
 }
 
 static void build(const ks_device_info *device, const gemm_shape *shape, const gemm_tiling *tiling,
@@ -239,6 +253,7 @@ const gemm_kernel ksi_gemm_portable = {
     .why_not_schedule = why_not_schedule,
     .default_tiling = default_tiling,
     .estimate_us = estimate_us,
+    .suggest = suggest,
     .build = build,
     .launch = launch,
 };

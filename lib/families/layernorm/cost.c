@@ -33,40 +33,57 @@ int64_t ksi_layernorm_resident_blocks(const ks_device_info *device, const layern
     return device->sm_count * ksi_max(ksi_min(blocks, BLOCKS_PER_SM), 1);
 }
 
-/* Fitted to sweeps on Hopper. */
+/* Fitted as the Hopper GEMM's model is, to sweeps of 56 random f16 shapes on an H100. None is a
+ * shape that a benchmark scores. */
 static const struct {
     /* Microseconds. */
     double launch, without_overlap, without_prefetch;
 
-    /* The share of memory's bandwidth, and the fractions of time that these add. */
-    double bandwidth, largest_block, vector_held, second_read, far_prefetch, look_ahead;
+    /* Memory's time at its nominal rate is scaled by the first, and the others add fractions. */
+    double memory, largest_block, vector_held, second_read, far_prefetch, unannounced;
 
-    /* Cycles of a scheduler for each warp, and of an SM to start a block. */
-    double issue_warp, issue_vector, issue_unaligned, issue_exchange, issue_cluster, start_block;
+    /* Cycles of a scheduler for each warp. */
+    double issue_vector, issue_unaligned, issue_preload, issue_exchange, issue_peer;
+
+    /* Cycles of an SM for each block that it starts, and for each of those that it starts with. */
+    double start_block, first_block;
 
     /* Cycles that a row waits. */
-    double wait_vector, wait_late_affine, wait_exchange, wait_cluster;
+    double wait_vector, wait_unaligned, wait_late_affine, wait_shuffle, wait_warp, wait_cluster;
+    double wait_memory;
 } fit = {
-    .launch = 1.0,
-    .without_overlap = 0.55,
-    .without_prefetch = 0.2,
-    .bandwidth = 0.96,
-    .largest_block = 0.09,
-    .vector_held = 0.005,
-    .second_read = 0.2,
-    .far_prefetch = 0.01,
-    .look_ahead = 0.01,
-    .issue_warp = 17,
-    .issue_vector = 110,
-    .issue_unaligned = 100,
-    .issue_exchange = 80,
-    .issue_cluster = 240,
-    .start_block = 95,
-    .wait_vector = 150,
-    .wait_late_affine = 210,
-    .wait_exchange = 590,
-    .wait_cluster = 70,
+    .launch = 0.841,
+    .without_overlap = 0.649,
+    .without_prefetch = 0.227,
+    .memory = 0.965,
+    .largest_block = 0.0279,
+    .vector_held = 0.00679,
+    .second_read = 0.0982,
+    .far_prefetch = 0.0494,
+    .unannounced = 0.0185,
+    .issue_vector = 74.8,
+    .issue_unaligned = 54.5,
+    .issue_preload = 26.6,
+    .issue_exchange = 29.3,
+    .issue_peer = 17.2,
+    .start_block = 69.3,
+    .first_block = 36.5,
+    .wait_vector = 128,
+    .wait_unaligned = 334,
+    .wait_late_affine = 102,
+    .wait_shuffle = 61.7,
+    .wait_warp = 44.2,
+    .wait_cluster = 492,
+    .wait_memory = 901,
 };
+
+/* The share of the input that no prefetch has asked for when its block wants it. */
+static double unannounced_share(const layernorm_shape *shape, const layernorm_mapping *mapping)
+{
+    return mapping->look_ahead
+               ? 0
+               : fmax(1 - mapping->prefetch_mib / ksi_layernorm_input_mib(shape), 0);
+}
 
 static double memory_us(const ks_device_info *device, const layernorm_shape *shape,
                         const layernorm_mapping *mapping)
@@ -77,26 +94,27 @@ static double memory_us(const ks_device_info *device, const layernorm_shape *sha
     double block = (double)mapping->threads * mapping->rows_per_block / LAYERNORM_MAX_THREADS;
     double slowdown = 1 + fit.largest_block * block + fit.vector_held * mapping->vectors +
                       fit.second_read * (mapping->rounds > 1) +
-                      fit.far_prefetch * mapping->prefetch_mib / FAR_PREFETCH_MIB +
-                      fit.look_ahead * mapping->look_ahead;
-    return 1e6 * slowdown * bytes / (fit.bandwidth * device->memory_bytes_per_second);
+                      fit.far_prefetch * (mapping->prefetch_mib == FAR_PREFETCH_MIB) +
+                      fit.unannounced * unannounced_share(shape, mapping);
+    return 1e6 * fit.memory * slowdown * bytes / device->memory_bytes_per_second;
 }
 
 static double issue_cycles_per_warp(const layernorm_shape *shape, const layernorm_mapping *mapping)
 {
     double vectors = (double)mapping->rounds * mapping->vectors;
-    return fit.issue_warp + vectors * (fit.issue_vector + fit.issue_unaligned * !shape->aligned) +
-           fit.issue_exchange * (mapping->threads > WARP) +
-           fit.issue_cluster * (mapping->cluster > 1);
+    return vectors * (fit.issue_vector + fit.issue_unaligned * !shape->aligned +
+                      fit.issue_preload * mapping->preload) +
+           fit.issue_exchange * (mapping->threads > WARP) + fit.issue_peer * (mapping->cluster - 1);
 }
 
 static double wait_cycles_per_row(const layernorm_shape *shape, const layernorm_mapping *mapping)
 {
     double vectors = (double)mapping->rounds * mapping->vectors;
     bool late_affine = !mapping->preload && (shape->has_scale || shape->has_bias);
-    return vectors * (fit.wait_vector + fit.wait_late_affine * late_affine) +
-           fit.wait_exchange * (mapping->threads > WARP) +
-           fit.wait_cluster * (mapping->cluster > 1);
+    return vectors * (fit.wait_vector + fit.wait_unaligned * !shape->aligned +
+                      fit.wait_late_affine * late_affine) +
+           fit.wait_shuffle * __builtin_ctz((unsigned)ksi_min(mapping->threads, WARP)) +
+           fit.wait_warp * mapping->threads / WARP + fit.wait_cluster * (mapping->cluster > 1);
 }
 
 /* Four limits, each of which hides the others only in part: they add as squares. */
@@ -104,17 +122,20 @@ double ksi_layernorm_estimate_us(const ks_device_info *device, const layernorm_s
                                  const layernorm_mapping *mapping)
 {
     int64_t blocks = ksi_layernorm_blocks(shape, mapping);
+    int64_t resident = ksi_layernorm_resident_blocks(device, shape, mapping);
     int64_t blocks_per_sm = ksi_ceil_div(blocks, device->sm_count);
     int64_t warps_per_sm = blocks_per_sm * mapping->threads * mapping->rows_per_block / WARP;
-    double waves =
-        fmax((double)blocks / (double)ksi_layernorm_resident_blocks(device, shape, mapping), 1);
+    double waves = fmax((double)blocks / (double)resident, 1);
 
     double memory = memory_us(device, shape, mapping) * device->clock_mhz;
     double issue =
         (double)ksi_ceil_div(warps_per_sm, SCHEDULERS) * issue_cycles_per_warp(shape, mapping);
+    double wait = waves * wait_cycles_per_row(shape, mapping) +
+                  (waves - 1) * fit.wait_memory * unannounced_share(shape, mapping);
     double start = (double)blocks_per_sm * fit.start_block;
-    double wait = waves * wait_cycles_per_row(shape, mapping);
-    double cycles = sqrt(memory * memory + issue * issue + start * start + wait * wait);
+    double ramp =
+        fit.first_block * (double)ksi_ceil_div(ksi_min(blocks, resident), device->sm_count);
+    double cycles = ramp + sqrt(memory * memory + issue * issue + start * start + wait * wait);
     return fit.launch + fit.without_overlap * !mapping->overlap +
            fit.without_prefetch * (mapping->prefetch_mib == 0) + cycles / device->clock_mhz;
 }

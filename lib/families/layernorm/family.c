@@ -123,6 +123,21 @@ static ks_status enumerate(const ks_device *device, const ks_problem *problem, k
     return KS_OK;
 }
 
+/* Every legal block, with the schedule that is nearly always best. */
+static void suggest(const ks_device *device, const ks_problem *problem, ksi_suggestion_fn *take,
+                    void *user)
+{
+    layernorm_shape shape = ksi_layernorm_shape(problem);
+    ks_config config = {.family = problem->family};
+    default_config(device, problem, &config);
+    memset(config.index, 0, OVERLAP * sizeof *config.index);
+    do {
+        layernorm_mapping mapping = mapping_of(&shape, &config);
+        if (!ksi_layernorm_why_illegal(&device->info, &shape, &mapping))
+            take(user, &config);
+    } while (ksi_config_advance(&config, VECTORS, OVERLAP));
+}
+
 static double estimate_us(const ks_device *device, const ks_problem *problem,
                           const ks_config *config)
 {
@@ -303,6 +318,7 @@ static ks_status describe_reference(const ks_problem *problem, void *const *buff
 static const ksi_family_ops ops = {
     .settle_problem = ksi_layernorm_settle_problem,
     .enumerate = enumerate,
+    .suggest = suggest,
     .default_config = default_config,
     .why_illegal = why_illegal,
     .estimate_us = estimate_us,

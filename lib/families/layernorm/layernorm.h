@@ -40,6 +40,11 @@ typedef struct layernorm_mapping {
 layernorm_shape ksi_layernorm_shape(const ks_problem *problem);
 ks_status ksi_layernorm_settle_problem(ks_problem *problem);
 
+static inline double ksi_layernorm_input_mib(const layernorm_shape *shape)
+{
+    return (double)shape->rows * (double)shape->input_bytes / (1 << 20);
+}
+
 /* Sets `threads` and `rounds`. */
 void ksi_layernorm_fit(const layernorm_shape *shape, layernorm_mapping *mapping);
 

@@ -84,6 +84,7 @@ layernorm_mapping ksi_layernorm_default(const ks_device_info *device, const laye
         small && mapping.vectors <= PRELOADED_VECTORS && (shape->has_scale || shape->has_bias);
     mapping.overlap = device->capability >= CLUSTER_CAPABILITY;
     mapping.prefetch_mib = mapping.overlap ? NEAR_PREFETCH_MIB : 0;
+    mapping.look_ahead = mapping.overlap && ksi_layernorm_input_mib(shape) > NEAR_PREFETCH_MIB;
     return mapping;
 }
 
@@ -123,7 +124,7 @@ static const char *why_not_block(const layernorm_shape *shape, const layernorm_m
 static const char *why_not_schedule(const ks_device_info *device, const layernorm_shape *shape,
                                     const layernorm_mapping *mapping)
 {
-    double input_mib = (double)shape->rows * (double)shape->input_bytes / (1 << 20);
+    double input_mib = ksi_layernorm_input_mib(shape);
     if (mapping->overlap && device->capability < CLUSTER_CAPABILITY)
         return "overlap needs compute capability 9.0";
     if (mapping->prefetch_mib > 0 && !mapping->overlap)

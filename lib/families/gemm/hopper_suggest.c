@@ -1,0 +1,72 @@
+/* The few dozen tilings of the Hopper kernel that are worth an estimate. The best tile is nearly
+ * always the narrowest with which the problem takes its number of waves. */
+#include "base/numbers.h"
+#include "families/gemm/hopper.h"
+
+enum {
+    WIDEST = 256,
+    WIDEST_SPLIT = 128,
+    MOST_SUMS = 256 * 192, /* in a tile whose consumers have registers enough */
+    WAVE_COUNTS = 2,       /* from the least up */
+    AMPLE_STAGES = 6,
+};
+
+static void consider_waves(gemm_shortlist *list, bool swap, int rows, int split)
+{
+    const gemm_shape *shape = list->shape;
+    int64_t size = swap ? shape->m : shape->n, sms = ksi_hopper_usable_sms(list->device, split);
+    int64_t down = ksi_ceil_div(swap ? shape->n : shape->m, rows) * shape->batch * split;
+    bool k_strided = swap ? shape->a_transposed : !shape->b_transposed;
+    int step = k_strided ? 64 : swap ? 8 : 16;
+    int cols = split > 1 ? WIDEST_SPLIT : (int)ksi_min(WIDEST, MOST_SUMS / rows);
+
+    for (int i = 0; i < WAVE_COUNTS && cols > 0; i++) {
+        int64_t waves = ksi_ceil_div(down * ksi_ceil_div(size, cols), sms);
+        if (split > 1 && waves > 2)
+            return;
+        int narrowest = (int)ksi_round_up(ksi_ceil_div(size, waves * sms / down), step);
+        cols = (int)ksi_max(narrowest, swap ? 8 : 32);
+        while (split > 1 && !ksi_hopper_suits_split(cols))
+            cols += step;
+
+        gemm_tiling tiling = {swap ? cols : rows,     swap ? rows : cols, .swap = swap,
+                              .cluster_m = 1,         .cluster_n = 1,     .split_k = split,
+                              .band = GEMM_USUAL_BAND};
+        tiling.stages = ksi_hopper_deepest_ring(&tiling, 2);
+        if (tiling.stages < AMPLE_STAGES && !(split > 1 && waves == 2))
+            tiling.stages = ksi_hopper_deepest_ring(&tiling, 1);
+        ksi_gemm_consider(list, &tiling);
+        cols = narrowest - step;
+    }
+}
+
+static void consider_variants(gemm_shortlist *list, const gemm_tiling *tiling)
+{
+    gemm_tiling other = *tiling;
+    int deepest = ksi_hopper_deepest_ring(tiling, 1);
+    other.stages = tiling->stages == deepest ? ksi_hopper_deepest_ring(tiling, 2) : deepest;
+    ksi_gemm_consider(list, &other);
+
+    other = *tiling;
+    for (int team = 1; team < 4; team++) {
+        other.cluster_m = 1 + team % 2;
+        other.cluster_n = 1 + team / 2;
+        ksi_gemm_consider(list, &other);
+    }
+}
+
+void ksi_hopper_suggest(gemm_shortlist *list)
+{
+    static const int splits[] = {2, 3, 4, 6, 8};
+    for (int swap = 0; swap <= 1; swap++) {
+        int64_t size = swap ? list->shape->n : list->shape->m;
+        for (int rows = 64; rows <= WIDEST && rows < size + 64; rows += 64) {
+            consider_waves(list, swap, rows, 1);
+            for (size_t i = 0; rows <= WIDEST_SPLIT && i < KSI_COUNT(splits); i++)
+                consider_waves(list, swap, rows, splits[i]);
+        }
+    }
+    const gemm_shortlist tiles = *list;
+    for (size_t i = 0; i < tiles.count; i++)
+        consider_variants(list, &tiles.best[i].tiling);
+}
