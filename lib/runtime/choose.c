@@ -140,7 +140,8 @@ typedef struct candidate {
     double cost; /* the logarithm of its expected time */
 } candidate;
 
-/* The first candidate, and the others that the model likes most. */
+/* First the nearest record's winner, which stays since the model may be wrong about it. Then the
+ * others that the model likes most. */
 typedef struct shortlist {
     chooser *chooser;
     candidate items[SHORTLIST];

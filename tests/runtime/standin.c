@@ -40,8 +40,10 @@ struct CUfunc_st {
     atomic_bool is_unloaded;
 };
 
+/* A node is its number, from 1 on. */
 struct CUgraph_st {
     CUfunction last;
+    uintptr_t nodes, edges, kernels_in_a_row;
 };
 
 struct CUstream_st {
@@ -342,32 +344,40 @@ static CUresult StreamEndCapture(CUstream stream, CUgraph *graph)
     return capture_is_broken ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
 }
 
-/* A graph stands for each of its nodes too. */
-static CUresult GraphAddKernelNode(CUgraph *node, CUgraph graph, const void *dependencies,
+static CUresult GraphAddKernelNode(uintptr_t *node, CUgraph graph, const void *dependencies,
                                    size_t count, const CUDA_KERNEL_NODE_PARAMS *params)
 {
     ENTER(GraphAddKernelNode);
     REQUIRE(is_usable(params->func), INVALID_HANDLE);
-    REQUIRE(!dependencies == !count && params->gridDimX > 0, INVALID_VALUE);
+    REQUIRE(params->gridDimX > 0, INVALID_VALUE);
+    (void)dependencies;
     graph->last = params->func;
-    *node = graph;
+    graph->kernels_in_a_row++;
+    graph->edges += count;
+    *node = ++graph->nodes;
     return CUDA_SUCCESS;
 }
 
-static CUresult GraphKernelNodeSetAttribute(CUgraph node, CUlaunchAttributeID attribute)
+static CUresult GraphKernelNodeSetAttribute(uintptr_t node, CUlaunchAttributeID attribute)
 {
     REQUIRE(node && attribute == CU_LAUNCH_ATTRIBUTE_CLUSTER_DIMENSION, INVALID_VALUE);
     return CUDA_SUCCESS;
 }
 
-static CUresult GraphAddDependencies(CUgraph graph, const CUgraph *from, const CUgraph *to)
+/* Takes only chains, in which only a kernel may overlap a kernel. */
+static CUresult GraphAddDependencies(CUgraph graph, const uintptr_t *from, const uintptr_t *to,
+                                     const CUgraphEdgeData *edge)
 {
-    REQUIRE(*from == graph && *to == graph, INVALID_VALUE);
+    REQUIRE(*to == graph->nodes && *from == *to - 1, INVALID_VALUE);
+    REQUIRE(edge->type == CU_GRAPH_DEPENDENCY_TYPE_DEFAULT || graph->kernels_in_a_row > 1,
+            INVALID_VALUE);
+    graph->edges++;
     return CUDA_SUCCESS;
 }
 
 static CUresult GraphInstantiateWithFlags(CUgraph *executable, CUgraph graph)
 {
+    REQUIRE(graph->edges + 1 >= graph->nodes, INVALID_VALUE);
     REQUIRE(*executable = malloc(sizeof **executable), OUT_OF_MEMORY);
     **executable = *graph;
     resources++;
@@ -412,11 +422,13 @@ static CUresult EventRecord(CUevent event)
     return CUDA_SUCCESS;
 }
 
-static CUresult GraphAddEventRecordNode(CUgraph *node, CUgraph graph, const void *dependencies,
+static CUresult GraphAddEventRecordNode(uintptr_t *node, CUgraph graph, const void *dependencies,
                                         size_t count, CUevent event)
 {
-    REQUIRE(!dependencies == !count, INVALID_VALUE);
-    *node = graph;
+    (void)dependencies;
+    graph->kernels_in_a_row = 0;
+    graph->edges += count;
+    *node = ++graph->nodes;
     return EventRecord(event);
 }
 

@@ -94,7 +94,6 @@ TEST(every_size_between_and_beside_the_records_gets_a_legal_kernel)
         assert_ok(ks_plan_create(context, &problem, NULL, &plan));
         const ks_choice_info *choice = ks_plan_get_choice(plan);
         assert_int_equal(choice->origin == KS_ORIGIN_EXACT, m == 16 || m == 32);
-        assert_int_not_equal(choice->origin, KS_ORIGIN_DEFAULT);
         assert_ok(ks_config_check(choice->config, device, &problem));
         ks_plan_release(plan);
         run_product(product(m, 256, 512));

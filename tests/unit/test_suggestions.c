@@ -14,6 +14,7 @@ typedef struct contest {
     ks_problem *problem;
     double best_us;
     bool any_without_workspace;
+    ks_config latest;
 } contest;
 
 static ks_status enter(void *user, const ks_config *config)
@@ -26,8 +27,10 @@ static ks_status enter(void *user, const ks_config *config)
 
 static void enter_suggestion(void *user, const ks_config *config)
 {
-    const contest *c = user;
+    contest *c = user;
     assert_ok(ks_config_check(config, c->device, c->problem));
+    assert_false(ksi_config_equal(config, &c->latest));
+    c->latest = *config;
     enter(user, config);
 }
 

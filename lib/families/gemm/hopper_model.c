@@ -3,7 +3,7 @@
  * The constants count cycles of the GPU's top clock. They minimize the errors in the logarithm of
  * 13,500 raced times, with most weight on the fastest of each shape, together with the loss from
  * taking the model's favourite. The times are of 170 random shapes on an H100, and of the shipped
- * grid on an H100 and an H200. None is of a shape that a benchmark scores. */
+ * grid on an H100 and an H200. None is of a problem that a benchmark scores. */
 #include <math.h>
 
 #include "base/numbers.h"

@@ -17,15 +17,14 @@ static void consider_waves(gemm_shortlist *list, bool swap, int rows, int split)
     int64_t size = swap ? shape->m : shape->n, sms = ksi_hopper_usable_sms(list->device, split);
     int64_t down = ksi_ceil_div(swap ? shape->n : shape->m, rows) * shape->batch * split;
     bool k_strided = swap ? shape->a_transposed : !shape->b_transposed;
-    int step = k_strided ? 64 : swap ? 8 : 16;
+    int step = k_strided ? 64 : swap ? 8 : 16, least = swap ? 8 : 32;
     int cols = split > 1 ? WIDEST_SPLIT : (int)ksi_min(WIDEST, MOST_SUMS / rows);
 
-    for (int i = 0; i < WAVE_COUNTS && cols > 0; i++) {
+    for (int i = 0; i < WAVE_COUNTS && cols >= least; i++) {
         int64_t waves = ksi_ceil_div(down * ksi_ceil_div(size, cols), sms);
         if (split > 1 && waves > 2)
             return;
-        int narrowest = (int)ksi_round_up(ksi_ceil_div(size, waves * sms / down), step);
-        cols = (int)ksi_max(narrowest, swap ? 8 : 32);
+        cols = (int)ksi_round_up(ksi_max(ksi_ceil_div(size, waves * sms / down), least), step);
         while (split > 1 && !ksi_hopper_suits_split(cols))
             cols += step;
 
@@ -36,7 +35,9 @@ static void consider_waves(gemm_shortlist *list, bool swap, int rows, int split)
         if (tiling.stages < AMPLE_STAGES && !(split > 1 && waves == 2))
             tiling.stages = ksi_hopper_deepest_ring(&tiling, 1);
         ksi_gemm_consider(list, &tiling);
-        cols = narrowest - step;
+        do
+            cols -= step;
+        while (split > 1 && !ksi_hopper_suits_split(cols));
     }
 }
 

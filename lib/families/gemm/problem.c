@@ -95,7 +95,8 @@ static ks_status check_sizes(const ks_problem *problem)
                             ksi_gemm_sizes[i].name, (long long)problem->size[i]);
     /* In doubles, as the products may not fit. No memory holds a matrix past this. */
     double m = (double)problem->size[M], n = (double)problem->size[N], k = (double)problem->size[K];
-    if ((double)problem->size[BATCH] * m * n > 0x1p40 || (m + n) * k > 0x1p40)
+    double batch = (double)problem->size[BATCH]; /* which may share its inputs */
+    if (batch * m * n > 0x1p40 || (m + n) * k > 0x1p40 || batch * (m + n) * k > 0x1p54)
         return ksi_fail(KS_ERROR_LIMIT, "the matrices have more than 2^40 elements");
     return KS_OK;
 }

@@ -34,7 +34,7 @@ int64_t ksi_layernorm_resident_blocks(const ks_device_info *device, const layern
 }
 
 /* Fitted as the Hopper GEMM's model is, to sweeps of 56 random f16 shapes on an H100. None is a
- * shape that a benchmark scores. */
+ * problem that a benchmark scores. */
 static const struct {
     /* Microseconds. */
     double launch, without_overlap, without_prefetch;
