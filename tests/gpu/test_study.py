@@ -46,7 +46,7 @@ def test_a_revision_is_checked_against_the_old_one(command, tmp_path, old, new, 
     (tmp_path / "matmul.cu").write_text((EXAMPLES / "matmul.cu").read_text().replace(old, new))
     (tmp_path / "w.csv").write_text("m,n,k\n256,256,256\n300,200,100\n")
     line = ["race", EXAMPLES / "matmul.json", "matmul.json", "--workload", "w.csv", "--json"]
-    rows = json.loads(command(*line).stdout)
+    rows = json.loads(command(*line, status=int(outcome == "wrong")).stdout)
     assert [row["outcome"] for row in rows] == [outcome] * 2
     if outcome == "unchanged":
         assert [row["time_ratio"] for row in rows] == [1, 1]
