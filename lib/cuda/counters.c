@@ -51,11 +51,17 @@ static pthread_mutex_t cupti_lock = PTHREAD_MUTEX_INITIALIZER;
 
 #define CUPTI(name, params) check(cupti.name(params), "cupti" #name)
 
-/* Declares the argument of a call, as ending with its `last` field of CUDA 12.8. The headers' own
- * sizes grow, and a CUPTI older than they are refuses them. */
+/* Points `variable` to the argument of a call, as ending with its `last` field of CUDA 12.8. The
+ * headers' own sizes grow, and a CUPTI older than they are refuses them. That of CUDA 13.5 writes
+ * to its newer fields whatever the size says, so there is room for those. */
 #define PARAMS(type, last, variable, ...)                                                          \
-    CUpti_##type##_Params variable = {                                                             \
-        .structSize = CUPTI_PROFILER_STRUCT_SIZE(CUpti_##type##_Params, last), __VA_ARGS__}
+    struct {                                                                                       \
+        CUpti_##type##_Params known;                                                               \
+        char room[256];                                                                            \
+    } variable##_with_room = {                                                                     \
+        .known = {.structSize = CUPTI_PROFILER_STRUCT_SIZE(CUpti_##type##_Params, last),           \
+                  __VA_ARGS__}};                                                                   \
+    CUpti_##type##_Params *const variable = &variable##_with_room.known
 
 struct ksi_counters {
     char *list; /* the user's own names point into it */
@@ -118,8 +124,8 @@ static ks_status open_host(ksi_counters *counters, const char *chip)
     PARAMS(Profiler_Host_Initialize, pHostObject, host,
            .profilerType = CUPTI_PROFILER_TYPE_RANGE_PROFILER, .pChipName = chip,
            .pCounterAvailabilityImage = counters->availability);
-    KSI_TRY(CUPTI(ProfilerHostInitialize, &host));
-    counters->host = host.pHostObject;
+    KSI_TRY(CUPTI(ProfilerHostInitialize, host));
+    counters->host = host->pHostObject;
     return KS_OK;
 }
 
@@ -127,7 +133,7 @@ static void close_host(ksi_counters *counters)
 {
     PARAMS(Profiler_Host_Deinitialize, pHostObject, host, .pHostObject = counters->host);
     if (counters->host)
-        cupti.ProfilerHostDeinitialize(&host);
+        cupti.ProfilerHostDeinitialize(host);
     free(counters->schedule);
     counters->host = NULL;
     counters->schedule = NULL;
@@ -137,7 +143,7 @@ static ks_status add_metrics(ksi_counters *counters, size_t first, size_t count)
 {
     PARAMS(Profiler_Host_ConfigAddMetrics, numMetrics, add, .pHostObject = counters->host,
            .ppMetricNames = &counters->names[first], .numMetrics = count);
-    return CUPTI(ProfilerHostConfigAddMetrics, &add);
+    return CUPTI(ProfilerHostConfigAddMetrics, add);
 }
 
 /* One by one, to know which is refused. */
@@ -164,19 +170,19 @@ static ks_status drop_unknown_metrics(ksi_counters *counters, const char *chip)
 static ks_status take_schedule(ksi_counters *counters)
 {
     PARAMS(Profiler_Host_GetConfigImageSize, configImageSize, size, .pHostObject = counters->host);
-    KSI_TRY(CUPTI(ProfilerHostGetConfigImageSize, &size));
-    counters->schedule_size = size.configImageSize;
-    counters->schedule = malloc(size.configImageSize);
+    KSI_TRY(CUPTI(ProfilerHostGetConfigImageSize, size));
+    counters->schedule_size = size->configImageSize;
+    counters->schedule = malloc(size->configImageSize);
     if (!counters->schedule)
         return ksi_out_of_memory();
     PARAMS(Profiler_Host_GetConfigImage, pConfigImage, image, .pHostObject = counters->host,
-           .configImageSize = size.configImageSize, .pConfigImage = counters->schedule);
-    KSI_TRY(CUPTI(ProfilerHostGetConfigImage, &image));
+           .configImageSize = size->configImageSize, .pConfigImage = counters->schedule);
+    KSI_TRY(CUPTI(ProfilerHostGetConfigImage, image));
 
     PARAMS(Profiler_Host_GetNumOfPasses, numOfPasses, passes,
-           .configImageSize = size.configImageSize, .pConfigImage = counters->schedule);
-    KSI_TRY(CUPTI(ProfilerHostGetNumOfPasses, &passes));
-    ksi_log(KS_LOG_DEBUG, "%zu passes read %zu metrics", passes.numOfPasses, counters->count);
+           .configImageSize = size->configImageSize, .pConfigImage = counters->schedule);
+    KSI_TRY(CUPTI(ProfilerHostGetNumOfPasses, passes));
+    ksi_log(KS_LOG_DEBUG, "%zu passes read %zu metrics", passes->numOfPasses, counters->count);
     return KS_OK;
 }
 
@@ -306,11 +312,11 @@ static ks_status read_availability(ksi_counters *counters, const ksi_gpu *gpu)
 {
     PARAMS(Profiler_GetCounterAvailability, pCounterAvailabilityImage, available,
            .ctx = gpu->context);
-    KSI_TRY(CUPTI(ProfilerGetCounterAvailability, &available));
+    KSI_TRY(CUPTI(ProfilerGetCounterAvailability, available));
     free(counters->availability);
-    counters->availability = malloc(available.counterAvailabilityImageSize);
-    available.pCounterAvailabilityImage = counters->availability;
-    return counters->availability ? CUPTI(ProfilerGetCounterAvailability, &available)
+    counters->availability = malloc(available->counterAvailabilityImageSize);
+    available->pCounterAvailabilityImage = counters->availability;
+    return counters->availability ? CUPTI(ProfilerGetCounterAvailability, available)
                                   : ksi_out_of_memory();
 }
 
@@ -319,10 +325,10 @@ static ks_status schedule_for_gpu(ksi_counters *counters, const ksi_gpu *gpu)
     PARAMS(Profiler_Initialize, pPriv, profiler);
     PARAMS(Device_GetChipName, pChipName, chip, .deviceIndex = (size_t)gpu->device->info.ordinal);
     KSI_TRY(open_cupti());
-    KSI_TRY(CUPTI(ProfilerInitialize, &profiler));
-    KSI_TRY(CUPTI(DeviceGetChipName, &chip));
+    KSI_TRY(CUPTI(ProfilerInitialize, profiler));
+    KSI_TRY(CUPTI(DeviceGetChipName, chip));
     KSI_TRY(read_availability(counters, gpu));
-    return make_schedule(counters, chip.pChipName);
+    return make_schedule(counters, chip->pChipName);
 }
 
 static ks_status make_room(ksi_counters *counters, CUpti_RangeProfiler_Object *profiler,
@@ -332,14 +338,14 @@ static ks_status make_room(ksi_counters *counters, CUpti_RangeProfiler_Object *p
            .pRangeProfilerObject = profiler, .pMetricNames = counters->names,
            .numMetrics = counters->count, .maxNumOfRanges = ranges,
            .maxNumRangeTreeNodes = (uint32_t)ranges);
-    KSI_TRY(CUPTI(RangeProfilerGetCounterDataSize, &size));
+    KSI_TRY(CUPTI(RangeProfilerGetCounterDataSize, size));
     free(counters->data);
-    counters->data_size = size.counterDataSize;
-    counters->data = calloc(1, size.counterDataSize);
+    counters->data_size = size->counterDataSize;
+    counters->data = calloc(1, size->counterDataSize);
     PARAMS(RangeProfiler_CounterDataImage_Initialize, pCounterData, image,
-           .pRangeProfilerObject = profiler, .counterDataSize = size.counterDataSize,
+           .pRangeProfilerObject = profiler, .counterDataSize = size->counterDataSize,
            .pCounterData = counters->data);
-    return counters->data ? CUPTI(RangeProfilerCounterDataImageInitialize, &image)
+    return counters->data ? CUPTI(RangeProfilerCounterDataImageInitialize, image)
                           : ksi_out_of_memory();
 }
 
@@ -348,15 +354,15 @@ static ks_status run_passes(CUpti_RangeProfiler_Object *profiler, const ksi_prof
     PARAMS(RangeProfiler_Start, pRangeProfilerObject, start, .pRangeProfilerObject = profiler);
     PARAMS(RangeProfiler_Stop, isAllPassSubmitted, stop, .pRangeProfilerObject = profiler);
     PARAMS(RangeProfiler_DecodeData, numOfRangeDropped, decode, .pRangeProfilerObject = profiler);
-    for (int pass = 0; !stop.isAllPassSubmitted && pass < MOST_PASSES; pass++) {
+    for (int pass = 0; !stop->isAllPassSubmitted && pass < MOST_PASSES; pass++) {
         KSI_TRY(work->prepare(work->user));
-        KSI_TRY(CUPTI(RangeProfilerStart, &start));
+        KSI_TRY(CUPTI(RangeProfilerStart, start));
         ks_status status = work->run(work->user);
-        CUptiResult stopped = cupti.RangeProfilerStop(&stop);
+        CUptiResult stopped = cupti.RangeProfilerStop(stop);
         KSI_TRY(status);
         KSI_TRY(check(stopped, "cuptiRangeProfilerStop"));
     }
-    return CUPTI(RangeProfilerDecodeData, &decode);
+    return CUPTI(RangeProfilerDecodeData, decode);
 }
 
 static ks_status run_cycle(ksi_counters *counters, CUpti_RangeProfiler_Object *profiler,
@@ -369,17 +375,17 @@ static ks_status run_cycle(ksi_counters *counters, CUpti_RangeProfiler_Object *p
            .counterDataImageSize = counters->data_size, .pCounterDataImage = counters->data,
            .range = CUPTI_AutoRange, .replayMode = CUPTI_UserReplay, .maxRangesPerPass = ranges,
            .numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
-    KSI_TRY(CUPTI(RangeProfilerSetConfig, &config));
+    KSI_TRY(CUPTI(RangeProfilerSetConfig, config));
     KSI_TRY(run_passes(profiler, work));
 
     PARAMS(RangeProfiler_GetCounterDataInfo, numTotalRanges, info,
            .pCounterDataImage = counters->data, .counterDataImageSize = counters->data_size);
-    KSI_TRY(CUPTI(RangeProfilerGetCounterDataInfo, &info));
-    if (info.numTotalRanges != work->kernel_count)
+    KSI_TRY(CUPTI(RangeProfilerGetCounterDataInfo, info));
+    if (info->numTotalRanges != work->kernel_count)
         return ksi_fail(KS_ERROR_UNAVAILABLE,
                         "the GPU's counters cannot be read while other threads launch kernels in "
                         "the same CUDA context: the profiler saw %zu kernels instead of %zu",
-                        info.numTotalRanges, work->kernel_count);
+                        info->numTotalRanges, work->kernel_count);
     return KS_OK;
 }
 
@@ -391,11 +397,11 @@ static ks_status collect(ksi_counters *counters, const ksi_gpu *gpu, const ksi_p
         return status;
     }
     PARAMS(RangeProfiler_Enable, pRangeProfilerObject, enable, .ctx = gpu->context);
-    KSI_TRY(CUPTI(RangeProfilerEnable, &enable));
-    status = run_cycle(counters, enable.pRangeProfilerObject, work);
+    KSI_TRY(CUPTI(RangeProfilerEnable, enable));
+    status = run_cycle(counters, enable->pRangeProfilerObject, work);
     PARAMS(RangeProfiler_Disable, pRangeProfilerObject, disable,
-           .pRangeProfilerObject = enable.pRangeProfilerObject);
-    cupti.RangeProfilerDisable(&disable);
+           .pRangeProfilerObject = enable->pRangeProfilerObject);
+    cupti.RangeProfilerDisable(disable);
     return status;
 }
 
@@ -416,7 +422,7 @@ ks_status ksi_counters_read(ksi_counters *counters, size_t kernel, const double 
            .pMetricValues = counters->values);
     *values = counters->values;
     pthread_mutex_lock(&cupti_lock);
-    ks_status status = CUPTI(ProfilerHostEvaluateToGpuValues, &evaluate);
+    ks_status status = CUPTI(ProfilerHostEvaluateToGpuValues, evaluate);
     pthread_mutex_unlock(&cupti_lock);
     return status;
 }
