@@ -241,6 +241,25 @@ def test_merge_gives_one_file_in_any_order_and_can_filter(command, tmp_path, two
     assert "unroll" in (tmp_path / "best.h").read_text()
 
 
+def test_a_full_disk_leaves_the_target_as_it_was(tmp_path, two_results):
+    def on_a_small_disk(script):
+        mounted = f"mount -t tmpfs -o size=64k none disk && {script}"
+        line = ["unshare", "--map-root-user", "--mount", "sh", "-c", mounted]
+        return subprocess.run(line, cwd=tmp_path, capture_output=True, text=True)
+
+    (tmp_path / "disk").mkdir()
+    if on_a_small_disk("true").returncode != 0:
+        pytest.skip("this process may not mount a file system of its own")
+    done = on_a_small_disk(
+        "cp a.json disk; head -c 1M /dev/zero > disk/filler 2> filling.txt;"
+        '"$KSELECT" results merge b.json --into disk/a.json; echo $?; cp -r disk after'
+    )
+    assert done.stdout.strip() == "1"
+    assert "No space left" in done.stderr
+    assert (tmp_path / "after/a.json").read_bytes() == (tmp_path / "a.json").read_bytes()
+    assert set(os.listdir(tmp_path / "after")) <= {"a.json", "a.json.lock", "filler"}
+
+
 def test_a_bad_file_leaves_the_target_as_it_was(command, tmp_path, two_results):
     before = (tmp_path / "a.json").read_bytes()
     (tmp_path / "bad.json").write_bytes(before[:-20])
