@@ -1,7 +1,6 @@
 #include "cuda/graph.h"
 
 #include "cuda/steps.h"
-#include "cuda/tensor_maps.h"
 
 static ks_status append(ksi_chain *chain, CUgraphNode node, bool is_kernel, bool overlaps)
 {
@@ -17,9 +16,10 @@ static ks_status append(ksi_chain *chain, CUgraphNode node, bool is_kernel, bool
     return KS_OK;
 }
 
-static ks_status add_step(ksi_chain *chain, CUfunction function, const CUlaunchConfig *config,
+static ks_status add_step(void *target, CUfunction function, CUlaunchConfig *config,
                           void **arguments)
 {
+    ksi_chain *chain = target;
     const CUDA_KERNEL_NODE_PARAMS params = {
         .func = function,
         .gridDimX = config->gridDimX,
@@ -47,15 +47,7 @@ static ks_status add_step(ksi_chain *chain, CUfunction function, const CUlaunchC
 
 ks_status ksi_chain_add_launch(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch)
 {
-    KSI_TRY(ksi_encode_tensor_maps(kernel->gpu->maps, launch));
-    void *params = launch->params;
-    void **arguments = launch->arguments ? launch->arguments : &params;
-    for (size_t i = 0; i < launch->step_count; i++) {
-        CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
-        CUlaunchConfig config = ksi_configure_step(kernel, launch, i, attributes);
-        KSI_TRY(add_step(chain, kernel->functions[i], &config, arguments));
-    }
-    return KS_OK;
+    return ksi_submit_steps(kernel, launch, add_step, chain);
 }
 
 ks_status ksi_chain_add_event(ksi_chain *chain, CUevent event)

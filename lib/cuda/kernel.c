@@ -4,7 +4,6 @@
 
 #include "base/numbers.h"
 #include "cuda/steps.h"
-#include "cuda/tensor_maps.h"
 
 enum { WARP = 32, PORTABLE_CLUSTER = 8, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
 
@@ -200,25 +199,18 @@ ks_status ksi_module_bind(ksi_module *module, const ksi_launch *launch, ksi_kern
     return status;
 }
 
-static ks_status enqueue(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream)
+static ks_status enqueue(void *stream, CUfunction function, CUlaunchConfig *config,
+                         void **arguments)
 {
-    KSI_TRY(ksi_encode_tensor_maps(kernel->gpu->maps, launch));
-    void *params = launch->params;
-    void **arguments = launch->arguments ? launch->arguments : &params;
-    for (size_t i = 0; i < launch->step_count; i++) {
-        CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
-        CUlaunchConfig config = ksi_configure_step(kernel, launch, i, attributes);
-        config.hStream = stream;
-        KSI_TRY(KSI_CU(LaunchKernelEx, &config, kernel->functions[i], arguments, NULL));
-    }
-    return KS_OK;
+    config->hStream = stream;
+    return KSI_CU(LaunchKernelEx, config, function, arguments, NULL);
 }
 
 ks_status ksi_kernel_launch(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream)
 {
     bool pushed;
     KSI_TRY(ksi_context_push(kernel->gpu, &pushed));
-    ks_status status = enqueue(kernel, launch, stream);
+    ks_status status = ksi_submit_steps(kernel, launch, enqueue, stream);
     ksi_context_pop(pushed);
     return status;
 }

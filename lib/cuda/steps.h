@@ -3,6 +3,7 @@
 
 #include "cuda/driver.h"
 #include "cuda/kernel.h"
+#include "cuda/tensor_maps.h"
 
 enum { KSI_MAX_ATTRIBUTES = 2 };
 
@@ -41,4 +42,23 @@ static inline CUlaunchConfig ksi_configure_step(const ksi_kernel *kernel, const 
     bool overlaps = launch->steps[step].dependent && kernel->gpu->device->info.capability >= 90;
     return ksi_configure(&launch->steps[step], ksi_kernel_grid_x(kernel, launch, step), overlaps,
                          attributes);
+}
+
+/* Gets a step's configuration, all but the stream. */
+typedef ks_status ksi_step_fn(void *target, CUfunction function, CUlaunchConfig *config,
+                              void **arguments);
+
+/* Encodes the tensor maps into `launch`, and hands its steps over in order. */
+static inline ks_status ksi_submit_steps(const ksi_kernel *kernel, ksi_launch *launch,
+                                         ksi_step_fn *submit, void *target)
+{
+    KSI_TRY(ksi_encode_tensor_maps(kernel->gpu->maps, launch));
+    void *params = launch->params;
+    void **arguments = launch->arguments ? launch->arguments : &params;
+    for (size_t i = 0; i < launch->step_count; i++) {
+        CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
+        CUlaunchConfig config = ksi_configure_step(kernel, launch, i, attributes);
+        KSI_TRY(submit(target, kernel->functions[i], &config, arguments));
+    }
+    return KS_OK;
 }

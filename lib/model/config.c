@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "model/space.h"
 
+/* Not through ksi_parameter_find_value(): choosing for a new size calls this dozens of times. */
 void ksi_config_set_int(ks_config *config, size_t parameter, int64_t value)
 {
     const ks_parameter *declared = &config->family->parameters[parameter];

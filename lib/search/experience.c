@@ -3,9 +3,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/ranking.h"
 #include "model/config.h"
 #include "model/problem.h"
-#include "search/ranking.h"
 #include "signals/collector.h"
 
 /* In doublings of a size. */

@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
+#include "base/ranking.h"
 #include "model/config.h"
-#include "search/ranking.h"
 
 _Static_assert(KSI_MAX_TRENDS == KSI_MOST_EXPERIENCES + 2,
                "the model and the leaders are two more");

@@ -3,10 +3,10 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "base/ranking.h"
 #include "base/sized.h"
 #include "model/config.h"
 #include "search/prior.h"
-#include "search/ranking.h"
 
 struct ks_selector {
     ksi_strategy strategy;

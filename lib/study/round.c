@@ -8,10 +8,10 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/ranking.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "model/space.h"
-#include "search/ranking.h"
 #include "signals/collector.h"
 
 /* Of one strategy, for one problem. */

@@ -132,7 +132,7 @@ static void suggest(const ks_device *device, const ks_problem *problem, ksi_sugg
         gemm_shortlist list = {kernels[i], &device->info, &shape, .count = 0};
         kernels[i]->suggest(&list);
         for (size_t j = 0; j < list.count; j++) {
-            set_tiling(&config, i, &list.best[j].tiling);
+            set_tiling(&config, i, &list.best[j]);
             take(user, &config);
         }
         if (list.count > 0 && ksi_gemm_most_workspace(&shape) == 0)

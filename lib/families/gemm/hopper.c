@@ -27,6 +27,7 @@ static int stage_bytes(const gemm_tiling *tiling)
     return (tiling->tile_m + tiling->tile_n) * HOPPER_LINE_BYTES;
 }
 
+/* For 1 or 2 blocks. A division would show in the cost of a launch. */
 static int shared_limit(int blocks_per_sm)
 {
     return (SM_SHARED_BYTES >> (blocks_per_sm - 1)) - RESERVED_SHARED_BYTES - HOPPER_BARRIER_BYTES;

@@ -69,5 +69,5 @@ void ksi_hopper_suggest(gemm_shortlist *list)
     }
     const gemm_shortlist tiles = *list;
     for (size_t i = 0; i < tiles.count; i++)
-        consider_variants(list, &tiles.best[i].tiling);
+        consider_variants(list, &tiles.best[i]);
 }

@@ -35,10 +35,8 @@ typedef struct gemm_shortlist {
     const ks_device_info *device;
     const gemm_shape *shape;
     size_t count;
-    struct {
-        gemm_tiling tiling;
-        double time_us;
-    } best[GEMM_SHORTLIST];
+    gemm_tiling best[GEMM_SHORTLIST];
+    double times_us[GEMM_SHORTLIST];
 } gemm_shortlist;
 
 typedef struct gemm_kernel {

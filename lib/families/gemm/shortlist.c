@@ -1,3 +1,4 @@
+#include "base/ranking.h"
 #include "families/gemm/kernel.h"
 
 const char *ksi_gemm_why_not(const gemm_kernel *kernel, const ks_device_info *device,
@@ -12,12 +13,5 @@ void ksi_gemm_consider(gemm_shortlist *list, const gemm_tiling *tiling)
     if (ksi_gemm_why_not(list->kernel, list->device, list->shape, tiling))
         return;
     double time_us = list->kernel->estimate_us(list->device, list->shape, tiling);
-    if (list->count == GEMM_SHORTLIST && time_us >= list->best[GEMM_SHORTLIST - 1].time_us)
-        return;
-
-    size_t at = list->count < GEMM_SHORTLIST ? list->count++ : GEMM_SHORTLIST - 1;
-    for (; at > 0 && list->best[at - 1].time_us > time_us; at--)
-        list->best[at] = list->best[at - 1];
-    list->best[at].tiling = *tiling;
-    list->best[at].time_us = time_us;
+    KSI_RANK(list->best, list->times_us, list->count, GEMM_SHORTLIST, *tiling, time_us);
 }
