@@ -55,6 +55,7 @@
     X(GraphInstantiateWithFlags, 11040)                                                            \
     X(GraphKernelNodeSetAttribute, 11000)                                                          \
     X(GraphLaunch, 10000)                                                                          \
+    X(GraphUpload, 11010)                                                                          \
     X(MemAlloc, 3020)                                                                              \
     X(MemFree, 3020)                                                                               \
     X(MemcpyDtoDAsync, 3020)                                                                       \

@@ -119,7 +119,10 @@ ks_status ksi_graph_record(ksi_stream *stream, ks_status (*enqueue)(void *user),
     if (status == KS_OK)
         status = KSI_CU(GraphInstantiateWithFlags, graph, chain.graph, 0);
     ksi_cu.GraphDestroy(chain.graph);
-    return status;
+    KSI_TRY(status);
+
+    /* Left to the first launch, the upload would hold up the shortest kernels. */
+    return KSI_CU(GraphUpload, *graph, stream->handle);
 }
 
 ks_status ksi_graph_launch(ksi_graph *graph, ksi_stream *stream)

@@ -40,7 +40,8 @@ ks_status ksi_stopwatch_read(const ksi_stopwatch *stopwatch, double *microsecond
 
 typedef struct CUgraphExec_st ksi_graph;
 
-/* Makes a graph of the launches and marks that `enqueue` puts on the stream. */
+/* Makes a graph of the launches and marks that `enqueue` puts on the stream. The caller destroys
+ * it, even after a failure. */
 ks_status ksi_graph_record(ksi_stream *stream, ks_status (*enqueue)(void *user), void *user,
                            ksi_graph **graph);
 ks_status ksi_graph_launch(ksi_graph *graph, ksi_stream *stream);

@@ -66,7 +66,7 @@ static ks_status prepare_loop(loop *self)
     self->launches =
         (size_t)ksi_round_up((int64_t)wanted, (int64_t)ksi_fixture_set_count(self->fixture));
     KSI_TRY(ksi_graph_record(self->harness->stream, enqueue_launches, self, &self->graph));
-    KSI_TRY(replay(self)); /* the first one also uploads the graph */
+    KSI_TRY(replay(self)); /* to warm up */
     KSI_TRY(begin_replays(self));
     KSI_TRY(replay(self));
     return end_replays(self);

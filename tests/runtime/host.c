@@ -71,11 +71,30 @@ void host_close(void)
     ks_device_release(device);
 }
 
-void host_driver_function(const char *name, int version, void *function)
+/* Stores the address of one that the library has no use for. */
+static void host_driver_function(const char *name, int version, void *function)
 {
     PFN_cuGetProcAddress_v12000 find =
         (PFN_cuGetProcAddress_v12000)dlsym(dlopen("libcuda.so.1", RTLD_NOW), "cuGetProcAddress_v2");
     assert_int_equal(find(name, function, version, 0, NULL), CUDA_SUCCESS);
+}
+
+CUcontext push_new_cuda_context(int ordinal)
+{
+    CUresult (*create)(CUcontext *, unsigned, CUdevice);
+    host_driver_function("cuCtxCreate", 3020, &create);
+    CUdevice gpu;
+    CUcontext made;
+    assert_cu(DeviceGet, &gpu, ordinal);
+    assert_int_equal(create(&made, 0, gpu), CUDA_SUCCESS);
+    return made;
+}
+
+void destroy_cuda_context(CUcontext context)
+{
+    CUresult (*destroy)(CUcontext);
+    host_driver_function("cuCtxDestroy", 4000, &destroy);
+    assert_int_equal(destroy(context), CUDA_SUCCESS);
 }
 
 static const uint16_t *input_at(size_t element)

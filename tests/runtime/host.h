@@ -35,8 +35,8 @@ static inline void open_host_or_skip(void)
 #endif
 }
 
-/* Stores the address of one that the library has no use for. */
-void host_driver_function(const char *name, int version, void *function);
+CUcontext push_new_cuda_context(int ordinal);
+void destroy_cuda_context(CUcontext context);
 
 enum { MOST_ELEMENTS = 4096 * 1024 + 8 };
 

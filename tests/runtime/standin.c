@@ -21,7 +21,7 @@ enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8 };
     X(StreamBeginCapture) X(StreamCreate) X(StreamDestroy) X(StreamEndCapture)                     \
     X(StreamIsCapturing) X(StreamSynchronize) X(TensorMapEncodeTiled)                              \
     X(ThreadExchangeStreamCaptureMode) X(MemcpyDtoDAsync) X(GraphCreate) X(GraphAddKernelNode)     \
-    X(GraphAddEventRecordNode) X(GraphAddDependencies) X(GraphKernelNodeSetAttribute)
+    X(GraphAddEventRecordNode) X(GraphAddDependencies) X(GraphKernelNodeSetAttribute) X(GraphUpload)
 // clang-format on
 
 #define ID(name) ID_##name,
@@ -64,7 +64,6 @@ static atomic_bool capture_is_broken;
 static _Thread_local CUcontext stack[MOST_CONTEXTS]; /* stack[0] stays NULL */
 static _Thread_local int depth;
 static _Thread_local CUstreamCaptureMode capture_mode;
-static _Thread_local CUfunction last_launch;
 
 /* Relaxed, so that ThreadSanitizer takes no call for a synchronization. */
 #define ENTER(name)                                                                                \
@@ -295,7 +294,6 @@ static CUresult LaunchKernelEx(const CUlaunchConfig *config, CUfunction function
     REQUIRE(config->gridDimX > 0 && config->sharedMemBytes <= SHARED_BYTES, INVALID_VALUE);
     if (config->hStream && config->hStream->capture)
         config->hStream->capture->last = function;
-    last_launch = function;
     return CUDA_SUCCESS;
 }
 
@@ -381,6 +379,12 @@ static CUresult GraphInstantiateWithFlags(CUgraph *executable, CUgraph graph)
     REQUIRE(*executable = malloc(sizeof **executable), OUT_OF_MEMORY);
     **executable = *graph;
     resources++;
+    return CUDA_SUCCESS;
+}
+
+static CUresult GraphUpload(void)
+{
+    ENTER(GraphUpload);
     return CUDA_SUCCESS;
 }
 
@@ -520,9 +524,4 @@ long standin_calls(const char *function)
 long standin_resources(void)
 {
     return resources;
-}
-
-CUfunction standin_last_launch(void)
-{
-    return last_launch;
 }

@@ -14,6 +14,3 @@ long standin_calls(const char *function);
 /* Modules, memory, events, graphs and references to primary contexts that have not been given back.
  */
 long standin_resources(void);
-
-/* The function that this thread launched last. */
-CUfunction standin_last_launch(void);

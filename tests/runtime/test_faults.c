@@ -128,30 +128,6 @@ TEST(misses_past_the_limit_go_uncounted)
     ksi_misses_destroy(misses);
 }
 
-TEST(two_like_gpus_share_results_and_binaries_but_not_modules)
-{
-    ks_context *contexts[2];
-    CUfunction functions[2];
-    const ks_layernorm_args args = norm(8, 512);
-    for (int i = 0; i < 2; i++) {
-        ks_device *gpu;
-        assert_ok(ks_device_open(i, &gpu));
-        assert_ok(ks_context_create(&(ks_context_options){KS_CONTEXT_OPTIONS_INIT, .store = results,
-                                                          .device = gpu, .cache_dir = ""},
-                                    &contexts[i]));
-        ks_device_release(gpu);
-        assert_ok(ks_layernorm(contexts[i], &args, NULL));
-        functions[i] = standin_last_launch();
-        assert_int_equal(stats_of(contexts[i]).inexact_problems, 0);
-        assert_int_equal(stats_of(contexts[i]).kernels_loaded, 1);
-    }
-    assert_ptr_not_equal(functions[0], functions[1]);
-    assert_int_equal(stats_of(contexts[0]).compiles + stats_of(contexts[1]).compiles, 1);
-    ks_context_release(contexts[0]);
-    assert_ok(ks_layernorm(contexts[1], &args, NULL));
-    ks_context_release(contexts[1]);
-}
-
 /* On the second GPU, so that contexts have to be retained and switched. */
 static ks_status serve_one_request(void)
 {
@@ -394,7 +370,6 @@ int main(void)
         cmocka_unit_test(only_new_buffers_have_their_tensor_maps_encoded),
         cmocka_unit_test(a_flood_of_sizes_does_not_evict_the_prepared_ones),
         cmocka_unit_test(misses_past_the_limit_go_uncounted),
-        cmocka_unit_test(two_like_gpus_share_results_and_binaries_but_not_modules),
         cmocka_unit_test(each_driver_fault_is_named_and_leaves_nothing_behind),
         cmocka_unit_test(each_failed_allocation_gives_an_error),
         cmocka_unit_test(a_load_that_failed_is_tried_again),

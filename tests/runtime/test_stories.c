@@ -462,13 +462,10 @@ TEST(with_nowhere_to_write_it_still_selects_and_launches)
 
 TEST(it_works_in_the_hosts_own_cuda_context_and_leaves_it_current)
 {
-    CUresult (*create)(CUcontext *, unsigned, CUdevice), (*destroy)(CUcontext);
-    host_driver_function("cuCtxCreate", 3020, &create);
-    host_driver_function("cuCtxDestroy", 4000, &destroy);
-    CUcontext own, current;
+    CUcontext current;
     CUdeviceptr memory;
     reopen(KS_MISS_COMPILE, NULL);
-    assert_int_equal(create(&own, 0, 0), CUDA_SUCCESS);
+    CUcontext own = push_new_cuda_context(0);
     assert_cu(MemAlloc, &memory, 1 << 20);
 
     ks_context *inner = open_context(results, KS_MISS_COMPILE, NULL);
@@ -483,8 +480,49 @@ TEST(it_works_in_the_hosts_own_cuda_context_and_leaves_it_current)
 
     ks_context_release(inner);
     assert_cu(MemFree, memory);
-    assert_int_equal(destroy(own), CUDA_SUCCESS);
+    destroy_cuda_context(own);
     assert_right_norm(&args);
+}
+
+/* Modules and memory belong to a CUDA context, so on a machine with one GPU a second CUDA context
+ * plays the second GPU. */
+TEST(two_like_gpus_share_results_and_binaries_but_not_modules)
+{
+    enum { ROWS = 8, COLS = 512 };
+    uint16_t x[ROWS][COLS], y[2][ROWS][COLS];
+    ks_layernorm_args here = norm(ROWS, COLS), there = here;
+    store_rival(norm_problem(here));
+    reopen(KS_MISS_COMPILE, "");
+    assert_ok(ks_layernorm(context, &here, stream));
+    download(x, here.x, sizeof x);
+    download(y[0], here.y, sizeof x);
+    assert_right_norm(&here);
+
+    int gpus;
+    CUdeviceptr memory;
+    assert_cu(DeviceGetCount, &gpus);
+    CUcontext other = push_new_cuda_context(gpus - 1);
+    assert_cu(MemAlloc, &memory, sizeof x);
+    assert_cu(MemcpyHtoDAsync, memory, x, sizeof x, NULL);
+    there.x = there.y = (void *)memory;
+    ks_context *second = open_context(results, KS_MISS_COMPILE, "");
+    ks_problem problem = norm_problem(there);
+    assert_ok(ks_context_prepare(second, &problem, NULL));
+    assert_int_equal(stats_of(second).inexact_problems, 0);
+    assert_int_equal(stats_of(context).compiles + stats_of(second).compiles, 1);
+
+    ks_context_release(context); /* which unloads the first one's module */
+    context = NULL;
+    assert_ok(ks_layernorm(second, &there, NULL));
+    assert_cu(MemcpyDtoHAsync, y[1], memory, sizeof x, NULL);
+    assert_cu(StreamSynchronize, NULL);
+    if (kernels_run)
+        assert_memory_equal(y[1], y[0], sizeof x);
+    assert_int_equal(stats_of(second).kernels_loaded, 1);
+
+    ks_context_release(second);
+    assert_cu(MemFree, memory);
+    destroy_cuda_context(other);
 }
 
 #define STORY(name) cmocka_unit_test_setup_teardown(name, begin_story, end_story)
@@ -510,6 +548,7 @@ int main(void)
         STORY(a_cached_binary_that_is_cut_short_is_built_again),
         STORY(with_nowhere_to_write_it_still_selects_and_launches),
         STORY(it_works_in_the_hosts_own_cuda_context_and_leaves_it_current),
+        STORY(two_like_gpus_share_results_and_binaries_but_not_modules),
     };
     int failed = cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
     host_close();
