@@ -24,118 +24,169 @@ int ksi_layernorm_registers(const ks_device_info *device, const layernorm_shape 
     return (int)ksi_min(ksi_round_up(data + working, 8), MOST_REGISTERS);
 }
 
+/* Each scheduler has its own share of the registers, and holds whole warps. */
+static int blocks_that_fit(const ks_device_info *device, const layernorm_shape *shape,
+                           const layernorm_mapping *mapping)
+{
+    int warp_registers = WARP * ksi_layernorm_registers(device, shape, mapping);
+    int threads = (int)ksi_min(device->threads_per_sm,
+                               REGISTERS_PER_SM / SCHEDULERS / warp_registers * SCHEDULERS * WARP);
+    int blocks = threads / (mapping->threads * mapping->rows_per_block);
+    return (int)ksi_max(ksi_min(blocks, BLOCKS_PER_SM), 1);
+}
+
 int64_t ksi_layernorm_resident_blocks(const ks_device_info *device, const layernorm_shape *shape,
                                       const layernorm_mapping *mapping)
 {
-    int64_t threads = ksi_min(device->threads_per_sm,
-                              REGISTERS_PER_SM / ksi_layernorm_registers(device, shape, mapping));
-    int64_t blocks = threads / mapping->threads / mapping->rows_per_block;
-    return device->sm_count * ksi_max(ksi_min(blocks, BLOCKS_PER_SM), 1);
+    return (int64_t)device->sm_count * blocks_that_fit(device, shape, mapping);
 }
 
-/* Fitted as the Hopper GEMM's model is, to sweeps of 56 random f16 shapes on an H100. None is a
+/* Fitted as the Hopper GEMM's model is, to sweeps of 300 random shapes on an H100. None is a
  * problem that a benchmark scores. */
 static const struct {
-    /* Microseconds. */
+    /* Microseconds: once, and for each MiB. */
     double launch, without_overlap, without_prefetch;
+    double unannounced_mib, excess_prefetch_mib, preloading_mib;
 
     /* Memory's time at its nominal rate is scaled by the first, and the others add fractions. */
-    double memory, largest_block, vector_held, second_read, far_prefetch, unannounced;
+    double memory, largest_block, kib_in_flight, second_read, far_look_ahead;
 
     /* Cycles of a scheduler for each warp. */
-    double issue_vector, issue_unaligned, issue_preload, issue_exchange, issue_peer;
-
-    /* Cycles of an SM for each block that it starts, and for each of those that it starts with. */
-    double start_block, first_block;
+    double issue_unaligned, issue_exchange, issue_peer;
 
     /* Cycles that a row waits. */
-    double wait_vector, wait_unaligned, wait_late_affine, wait_shuffle, wait_warp, wait_cluster;
+    double wait_vector, wait_unaligned, wait_shuffle, wait_exchange, wait_warp, wait_cluster;
     double wait_memory;
+
+    /* Cycles of an SM: for each block that it starts, and at the kernel's two ends. */
+    double start_block;
+    double first_block, first_preload, late_affine, uneven_kib, short_wave;
 } fit = {
-    .launch = 0.841,
-    .without_overlap = 0.649,
-    .without_prefetch = 0.227,
-    .memory = 0.965,
-    .largest_block = 0.0279,
-    .vector_held = 0.00679,
-    .second_read = 0.0982,
-    .far_prefetch = 0.0494,
-    .unannounced = 0.0185,
-    .issue_vector = 74.8,
-    .issue_unaligned = 54.5,
-    .issue_preload = 26.6,
-    .issue_exchange = 29.3,
-    .issue_peer = 17.2,
-    .start_block = 69.3,
-    .first_block = 36.5,
-    .wait_vector = 128,
-    .wait_unaligned = 334,
-    .wait_late_affine = 102,
-    .wait_shuffle = 61.7,
-    .wait_warp = 44.2,
-    .wait_cluster = 492,
-    .wait_memory = 901,
+    .launch = 0.672,
+    .without_overlap = 0.586,
+    .without_prefetch = 0.157,
+    .unannounced_mib = 0.0472,
+    .excess_prefetch_mib = 0.0864,
+    .preloading_mib = 0.0596,
+    .memory = 0.959,
+    .largest_block = 0.0357,
+    .kib_in_flight = 0.000805,
+    .second_read = 0.094,
+    .far_look_ahead = 0.0396,
+    .issue_unaligned = 163,
+    .issue_exchange = 84,
+    .issue_peer = 25,
+    .wait_vector = 190,
+    .wait_unaligned = 151,
+    .wait_shuffle = 108,
+    .wait_exchange = 253,
+    .wait_warp = 23.2,
+    .wait_cluster = 431,
+    .wait_memory = 827,
+    .start_block = 69.7,
+    .first_block = 57.5,
+    .first_preload = 6.24,
+    .late_affine = 153,
+    .uneven_kib = 18.3,
+    .short_wave = 674,
 };
 
-/* The share of the input that no prefetch has asked for when its block wants it. */
-static double unannounced_share(const layernorm_shape *shape, const layernorm_mapping *mapping)
+/* How a launch loads one SM. */
+typedef struct load {
+    double share, most, room; /* blocks: on average, on the busiest SM, and that fit at once */
+    double at_once, waves;
+    double block_warps, block_kib, vectors; /* the last for each thread, over all rounds */
+    double input_mib, unannounced; /* the share that no prefetch has asked for when it is wanted */
+} load;
+
+static load load_of(const ks_device_info *device, const layernorm_shape *shape,
+                    const layernorm_mapping *mapping)
 {
-    return mapping->look_ahead
-               ? 0
-               : fmax(1 - mapping->prefetch_mib / ksi_layernorm_input_mib(shape), 0);
+    load sm = {
+        .share = (double)ksi_layernorm_blocks(shape, mapping) / device->sm_count,
+        .room = blocks_that_fit(device, shape, mapping),
+        .block_warps = (double)mapping->threads * mapping->rows_per_block / WARP,
+        .block_kib = (double)shape->input_bytes * mapping->rows_per_block / mapping->cluster / 1024,
+        .vectors = (double)mapping->rounds * mapping->vectors,
+        .input_mib = ksi_layernorm_input_mib(shape),
+    };
+    sm.most = ceil(sm.share);
+    sm.at_once = fmin(sm.most, sm.room);
+    sm.waves = fmax(sm.share / sm.room, 1);
+    sm.unannounced = mapping->look_ahead ? 0 : fmax(1 - mapping->prefetch_mib / sm.input_mib, 0);
+    return sm;
 }
 
+/* Requests beyond those that keep memory busy only get in one another's way. */
 static double memory_us(const ks_device_info *device, const layernorm_shape *shape,
-                        const layernorm_mapping *mapping)
+                        const layernorm_mapping *mapping, const load *sm)
 {
     int arrays = 2 + shape->has_residual + shape->has_sum;
     double bytes =
         (double)shape->rows * (double)shape->cols * arrays * (double)ksi_dtype_size(shape->dtype);
-    double block = (double)mapping->threads * mapping->rows_per_block / LAYERNORM_MAX_THREADS;
-    double slowdown = 1 + fit.largest_block * block + fit.vector_held * mapping->vectors +
-                      fit.second_read * (mapping->rounds > 1) +
-                      fit.far_prefetch * (mapping->prefetch_mib == FAR_PREFETCH_MIB) +
-                      fit.unannounced * unannounced_share(shape, mapping);
-    return 1e6 * fit.memory * slowdown * bytes / device->memory_bytes_per_second;
+    bool looks_far = mapping->look_ahead && mapping->prefetch_mib == FAR_PREFETCH_MIB;
+    double scale = fit.memory + fit.largest_block * sm->block_warps * WARP / LAYERNORM_MAX_THREADS +
+                   fit.kib_in_flight * sm->at_once * sm->block_kib / (double)mapping->rounds +
+                   fit.second_read * (mapping->rounds > 1) + fit.far_look_ahead * looks_far;
+    return 1e6 * scale * bytes / device->memory_bytes_per_second;
 }
 
-static double issue_cycles_per_warp(const layernorm_shape *shape, const layernorm_mapping *mapping)
+static double issue_cycles(const layernorm_shape *shape, const layernorm_mapping *mapping,
+                           const load *sm)
 {
-    double vectors = (double)mapping->rounds * mapping->vectors;
-    return vectors * (fit.issue_vector + fit.issue_unaligned * !shape->aligned +
-                      fit.issue_preload * mapping->preload) +
-           fit.issue_exchange * (mapping->threads > WARP) + fit.issue_peer * (mapping->cluster - 1);
+    double per_warp = fit.issue_unaligned * sm->vectors * !shape->aligned +
+                      fit.issue_exchange * (mapping->threads > WARP) +
+                      fit.issue_peer * (mapping->cluster - 1);
+    return ceil(sm->most * sm->block_warps / SCHEDULERS) * per_warp;
 }
 
-static double wait_cycles_per_row(const layernorm_shape *shape, const layernorm_mapping *mapping)
+static double wait_cycles(const layernorm_shape *shape, const layernorm_mapping *mapping,
+                          const load *sm)
 {
-    double vectors = (double)mapping->rounds * mapping->vectors;
-    bool late_affine = !mapping->preload && (shape->has_scale || shape->has_bias);
-    return vectors * (fit.wait_vector + fit.wait_unaligned * !shape->aligned +
-                      fit.wait_late_affine * late_affine) +
-           fit.wait_shuffle * __builtin_ctz((unsigned)ksi_min(mapping->threads, WARP)) +
-           fit.wait_warp * mapping->threads / WARP + fit.wait_cluster * (mapping->cluster > 1);
+    double per_row = sm->vectors * (fit.wait_vector + fit.wait_unaligned * !shape->aligned) +
+                     fit.wait_shuffle * __builtin_ctz((unsigned)ksi_min(mapping->threads, WARP)) +
+                     fit.wait_exchange * (mapping->threads > WARP) +
+                     fit.wait_warp * mapping->threads / WARP +
+                     fit.wait_cluster * (mapping->cluster > 1);
+    return sm->waves * per_row + (sm->waves - 1) * fit.wait_memory * sm->unannounced;
+}
+
+/* What nothing hides, as the kernel starts and ends. */
+static double end_cycles(const layernorm_shape *shape, const layernorm_mapping *mapping,
+                         const load *sm)
+{
+    double cycles = fit.first_block * fmin(sm->share, sm->room) +
+                    fit.short_wave * (ceil(sm->waves) - sm->waves) / sm->waves;
+    if (mapping->preload)
+        cycles += fit.first_preload * sm->at_once * sm->block_warps * sm->vectors;
+    else if (shape->has_scale || shape->has_bias)
+        cycles += fit.late_affine * sm->vectors;
+
+    /* Blocks that must wait for the previous kernel's room crowd into the SMs that finish first. */
+    if (mapping->overlap && 2 * sm->share > sm->room)
+        cycles += fit.uneven_kib * (sm->room - sm->at_once) * sm->block_kib;
+    return cycles;
+}
+
+static double schedule_us(const layernorm_mapping *mapping, const load *sm)
+{
+    double prefetched_mib = fmin(sm->input_mib, mapping->prefetch_mib);
+    return fit.launch + fit.without_overlap * !mapping->overlap +
+           fit.without_prefetch * (mapping->prefetch_mib == 0) +
+           fit.unannounced_mib * sm->unannounced * fmin(sm->input_mib, FAR_PREFETCH_MIB) +
+           fit.excess_prefetch_mib * fmax(prefetched_mib - (NEAR_PREFETCH_MIB + 1), 0) +
+           fit.preloading_mib * mapping->preload * fmin(sm->input_mib, NEAR_PREFETCH_MIB);
 }
 
 /* Four limits, each of which hides the others only in part: they add as squares. */
 double ksi_layernorm_estimate_us(const ks_device_info *device, const layernorm_shape *shape,
                                  const layernorm_mapping *mapping)
 {
-    int64_t blocks = ksi_layernorm_blocks(shape, mapping);
-    int64_t resident = ksi_layernorm_resident_blocks(device, shape, mapping);
-    int64_t blocks_per_sm = ksi_ceil_div(blocks, device->sm_count);
-    int64_t warps_per_sm = blocks_per_sm * mapping->threads * mapping->rows_per_block / WARP;
-    double waves = fmax((double)blocks / (double)resident, 1);
-
-    double memory = memory_us(device, shape, mapping) * device->clock_mhz;
-    double issue =
-        (double)ksi_ceil_div(warps_per_sm, SCHEDULERS) * issue_cycles_per_warp(shape, mapping);
-    double wait = waves * wait_cycles_per_row(shape, mapping) +
-                  (waves - 1) * fit.wait_memory * unannounced_share(shape, mapping);
-    double start = (double)blocks_per_sm * fit.start_block;
-    double ramp =
-        fit.first_block * (double)ksi_ceil_div(ksi_min(blocks, resident), device->sm_count);
-    double cycles = ramp + sqrt(memory * memory + issue * issue + start * start + wait * wait);
-    return fit.launch + fit.without_overlap * !mapping->overlap +
-           fit.without_prefetch * (mapping->prefetch_mib == 0) + cycles / device->clock_mhz;
+    const load sm = load_of(device, shape, mapping);
+    double memory = memory_us(device, shape, mapping, &sm) * device->clock_mhz;
+    double issue = issue_cycles(shape, mapping, &sm), wait = wait_cycles(shape, mapping, &sm);
+    double start = sm.most * fit.start_block;
+    double cycles = end_cycles(shape, mapping, &sm) +
+                    sqrt(memory * memory + issue * issue + start * start + wait * wait);
+    return schedule_us(mapping, &sm) + cycles / device->clock_mhz;
 }
