@@ -284,9 +284,9 @@ ks_config rival_config(const ks_problem *problem)
     ks_space *space;
     assert_ok(ks_space_create(device, problem, &space));
     ks_config usual = default_config(problem), rival = usual;
-    for (size_t i = 0; binary_of(problem, &rival) == binary_of(problem, &usual); i++) {
-        assert_true(i < space->count);
-        rival = ksi_space_at(space, i);
+    for (size_t left = space->count; binary_of(problem, &rival) == binary_of(problem, &usual);) {
+        assert_true(left > 0);
+        rival = ksi_space_at(space, --left);
     }
     ks_space_release(space);
     return rival;

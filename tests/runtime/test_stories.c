@@ -315,7 +315,7 @@ TEST(missed_sizes_are_tuned_elsewhere_and_reloaded_under_live_plans_and_graphs)
     assert_ok(ks_plan_create(context, &problem, NULL, &new));
     assert_true(ksi_config_equal(ks_plan_get_choice(new)->config, &winner));
     assert_string_equal(ks_plan_get_choice(new)->record_source, "results.json");
-    assert_int_equal(ks_problem_size(ks_plan_get_choice(old)->record_problem, "rows"), 8);
+    assert_false(ksi_config_equal(ks_plan_get_choice(old)->config, &winner));
     assert_cu(GraphLaunch, graph, stream);
     assert_right_norm(&args);
     assert_cu(GraphExecDestroy, graph);
