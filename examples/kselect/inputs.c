@@ -150,7 +150,7 @@ ks_tune_options begin_search(search *settings)
             must(ks_selector_add_prior(settings->selector, settings->priors.items[i]));
     } else {
         if (ks_baseline_create(settings->strategy, &settings->baseline) != KS_OK)
-            misuse("%s", ks_last_error());
+            misuse("%s, or the default strategy: selector", ks_last_error());
         if (settings->priors.count > 0)
             note("only the selector learns from --prior; %s does not", settings->strategy);
     }

@@ -1,5 +1,6 @@
 /* The subcommands of `kselect results`. */
 #include <errno.h>
+#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -50,21 +51,43 @@ static void write_file(const char *path, const char *text)
         fail("cannot write %s: %s", path, strerror(errno));
 }
 
-static bool holds_results(const char *path)
+/* By its first bytes, so that a damaged file or one of a later version counts too. */
+static bool may_hold_measurements(const char *path)
 {
-    ks_results *results;
-    ks_results_options options = {KS_RESULTS_OPTIONS_INIT, .read_only = &path, .read_only_count = 1,
-                                  .without_shipped = true};
-    bool opened = ks_results_open(&options, &results) == KS_OK;
-    ks_results_release(results);
-    return opened;
+    static char start[1 << 16];
+    FILE *file = fopen(path, "re");
+    if (!file)
+        return false;
+    start[fread(start, 1, sizeof start - 1, file)] = '\0';
+    fclose(file);
+    bool is_gzipped = start[0] == '\x1f';
+    return is_gzipped || strstr(start, "\"kernelselect-results\"") ||
+           strstr(start, "\"kernelselect-trial-log\"");
 }
 
-/* Writing over a source, or another format over a results file, would lose records. */
-static void protect_records(list files, ks_format format)
+static bool keeps_every_record(const char *text, const char *path)
+{
+    ks_results *before = NULL, *after = NULL;
+    char *changes = NULL;
+    size_t lost = 1;
+    const ks_results_options old = {KS_RESULTS_OPTIONS_INIT, .read_only = &path,
+                                    .read_only_count = 1, .without_shipped = true};
+    const ks_results_options new = {KS_RESULTS_OPTIONS_INIT, .buffer = text,
+                                    .buffer_size = strlen(text), .without_shipped = true};
+    const ks_diff_options any_time = {KS_DIFF_OPTIONS_INIT, .noise = DBL_MAX};
+    bool compared = ks_results_open(&old, &before) == KS_OK &&
+                    ks_results_open(&new, &after) == KS_OK &&
+                    ks_results_diff(before, after, &any_time, &changes, &lost) == KS_OK;
+    ks_text_release(changes);
+    ks_results_release(before);
+    ks_results_release(after);
+    return compared && lost == 0;
+}
+
+static void protect_measurements(list files, const char *text)
 {
     struct stat output, source;
-    if (!given.output || stat(given.output, &output) != 0 || output.st_size == 0)
+    if (stat(given.output, &output) != 0 || output.st_size == 0)
         return;
     const char *usual = getenv("KS_RESULTS");
     if (files.count == 0 && usual)
@@ -73,8 +96,8 @@ static void protect_records(list files, ks_format format)
         if (stat(files.items[i], &source) == 0 && source.st_dev == output.st_dev &&
             source.st_ino == output.st_ino)
             misuse("--output names %s, which is being exported", files.items[i]);
-    if ((given.log || format != KS_FORMAT_JSON) && holds_results(given.output))
-        misuse("--output names the results file %s, whose records would be lost", given.output);
+    if (may_hold_measurements(given.output) && !keeps_every_record(text, given.output))
+        misuse("--output names %s, whose measurements would be lost", given.output);
 }
 
 static int print_records(list files)
@@ -84,7 +107,6 @@ static int print_records(list files)
         misuse("name the files in one way only");
     if (files.count == 0)
         files = given.log ? (list){&given.log, 1} : given.results;
-    protect_records(files, format);
     char *text;
     if (given.log) {
         ks_export_options options = filtered(format);
@@ -92,10 +114,12 @@ static int print_records(list files)
     } else {
         text = export_files(files, format);
     }
-    if (given.output)
+    if (given.output) {
+        protect_measurements(files, text);
         write_file(given.output, text);
-    else
+    } else {
         fputs(text, stdout);
+    }
     ks_text_release(text);
     return EXIT_SUCCESS;
 }

@@ -102,10 +102,15 @@ ks_status ksi_problem_set(ks_problem *problem, const char *name, const char *val
     return fail_unknown_field(problem->family, name);
 }
 
+bool ksi_may_be_thousands(const char *number)
+{
+    size_t digits = strspn(number, "0123456789");
+    return digits >= 1 && digits <= 3 && number[0] != '0' && strcmp(number + digits, ".000") == 0;
+}
+
 ks_status ksi_problem_set_typed(ks_problem *problem, const char *name, const char *value)
 {
-    size_t digits = strspn(value, "0123456789");
-    if (digits >= 1 && digits <= 3 && value[0] != '0' && strcmp(value + digits, ".000") == 0)
+    if (ksi_may_be_thousands(value))
         return ksi_fail(KS_ERROR_ARGUMENT,
                         "%s \"%s\" is ambiguous: write no separators of thousands", name, value);
     return ksi_problem_set(problem, name, value);

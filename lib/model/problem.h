@@ -11,8 +11,10 @@ ks_status ksi_problem_settle(ks_problem *problem);
 /* The index of a size, or -1. */
 int ksi_problem_find_size(const ks_family *family, const char *name);
 
-/* As ksi_problem_set(), for what people type: "1.000" is refused, as it may be one or a thousand.
- */
+/* As "1.000", which may be one or a thousand. */
+bool ksi_may_be_thousands(const char *number);
+
+/* As ksi_problem_set(), for what people type: such a number is refused. */
 ks_status ksi_problem_set_typed(ks_problem *problem, const char *name, const char *value);
 
 /* Cuts a problem's text as strsep() does, and trims the field. A comma ends one, and so does the

@@ -134,7 +134,7 @@ static ks_status fill(recorded_family *recorded, const char *name, const json_t 
     json_t **source = &recorded->source;
     *source = json_object();
     ksi_json_put(source, "name", json_string(name));
-    ksi_json_put(source, "parameters", json_deep_copy(parameters));
+    ksi_json_put(source, "parameters", parameters ? json_deep_copy(parameters) : json_object());
     ksi_json_put(source, "problems", json_deep_copy(problems));
     if (!*source)
         return ksi_out_of_memory();

@@ -3,9 +3,9 @@
 
 #include "model/family.h"
 
-/* `parameters` maps each name to an array of its values, in order. `problems` is an array of
- * problem objects; together they give the family's sizes and traits. The default configuration
- * has every first value. */
+/* `parameters` maps each name to an array of its values, in order, or is NULL. `problems` is an
+ * array of problem objects; together they give the family's sizes and traits. The default
+ * configuration has every first value. */
 ks_status ksi_recorded_family_create(const char *name, const json_t *parameters,
                                      const json_t *problems, ks_family **family);
 

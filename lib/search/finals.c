@@ -140,7 +140,7 @@ static ks_status add_record(const ks_run *run, const finals *race)
         .capability = gpu->capability,
         .sm_count = gpu->sm_count,
         .method = run->method,
-        .measured_at = ksi_microseconds_since_1970(),
+        .measured_at = ksi_collector_date(run->collector),
         .leaders = leaders,
         .leader_count = count,
     };

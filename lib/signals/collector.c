@@ -160,6 +160,11 @@ static ks_status after_timing(void *user, ks_trial *trial)
     return KS_OK;
 }
 
+int64_t ksi_collector_date(const ks_collector *collector)
+{
+    return collector->replaying ? collector->recorded_at : ksi_microseconds_since_1970();
+}
+
 double ksi_trial_score(const ks_trial *trial, const ksi_method *method)
 {
     if (trial->outcome != KS_OUTCOME_OK)

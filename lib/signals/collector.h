@@ -12,6 +12,7 @@ struct ks_collector {
     char *objective;
     uint64_t source_hash; /* of the code that is measured */
     bool replaying;
+    int64_t recorded_at; /* when the recording began; 0 if it does not say */
 
     ks_observer *observers;
     size_t observer_count, observer_capacity;
@@ -31,6 +32,9 @@ ks_status ksi_collector_profile(ks_collector *, ks_trial *const *trials, size_t 
 /* Adds derived metrics to a trial that was timed elsewhere, and checks that it has the objective.
  */
 ks_status ksi_collector_derive(const ks_collector *, ks_trial *trial);
+
+/* For a record of its measurements: a replay must not pass for news. */
+int64_t ksi_collector_date(const ks_collector *collector);
 
 /* The objective's value, or NaN if the trial failed. */
 double ksi_trial_score(const ks_trial *trial, const ksi_method *method);

@@ -206,10 +206,15 @@ ks_status ks_collector_replay(const char *path, ks_collector **collector)
         destroy(&replay->source);
         return status;
     }
-    replay->source = (ksi_source){.ops = &ops, .method = replay->recording->method, .batch = 1};
+    const ksi_recording *recording = replay->recording;
+    ksi_method by_time = recording->method; /* which is what a replay is scored by */
+    by_time.objective = NULL;
+    by_time.maximize = false;
+    replay->source = (ksi_source){.ops = &ops, .method = by_time, .batch = 1};
     (*collector)->source = &replay->source;
-    (*collector)->method = replay->recording->method;
-    (*collector)->source_hash = replay->recording->source_hash;
+    (*collector)->method = by_time;
+    (*collector)->source_hash = recording->source_hash;
+    (*collector)->recorded_at = recording->entries[0].at;
     (*collector)->replaying = true;
     return KS_OK;
 }

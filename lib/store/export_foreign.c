@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "store/recording.h"
+#include "store/value_lists.h"
 
 static const struct {
     const char *ours, *t4, *kernel_tuner;
@@ -169,17 +170,18 @@ static json_t *cache_entry(const json_t *trial)
     return entry;
 }
 
-static ks_status list_parameters(const ksi_sheet *sheet, json_t *parameters, json_t **names)
+static ks_status list_parameters(const ksi_sheet *sheet, ksi_value_lists *parameters,
+                                 json_t **names)
 {
     size_t index;
     const char *name;
     json_t *trial, *value;
     json_array_foreach (sheet->trials, index, trial) {
         json_object_foreach (json_object_get(trial, "config"), name, value) {
-            KSI_TRY(ksi_recording_note_value(parameters, name, value));
+            KSI_TRY(ksi_value_lists_add(parameters, name, value));
         }
     }
-    json_object_foreach (parameters, name, value) {
+    json_object_foreach (parameters->lists, name, value) {
         push(names, json_string(name));
     }
     return KS_OK;
@@ -187,10 +189,12 @@ static ks_status list_parameters(const ksi_sheet *sheet, json_t *parameters, jso
 
 static ks_status print_cache(ksi_text *text, const ksi_sheet *sheet)
 {
-    json_t *header = describe_subject(sheet), *parameters = json_object(), *names = json_array();
-    ks_status status = list_parameters(sheet, parameters, &names);
+    json_t *header = describe_subject(sheet), *names = json_array();
+    ksi_value_lists values = {0};
+    ks_status status = list_parameters(sheet, &values, &names);
+    json_t *parameters = values.lists;
     ksi_json_put(&header, "tune_params_keys", names);
-    ksi_json_put(&header, "tune_params", json_incref(parameters));
+    ksi_json_put(&header, "tune_params", parameters ? json_incref(parameters) : json_object());
     ksi_json_put(&header, "objective", json_string(objective_of(sheet)));
     open_object(text, header);
     ksi_text_printf(text, ", \"cache\": {");
@@ -206,7 +210,7 @@ static ks_status print_cache(ksi_text *text, const ksi_sheet *sheet)
         json_decref(entry);
     }
     ksi_text_printf(text, "}\n}"); /* Kernel Tuner takes any other end for an interrupted run's */
-    json_decref(parameters);
+    ksi_value_lists_clear(&values);
     return status;
 }
 
@@ -238,18 +242,26 @@ ks_status ksi_fail_several_sheets(void)
                     "the family, the GPU and the problem");
 }
 
+/* As choosing has it for a family that is known only by its records. */
+static bool serves_before(const ksi_entry *a, const ksi_entry *b)
+{
+    if (!a->method.objective != !b->method.objective)
+        return !a->method.objective;
+    return a->measured_at > b->measured_at;
+}
+
 const ksi_entry *ksi_entries_next_subject(const ksi_entries *entries, size_t *index)
 {
-    const ksi_entry *newest = entries->items[*index];
+    const ksi_entry *serving = entries->items[*index];
     while (++*index < entries->count) {
         const ksi_entry *entry = entries->items[*index];
-        if (strcmp(entry->family, newest->family) != 0 ||
-            ksi_gpu_name_compare(entry->gpu, newest->gpu) != 0 ||
-            strcmp(entry->problem_key, newest->problem_key) != 0)
+        if (strcmp(entry->family, serving->family) != 0 ||
+            ksi_gpu_name_compare(entry->gpu, serving->gpu) != 0 ||
+            strcmp(entry->problem_key, serving->problem_key) != 0)
             break;
-        newest = entry->measured_at > newest->measured_at ? entry : newest;
+        serving = serves_before(entry, serving) ? entry : serving;
     }
-    return newest;
+    return serving;
 }
 
 static ks_status add_leader(const ksi_entry *entry, const ksi_entry_leader *leader, json_t *trials)

@@ -22,5 +22,5 @@ ks_status ksi_entries_export_sheet(const ksi_entries *entries, ks_format format,
 ks_status ksi_entries_export_header(const ksi_entries *entries, char **header);
 
 /* Entries of one family, GPU and problem, but of unlike methods, follow one another. Gives the
- * newest of the run that starts at *index, and moves that past it. */
+ * one that serves, of the run that starts at *index, and moves that past it. */
 const ksi_entry *ksi_entries_next_subject(const ksi_entries *entries, size_t *index);

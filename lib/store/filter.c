@@ -5,6 +5,7 @@
 
 #include "model/problem.h"
 #include "model/recorded_family.h"
+#include "store/value_lists.h"
 
 static bool value_matches(const json_t *stored, const char *wanted)
 {
@@ -79,21 +80,6 @@ ks_status ksi_entries_filter(ksi_entries *entries, const ks_export_options *filt
     return status;
 }
 
-static ks_status note_value(json_t *parameters, const char *name, json_t *given)
-{
-    json_t *values = json_object_get(parameters, name), *known;
-    if (!values && json_object_set_new(parameters, name, values = json_array()) != 0)
-        return ksi_out_of_memory();
-    ks_value value, known_value;
-    size_t index;
-    json_array_foreach (values, index, known) {
-        if (ksi_value_from_json(given, &value) && ksi_value_from_json(known, &known_value) &&
-            ksi_value_equal(&value, &known_value))
-            return KS_OK;
-    }
-    return json_array_append(values, given) == 0 ? KS_OK : ksi_out_of_memory();
-}
-
 static bool has_same_names(json_t *config, const json_t *parameters)
 {
     const char *name;
@@ -106,17 +92,17 @@ static bool has_same_names(json_t *config, const json_t *parameters)
 }
 
 /* The first configuration names the parameters, and those like it add their values. */
-static ks_status note_configs(const ksi_entry *entry, json_t *parameters)
+static ks_status note_configs(const ksi_entry *entry, ksi_value_lists *parameters)
 {
     ks_status status = KS_OK;
     for (size_t i = 0; i < entry->leader_count && status == KS_OK; i++) {
         const char *text = entry->leaders[i].config, *name;
         json_t *config, *value;
         KSI_TRY(ksi_json_parse(text, strlen(text), entry->source, &config));
-        bool fits = json_object_size(parameters) == 0 || has_same_names(config, parameters);
+        bool fits = !parameters->lists || has_same_names(config, parameters->lists);
         json_object_foreach (config, name, value) {
             if (fits && status == KS_OK)
-                status = note_value(parameters, name, value);
+                status = ksi_value_lists_add(parameters, name, value);
         }
         json_decref(config);
     }
@@ -185,7 +171,7 @@ static ks_status settle_sizes(json_t *problems)
 }
 
 /* A kernel's parameters change over time; its newest record has today's. */
-static ks_status describe(const ksi_entries *entries, json_t *parameters, json_t *problems)
+static ks_status describe(const ksi_entries *entries, ksi_value_lists *parameters, json_t *problems)
 {
     const ksi_entry *newest = entries->items[0];
     for (size_t i = 1; i < entries->count; i++)
@@ -212,16 +198,17 @@ ks_status ks_results_family(const ks_results *results, const char *name, ks_fami
     ksi_entries entries;
     KSI_TRY(ksi_results_entries(results, &(ks_export_options){.family = name}, &entries));
 
-    json_t *parameters = json_object(), *problems = json_array();
-    ks_status status = parameters && problems ? KS_OK : ksi_out_of_memory();
+    ksi_value_lists parameters = {0};
+    json_t *problems = json_array();
+    ks_status status = problems ? KS_OK : ksi_out_of_memory();
     if (entries.count == 0)
         status =
             ksi_fail(KS_ERROR_NOT_FOUND, "the results have no record of a kernel \"%s\"", name);
     if (status == KS_OK)
-        status = describe(&entries, parameters, problems);
+        status = describe(&entries, &parameters, problems);
     if (status == KS_OK)
-        status = ksi_recorded_family_create(name, parameters, problems, family);
-    json_decref(parameters);
+        status = ksi_recorded_family_create(name, parameters.lists, problems, family);
+    ksi_value_lists_clear(&parameters);
     json_decref(problems);
     ksi_entries_clear(&entries);
     return status;

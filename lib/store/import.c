@@ -14,15 +14,17 @@
 #include "store/results.h"
 #include "store/trial_log.h"
 
-/* A unit must end its word: "ms/step" is no rate. */
-static bool has_clue(const char *name, const char *clue)
+/* NULL if it is absent. A unit must end its word: "ms/step" is no rate. */
+static const char *find_clue(const char *name, const char *clue)
 {
-    for (const char *at = name; (at = ksi_find_word(at, clue)); at++)
-        if (clue[0] != '/' || !isalpha((unsigned char)at[strlen(clue)]))
-            return true;
-    return false;
+    const char *at = name;
+    while ((at = ksi_find_word(at, clue)) && clue[0] == '/' &&
+           isalpha((unsigned char)at[strlen(clue)]))
+        at++;
+    return at;
 }
 
+/* The first clue in the name decides, as in "energy/flops", unless the name is an efficiency. */
 bool ksi_import_guess_objective(const char *name, ksi_method *method)
 {
     static const struct {
@@ -33,14 +35,16 @@ bool ksi_import_guess_objective(const char *name, ksi_method *method)
         {"/j", true},     {"/joule", true}, {"flops", true},   {"fitness", true}, {"energy", false},
         {"power", false}, {"cost", false},  {"loss", false},
     };
-    for (size_t i = 0; name && i < KSI_COUNT(clues); i++) {
-        if (has_clue(name, clues[i].part)) {
-            method->objective = name;
-            method->maximize = clues[i].maximize;
-            return true;
-        }
+    const char *first = ksi_find_word(name, "efficiency") ? name : NULL;
+    bool maximize = true;
+    for (size_t i = 0; i < KSI_COUNT(clues); i++) {
+        const char *at = find_clue(name, clues[i].part);
+        if (at && (!first || at < first))
+            first = at, maximize = clues[i].maximize;
     }
-    return false;
+    if (first)
+        method->objective = name, method->maximize = maximize;
+    return first;
 }
 
 static size_t count_sizes(json_t *problem)
@@ -67,23 +71,42 @@ static const char *size_name(json_t *stated, size_t index)
     return ksi_bare_size_names[index];
 }
 
-static ks_status read_field(json_t *stated, char *field, json_t **problem)
+static bool read_size(const char *text, int64_t *size)
+{
+    return ksi_parse_integer(text, size) && *size >= 0 && !ksi_may_be_thousands(text);
+}
+
+static ks_status read_named_field(const char *name, const char *value, json_t **problem)
 {
     int64_t size;
-    if (strchr(field, '=')) {
-        const char *name = ksi_trim(strsep(&field, "=")), *value = ksi_trim(field);
-        bool is_size = ksi_parse_integer(value, &size);
-        if (!*name || !*value || (is_size && size < 0) || json_object_get(*problem, name))
+    double number;
+    if (!*name || !*value || json_object_get(*problem, name))
+        return KS_ERROR_ARGUMENT;
+    if (ksi_same_word(name, "dtype")) {
+        if (ksi_dtype_parse(value) == KS_DTYPE_NONE)
             return KS_ERROR_ARGUMENT;
-        ks_dtype dtype = ksi_same_word(name, "dtype") ? ksi_dtype_parse(value) : KS_DTYPE_NONE;
-        ksi_json_put(problem, dtype ? "dtype" : name,
-                     is_size ? json_integer(size)
-                             : json_string(dtype ? ks_dtype_name(dtype) : value));
-        return KS_OK;
+        ksi_json_put(problem, "dtype", json_string(ks_dtype_name(ksi_dtype_parse(value))));
+    } else if (!ksi_parse_real(value, &number)) {
+        ksi_json_put(problem, name, json_string(value));
+    } else if (read_size(value, &size)) {
+        ksi_json_put(problem, name, json_integer(size));
+    } else {
+        return KS_ERROR_ARGUMENT;
     }
+    return KS_OK;
+}
+
+static ks_status read_field(json_t *stated, char *field, json_t **problem)
+{
+    if (strchr(field, '=')) {
+        const char *name = ksi_trim(strsep(&field, "="));
+        return read_named_field(name, ksi_trim(field), problem);
+    }
+    if (*field && count_sizes(*problem) > 0) /* as the end of n=4,096 */
+        return KS_ERROR_ARGUMENT;
     for (size_t i = 0; field && (i > 0 || *field); i++) {
-        if (i == KSI_MAX_SIZES || !ksi_parse_integer(ksi_trim(strsep(&field, "xX")), &size) ||
-            size < 0 || json_object_get(*problem, size_name(stated, i)))
+        int64_t size;
+        if (i == KSI_MAX_SIZES || !read_size(ksi_trim(strsep(&field, "xX")), &size))
             return KS_ERROR_ARGUMENT;
         ksi_json_put(problem, size_name(stated, i), json_integer(size));
     }
@@ -104,18 +127,43 @@ static ks_status read_problem_option(const char *text, json_t *stated, json_t **
     return KS_OK;
 }
 
+/* An option may rename one thing in a file. To give two the same name would pool their times. Takes
+ * over `stated`. */
+static ks_status override(ksi_importer *importer, const char *what, json_t *stated,
+                          const char *option)
+{
+    const json_t *earlier = json_object_get(importer->overridden, what);
+    bool differs = stated && earlier && !json_equal(earlier, stated);
+    if (json_object_set_new(importer->overridden, what, stated) != 0)
+        return ksi_out_of_memory();
+    if (differs)
+        return ksi_fail(KS_ERROR_ARGUMENT, "it holds several %s, which cannot all be %s", what,
+                        option);
+    return KS_OK;
+}
+
+/* What the file says of the fields that `given` replaces. */
+static json_t *replaced_fields(json_t *stated, const json_t *given, bool replaces_sizes)
+{
+    json_t *replaced = json_object(), *value;
+    const char *name;
+    json_object_foreach (stated, name, value) {
+        if (json_object_get(given, name) || (replaces_sizes && json_is_number(value)))
+            ksi_json_put(&replaced, name, json_incref(value));
+    }
+    return replaced;
+}
+
 /* Sizes in the options replace all of the file's; any other field replaces just its namesake. */
 static ks_status settle_problem(ksi_importer *importer, json_t *stated, json_t **problem)
 {
     *problem = json_object();
-    KSI_TRY(read_problem_option(importer->options.problem, stated, problem));
+    const char *option = importer->options.problem;
+    KSI_TRY(read_problem_option(option, stated, problem));
     bool replaces_sizes = count_sizes(*problem) > 0;
-    if (replaces_sizes && !importer->overridden)
-        importer->overridden = json_incref(stated);
-    if (replaces_sizes && !json_equal(importer->overridden, stated))
-        return ksi_fail(KS_ERROR_ARGUMENT,
-                        "it holds several problems, which cannot all be %s; leave the sizes out",
-                        importer->options.problem);
+    if (option)
+        KSI_TRY(override(importer, "problems", replaced_fields(stated, *problem, replaces_sizes),
+                         option));
     const char *name;
     json_t *value;
     json_object_foreach (stated, name, value) {
@@ -227,6 +275,10 @@ ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found)
         return ksi_fail(KS_ERROR_ARGUMENT, "it does not name its GPU; give the GPU's name");
     if (!isfinite(found->score))
         return KS_OK;
+    if (importer->options.family && found->family)
+        KSI_TRY(override(importer, "kernels", json_string(found->family), family));
+    if (importer->options.gpu && found->gpu)
+        KSI_TRY(override(importer, "GPUs", json_string(found->gpu->name), importer->options.gpu));
 
     ks_device *named = NULL;
     if (importer->options.gpu)
@@ -314,8 +366,9 @@ static ks_status gather(ksi_importer *importer, char *data, size_t size)
         return ksi_import_wisdom(importer, data, size);
 
     ksi_recording *recordings = NULL;
-    ks_status status = is_log ? ksi_trial_log_read(importer->path, data, size, NULL, &recordings)
-                              : ksi_foreign_recording_read(importer->path, data, size, &recordings);
+    ks_status status =
+        is_log ? ksi_trial_log_read_by_objective(importer->path, data, size, &recordings)
+               : ksi_foreign_recording_read(importer->path, data, size, &recordings);
     if (status == KS_ERROR_UNSUPPORTED)
         return ksi_fail(KS_ERROR_FORMAT,
                         "%s is no trial log, Kernel Tuner cache or store_results file, T4 results "
@@ -370,6 +423,7 @@ ks_status ks_results_import(ks_results *results, const char *path, const ks_impo
     KSI_TRY(ksi_read_file(path, &data, &size));
 
     importer.records = json_object();
+    importer.overridden = json_object();
     ks_status status = gather(&importer, data, size);
     if (status == KS_OK)
         status = store(&importer, results);

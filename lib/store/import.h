@@ -8,7 +8,7 @@ typedef struct ksi_importer {
     const char *path;
     ks_import_options options;
     json_t *records;    /* by their key; each as in a results file */
-    json_t *overridden; /* the first problem whose sizes the options replaced */
+    json_t *overridden; /* what the file said in place of each option */
 } ksi_importer;
 
 /* What the file does not say is NULL, 0 or NaN. */

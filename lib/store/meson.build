@@ -18,5 +18,6 @@ library_sources += files(
   'table.c',
   'trial_log.c',
   'trial_log_reader.c',
+  'value_lists.c',
   'workload.c',
 )

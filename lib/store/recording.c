@@ -47,25 +47,6 @@ ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase
     return KS_OK;
 }
 
-ks_status ksi_recording_note_value(json_t *parameters, const char *name, json_t *value)
-{
-    ks_value fresh, known;
-    if (!ksi_value_from_json(value, &fresh))
-        return ksi_fail(KS_ERROR_FORMAT, "a value of %s is not a number, boolean or string", name);
-    if (!json_object_get(parameters, name) &&
-        json_object_set_new(parameters, name, json_array()) != 0)
-        return ksi_out_of_memory();
-
-    json_t *values = json_object_get(parameters, name);
-    for (size_t i = 0; i < json_array_size(values); i++)
-        if (ksi_value_from_json(json_array_get(values, i), &known) &&
-            ksi_value_equal(&known, &fresh))
-            return KS_OK;
-    if (json_array_size(values) == KSI_MAX_VALUES)
-        return ksi_fail(KS_ERROR_LIMIT, "%s has more than %d values", name, KSI_MAX_VALUES);
-    return json_array_append(values, value) == 0 ? KS_OK : ksi_out_of_memory();
-}
-
 static ks_status recorded_space(const ksi_recording *recording, size_t problem, ks_space **space)
 {
     ks_config *configs = NULL;

@@ -60,6 +60,3 @@ ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase
 
 /* The index of a problem, or the count if it has no such problem. */
 size_t ksi_recording_find_problem(const ksi_recording *recording, const ks_problem *problem);
-
-/* Adds `value` to a parameter's array of values, unless an equal one is there. */
-ks_status ksi_recording_note_value(json_t *parameters, const char *name, json_t *value);

@@ -7,13 +7,14 @@
 #include "base/numbers.h"
 #include "model/problem.h"
 #include "model/recorded_family.h"
+#include "store/value_lists.h"
 
 /* Old versions of Kernel Tuner write this for the time of a failure. */
 static const double failed_ms = 1e20;
 
 typedef struct reader {
     ksi_recording *recording;
-    json_t *parameters; /* name: [values] */
+    ksi_value_lists parameters;
     ks_problem problem;
     double us_per_unit;
 } reader;
@@ -66,7 +67,7 @@ static ks_status note_value(reader *file, const char *name, json_t *value, json_
         free(text.data);
     }
     ks_status status =
-        scalar ? ksi_recording_note_value(file->parameters, name, scalar) : ksi_out_of_memory();
+        scalar ? ksi_value_lists_add(&file->parameters, name, scalar) : ksi_out_of_memory();
     if (status == KS_OK && config && scalar != value && json_object_set(config, name, scalar) != 0)
         status = ksi_out_of_memory();
     json_decref(scalar);
@@ -142,7 +143,7 @@ static ks_status create_family(reader *file, const json_t *about)
 
     const char *name = name_or_unknown(about, "kernel_name", &recording->family_named);
     ks_status status =
-        ksi_recorded_family_create(name, file->parameters, problems, &recording->family);
+        ksi_recorded_family_create(name, file->parameters.lists, problems, &recording->family);
     if (status == KS_OK)
         status = ksi_problem_from_json(recording->family, problem, &file->problem);
     json_decref(problems);
@@ -379,7 +380,7 @@ static ks_status read_t4(reader *file, json_t *root)
 
 static ks_status read_either(reader *file, json_t *root)
 {
-    if (!file->recording || !file->parameters)
+    if (!file->recording)
         return ksi_out_of_memory();
     const json_t *cache = json_object_get(root, "cache");
     const json_t *results = json_object_get(root, "results");
@@ -396,11 +397,9 @@ ks_status ksi_foreign_recording_read(const char *path, char *data, size_t size,
 {
     json_t *root;
     KSI_TRY(parse(path, data, size, &root));
-    reader file = {.recording = calloc(1, sizeof *file.recording),
-                   .parameters = json_object(),
-                   .us_per_unit = 1e3};
+    reader file = {.recording = calloc(1, sizeof *file.recording), .us_per_unit = 1e3};
     ks_status status = read_either(&file, root);
-    json_decref(file.parameters);
+    ksi_value_lists_clear(&file.parameters);
     json_decref(root);
     if (status != KS_OK) {
         ksi_recording_release(file.recording);

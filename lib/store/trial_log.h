@@ -48,3 +48,7 @@ size_t ksi_trial_log_whole_size(const char *data, size_t size);
  * today, and other runs are passed over. With NULL all are read. `path` is for messages. */
 ks_status ksi_trial_log_read(const char *path, const char *data, size_t size,
                              const ks_family *family, ksi_recording **recording);
+
+/* The same for all families, but runs that tuned for unlike objectives are not joined. */
+ks_status ksi_trial_log_read_by_objective(const char *path, const char *data, size_t size,
+                                          ksi_recording **recording);

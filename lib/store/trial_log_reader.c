@@ -10,6 +10,7 @@
 #include "model/recorded_family.h"
 #include "store/scanner.h"
 #include "store/trial_log.h"
+#include "store/value_lists.h"
 
 static const char marker[] = "\"" KSI_TRIAL_LOG_FORMAT "\"";
 
@@ -23,6 +24,7 @@ typedef struct reader {
     const char *path, *data, *end;
     ksi_token line; /* the one in hand; it may span several if the file was reindented */
     const ks_family *wanted;
+    bool by_objective;
     ksi_recording *recordings;
     logged_run *runs;
     size_t run_count, run_capacity;
@@ -123,27 +125,60 @@ static bool measured_alike(const json_t *a, const json_t *b)
     return same_keys(field(a, "family", "parameters"), field(b, "family", "parameters"));
 }
 
-/* Gives a later header the values and problems that only an earlier one has. */
-static ks_status inherit(json_t *later, const json_t *earlier)
+static ksi_method read_method(const json_t *method)
+{
+    const char *objective = ksi_json_string_at(method, "objective");
+    return (ksi_method){
+        .name = ksi_json_string_at(method, "name"),
+        .objective = objective && strcmp(objective, "time_us") != 0 ? objective : NULL,
+        .maximize = json_is_true(json_object_get(method, "maximize")),
+        .driver_version = (int32_t)ksi_json_integer_at(method, "driver"),
+        .nvrtc_version = (int32_t)ksi_json_integer_at(method, "nvrtc"),
+    };
+}
+
+static bool belong_together(const reader *log, const json_t *a, const json_t *b)
+{
+    const ksi_method x = read_method(json_object_get(a, "method")),
+                     y = read_method(json_object_get(b, "method"));
+    return measured_alike(a, b) && (!log->by_objective || ksi_method_compare(&x, &y) == 0);
+}
+
+static ks_status gather_values(const json_t *header, ksi_value_lists *all)
 {
     size_t index;
     const char *name;
     json_t *values, *value;
-    json_object_foreach (field(earlier, "family", "parameters"), name, values) {
+    json_object_foreach (field(header, "family", "parameters"), name, values) {
         json_array_foreach (values, index, value) {
-            KSI_TRY(ksi_recording_note_value(field(later, "family", "parameters"), name, value));
+            KSI_TRY(ksi_value_lists_add(all, name, value));
         }
     }
-    int failed =
-        json_array_extend(json_object_get(later, "problems"), json_object_get(earlier, "problems"));
-    return failed ? ksi_out_of_memory() : KS_OK;
+    return KS_OK;
+}
+
+/* Gives a later header the values and problems that only an earlier one has. */
+static ks_status inherit(json_t *later, const json_t *earlier)
+{
+    ksi_value_lists all = {0};
+    json_t *problems = json_object_get(earlier, "problems");
+    ks_status status = gather_values(later, &all);
+    if (status == KS_OK)
+        status = gather_values(earlier, &all);
+    if (status == KS_OK &&
+        ((all.lists && json_object_update(field(later, "family", "parameters"), all.lists) != 0) ||
+         json_array_extend(problems, json_object_get(later, "problems")) != 0 ||
+         json_object_set(later, "problems", problems) != 0))
+        status = ksi_out_of_memory();
+    ksi_value_lists_clear(&all);
+    return status;
 }
 
 /* Puts the recording that the header belongs to at the front. */
 static ks_status join_recording(reader *log, json_t *header)
 {
     ksi_recording **link = &log->recordings;
-    while (*link && !measured_alike((*link)->header, header))
+    while (*link && !belong_together(log, (*link)->header, header))
         link = &(*link)->next;
     ksi_recording *recording = *link;
     if (recording) {
@@ -196,18 +231,6 @@ static ks_status read_gpu(const json_t *gpu, ks_device **device)
     return ksi_device_create(&info, device);
 }
 
-static ksi_method read_method(const json_t *method)
-{
-    const char *objective = ksi_json_string_at(method, "objective");
-    return (ksi_method){
-        .name = ksi_json_string_at(method, "name"),
-        .objective = objective && strcmp(objective, "time_us") != 0 ? objective : NULL,
-        .maximize = json_is_true(json_object_get(method, "maximize")),
-        .driver_version = (int32_t)ksi_json_integer_at(method, "driver"),
-        .nvrtc_version = (int32_t)ksi_json_integer_at(method, "nvrtc"),
-    };
-}
-
 static ks_status read_advice(const json_t *about, ks_family *family)
 {
     if (json_object_get(about, "default")) {
@@ -252,11 +275,10 @@ static ks_status create_recorded_family(const json_t *header, ks_family **family
 {
     const json_t *about = json_object_get(header, "family"),
                  *sizes = json_object_get(about, "sizes");
-    json_t *problems = json_array(), *listed;
+    json_t *problems = json_array(), *listed = json_object_get(header, "problems");
     ks_status status = problems ? KS_OK : ksi_out_of_memory();
-    size_t index;
-    json_array_foreach (json_object_get(header, "problems"), index, listed) {
-        json_t *problem = json_object_get(listed, "problem");
+    for (size_t i = json_array_size(listed); i-- > 0;) { /* the latest run has today's sizes */
+        json_t *problem = json_object_get(json_array_get(listed, i), "problem");
         if (problem && json_array_append_new(problems, with_sizes_in_order(problem, sizes)) != 0)
             status = ksi_out_of_memory();
     }
@@ -357,14 +379,25 @@ static ks_status read_all(reader *log)
     return KS_OK;
 }
 
-ks_status ksi_trial_log_read(const char *path, const char *data, size_t size,
-                             const ks_family *family, ksi_recording **recording)
+static ks_status read_log(reader log, size_t size, ksi_recording **recording)
 {
-    reader log = {path, data, data + ksi_trial_log_whole_size(data, size), .wanted = family};
+    log.end = log.data + ksi_trial_log_whole_size(log.data, size);
     ks_status status = read_all(&log);
     free(log.runs);
     *recording = status == KS_OK ? log.recordings : NULL;
     if (status != KS_OK)
         ksi_recording_release(log.recordings);
     return status;
+}
+
+ks_status ksi_trial_log_read(const char *path, const char *data, size_t size,
+                             const ks_family *family, ksi_recording **recording)
+{
+    return read_log((reader){path, data, .wanted = family}, size, recording);
+}
+
+ks_status ksi_trial_log_read_by_objective(const char *path, const char *data, size_t size,
+                                          ksi_recording **recording)
+{
+    return read_log((reader){path, data, .by_objective = true}, size, recording);
 }

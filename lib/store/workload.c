@@ -82,16 +82,33 @@ static bool is_known(const ks_family *family, const char *column)
            ksi_same_word(column, "class");
 }
 
+/* The one that the line has most of. A comma is the likeliest to be a part of a name. */
+static char separator_of(const char *line)
+{
+    size_t counts[UCHAR_MAX + 1] = {0};
+    for (size_t i = strcspn(line, "\r\n"); i-- > 0;)
+        counts[(unsigned char)line[i]]++;
+    char rarer = counts['\t'] >= counts[';'] ? '\t' : ';';
+    return counts[(size_t)rarer] > 0 && counts[(size_t)rarer] >= counts[','] ? rarer : ',';
+}
+
+/* A spreadsheet's failed formula, such as #N/A or #REF!, is none. */
+static bool is_remark(const row *values)
+{
+    const char *first = values->fields[0];
+    if (first[0] != '#')
+        return false;
+    const char *end = first + 1 + strspn(first + 1, "ABCDEFGHIJKLMNOPQRSTUVWXYZ/0");
+    return strcmp(first, "#N/A") != 0 && strcmp(end, "!") != 0 && strcmp(end, "?") != 0;
+}
+
 /* The header is the first row that names a field; a title may stand above it. */
 static ks_status read_header(csv_reader *reader, const ks_family *family, row *header)
 {
     while (*reader->at) {
-        char separator = reader->at[strcspn(reader->at, ",;\t\r\n")];
-        reader->separator = ',';
-        if (separator == ';' || separator == '\t')
-            reader->separator = separator;
+        reader->separator = separator_of(reader->at);
         KSI_TRY(read_row(reader, header));
-        for (size_t i = 0; i < header->count && header->fields[0][0] != '#'; i++)
+        for (size_t i = 0; i < header->count && !is_remark(header); i++)
             if (ksi_problem_has_field(family, header->fields[i]))
                 return KS_OK;
     }
@@ -125,8 +142,8 @@ static ks_status check_header(const row *header, const ks_family *family, const 
 
 static ks_status read_weight(char *field, char separator, double *weight)
 {
-    /* Where semicolons separate, the comma is the decimal mark. */
-    char *mark = strchr(field, separator == ';' ? '.' : ',');
+    /* Where semicolons separate, the comma is the decimal mark. With tabs, either may be. */
+    char *mark = strpbrk(field, separator == ';' ? "." : separator == ',' ? "," : ".,");
     bool is_grouping = mark && field[0] != '0' && strspn(mark + 1, "0123456789") == 3;
     if (is_grouping)
         return ksi_fail(KS_ERROR_FORMAT,
@@ -179,7 +196,7 @@ static ks_status read_items(csv_reader *reader, const char *path, ks_workload *w
     KSI_TRY(check_header(&header, workload->family, path));
     while (*reader->at) {
         KSI_TRY(read_row(reader, &values));
-        if (repeats(&values, &header) || values.fields[0][0] == '#')
+        if (repeats(&values, &header) || is_remark(&values))
             continue;
         if (workload->count == MAX_PROBLEMS)
             return ksi_fail(KS_ERROR_LIMIT, "a workload has at most %d problems", MAX_PROBLEMS);

@@ -7,6 +7,7 @@
 
 #include "base/file.h"
 #include "store/lock.h"
+#include "store/results.h"
 #include "study/experiment.h"
 
 #define MANIFEST_FORMAT "kernelselect-run"
@@ -244,6 +245,20 @@ ks_status ksi_save_entries(const char *path, const ksi_entries *entries)
     return save_text(path, &text);
 }
 
+/* The file may have been tuned into since it was last gathered. */
+static ks_status add_to_results(const char *path, const ksi_entries *entries)
+{
+    ks_results *results;
+    KSI_TRY(ks_results_open(
+        &(ks_results_options){KS_RESULTS_OPTIONS_INIT, .path = path, .without_shipped = true},
+        &results));
+    ks_status status = ksi_results_merge_entries(results, entries);
+    if (status == KS_OK)
+        status = ks_results_save(results);
+    ks_results_release(results);
+    return status;
+}
+
 ks_status ks_study_merge(const char *path)
 {
     KSI_REQUIRE(path);
@@ -255,7 +270,7 @@ ks_status ks_study_merge(const char *path)
     for (size_t round = 0; status == KS_OK && round < folder.round_count; round++)
         status = keep_fastest(&folder, round, &fastest);
     if (status == KS_OK)
-        status = ksi_save_entries(file, &fastest);
+        status = add_to_results(file, &fastest);
     ksi_entries_clear(&fastest);
     ksi_folder_close(&folder);
     return status;

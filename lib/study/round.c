@@ -295,7 +295,7 @@ static ks_status keep_leaders(round_state *round, const ks_problem *problem, con
         .method = collector->method,
         .leaders = leaders,
         .leader_count = count,
-        .measured_at = ksi_microseconds_since_1970(),
+        .measured_at = ksi_collector_date(collector),
     };
     ksi_entry *entry;
     KSI_TRY(ksi_entry_from_record(&record, "memory", &entry));

@@ -1,6 +1,7 @@
 """kselect, as scripts and people use it, with no GPU. test_tune.py has the tests of `tune`."""
 
 import csv
+import gzip
 import json
 import os
 import subprocess
@@ -288,6 +289,38 @@ def test_export_puts_no_other_format_in_place_of_results(command, tmp_path, two_
     assert (tmp_path / "b.json").read_bytes() == before
     for _ in range(2):
         command(*line, "t4.json")
+
+
+def test_export_replaces_a_results_file_only_if_no_record_is_lost(command, tmp_path, two_results):
+    line = ["--format", "json", "--output", "b.json"]
+    before = (tmp_path / "b.json").read_bytes()
+    assert "would be lost" in command("results", "export", "a.json", *line, status=2).stderr
+    assert (tmp_path / "b.json").read_bytes() == before
+    (tmp_path / "c.json").write_bytes(before)
+    command("results", "export", "a.json", "c.json", *line)
+    assert len(json.loads((tmp_path / "b.json").read_text())["records"]) == 2
+
+
+@pytest.mark.parametrize(
+    "held",
+    [
+        b'{"format":"kernelselect-results","version":2,"records":[]}',
+        b'{"format":"kernelselect-results" "version":1',
+        b'{"format":"kernelselect-trial-log"}\n',
+        gzip.compress(b"{}"),
+    ],
+)
+def test_export_spares_measurements_that_it_cannot_read(command, tmp_path, two_results, held):
+    (tmp_path / "held").write_bytes(held)
+    command("results", "export", "a.json", "--format", "csv", "--output", "held", status=2)
+    assert (tmp_path / "held").read_bytes() == held
+
+
+def test_the_case_of_a_trait_makes_no_other_record(command, write_cache):
+    for layout in "nt", "NT":
+        line = ["--into", f"{layout}.json", "--problem", f"layout={layout}"]
+        command("results", "import", write_cache(), *line)
+    assert "blur" not in command("results", "diff", "nt.json", "NT.json").stdout
 
 
 def test_diff_fails_on_a_regression_past_the_noise(command, write_cache):

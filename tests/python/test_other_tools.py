@@ -117,14 +117,15 @@ def test_an_interrupted_cache_gives_way_to_the_finished_one_in_any_order(kselect
         assert kselect.select("blur", "2048x2048")[0] == {"tile": tile, "unroll": 1}
 
 
-def test_a_cache_is_ranked_by_its_objective(kselect, runs):
+@pytest.mark.parametrize("name", ["GFLOP/s", "energy_efficiency", "flops_per_energy"])
+def test_a_cache_is_ranked_by_its_objective(kselect, runs, name):
     cache = json.loads(runs[512][1].read_text()) | {"objective": "GFLOP/s"}
-    Path("cache.json").write_text(json.dumps(cache))
+    Path("cache.json").write_text(json.dumps(cache).replace("GFLOP/s", name))
     kselect.import_file("cache.json", "--gpu", GPU)
     assert kselect.select("blur", "512x512")[0] == {"tile": 8, "unroll": 2}
 
 
-@pytest.mark.parametrize("objective", ["ms/step", "energy/sample"])
+@pytest.mark.parametrize("objective", ["ms/step", "energy/sample", "energy/flops"])
 def test_a_cost_per_something_is_not_taken_for_a_rate(kselect, write_cache, objective):
     path = write_cache(gpu=GPU)
     cache = json.loads(path.read_text()) | {"objective": objective}

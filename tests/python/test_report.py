@@ -119,6 +119,9 @@ def test_a_log_reads_the_same_however_it_was_saved(log, tmp_path):
     text = log.read_text().replace("\n", "\r\n").replace('"n":8}', '"n":8.0}')
     (tmp_path / "saved.gz").write_bytes(gzip.compress(text.encode("utf-8-sig")))
     assert reading.read(tmp_path / "saved.gz")[0].searches == reading.read(log)[0].searches
+    lines = [json.dumps(json.loads(line), indent=2) for line in log.read_text().splitlines()]
+    (tmp_path / "indented.jsonl").write_text("\n".join(lines))
+    assert reading.read(tmp_path / "indented.jsonl")[0].searches == reading.read(log)[0].searches
 
 
 def test_bad_input_is_named_and_no_log_is_written_over(log, report, tmp_path):

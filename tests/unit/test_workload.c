@@ -27,6 +27,7 @@ TEST(every_way_of_saving_gives_the_same_workload)
         "Shapes of May\r\r rows \tcols\tdtype\tweight\tclass\tnote\r8\t4096\thalf\t2.5\ta, "
         "\"b\"\t\"x\ny\"\r"
         "\t\t\r16\t128\tbf16\r",
+        "Layer, block;rows;cols;dtype;weight;class\n1;8;4096;f16;2,5;a, \"b\"\n2;16;128;bf16\n",
         "# rows, cols\n\"class\",\"rows\",\"cols\",\"dtype\",\"weight\",,\n\"a, \"\"b\"\"\", 8, "
         "4096, f16, 2.5,,\n"
         "class,rows,cols,dtype,weight\n# a remark\n,16,128,bf16,1\n,,,,\n",
@@ -54,6 +55,9 @@ TEST(a_fault_is_named_with_its_line)
         {"rows,cols\n8,4,096\n", "shapes.csv:2: the row has 3 fields"},
         {"rows;cols\n8;1.000\n", "ambiguous"},
         {"rows,cols,weight\n8,8,\"1,500\"\n", "ambiguous"},
+        {"rows\tcols\tweight\n8\t8\t1.900\n", "ambiguous"},
+        {"rows,cols\n#N/A,8\n", "shapes.csv:2: rows must be a whole number"},
+        {"rows,cols\n#8,8\n#DIV/0!,8\n", "shapes.csv:3: rows must be a whole number"},
         {"rows,cols,weight\n8,8,-1\n", "positive"},
         {"rows,cols,class\n8,8,\"two\nlines\"\n8,-8\n",
          "shapes.csv:4: cols must be a whole number"},

@@ -2,6 +2,7 @@
 
 import gzip
 import json
+import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -11,6 +12,8 @@ from typing import Any
 
 Json = dict[str, Any]
 MOST_BYTES = 512 << 20  # after gunzip, as in the library
+
+_NOT_SPACE = re.compile(r"\S")
 
 
 class UnreadableError(Exception):
@@ -77,9 +80,13 @@ def _blaming(place: object) -> Iterator[None]:
         raise UnreadableError(f"{place}: {error}") from error
 
 
-def _parse(text: bytes) -> Any:
+def _number(text: str) -> float:
     """4096.0 is 4096."""
-    return json.loads(text, parse_float=lambda x: int(y) if (y := float(x)).is_integer() else y)
+    return int(real) if (real := float(text)).is_integer() else real
+
+
+def _parse(text: bytes) -> Any:
+    return json.loads(text, parse_float=_number)
 
 
 def _check_format(value: Any, name: str) -> None:
@@ -88,19 +95,24 @@ def _check_format(value: Any, name: str) -> None:
 
 
 def _lines(path: Path) -> Iterator[tuple[str, Json]]:
-    """Each with its place. A last line that is still being written is left out."""
+    """Each with its place, even if it is reindented. A last line that is still being written is left out."""
     with _blaming(path), (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
         data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
         raise UnreadableError(f"{path} holds more than {MOST_BYTES >> 20} MiB")
-    lines = data.split(b"\n")
-    for number, line in enumerate(lines, 1):
-        place = f"{path}:{number}"
+    text = data.decode("utf-8-sig", errors="replace")
+    decoder = json.JSONDecoder(parse_float=_number)
+    number, start, end = 1, 0, 0
+    while found := _NOT_SPACE.search(text, end):
+        number += text.count("\n", start, found.start())
+        start = found.start()
         try:
-            yield place, _parse(line)
+            line, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
-            if line.strip() and number < len(lines):
-                raise UnreadableError(f"{place}: not a line of a trial log") from None
+            if text.find("\n", start) < 0:
+                return
+            raise UnreadableError(f"{path}:{number}: not a line of a trial log in UTF-8") from None
+        yield f"{path}:{number}", line
 
 
 def _add_trial(section: Section, search: Search, trial: Json) -> None:
