@@ -32,7 +32,7 @@
 #ifdef __cplusplus
 #define KS_BEGIN_DECLS extern "C" {
 #define KS_END_DECLS }
-template <class Options> inline Options ks_sized()
+extern "C++" template <class Options> inline Options ks_sized()
 {
     Options options = Options();
     options.struct_size = sizeof(Options);

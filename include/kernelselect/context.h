@@ -18,7 +18,8 @@ typedef enum ks_miss {
     KS_MISS_COMPILE = 0, /* wait for it */
 
     /* Run a legal kernel that is loaded, or give KS_ERROR_NOT_READY if none is, while the chosen
-     * one is compiled in the background. */
+     * one is compiled in the background. Wait for the context or release it before the process
+     * exits: NVRTC crashes if that happens while it starts up. */
     KS_MISS_BACKGROUND = 1,
 
     KS_MISS_TUNE = 2, /* with no exact record, tune within `miss_budget` and save; then wait */
@@ -49,8 +50,9 @@ KS_API ks_status ks_context_create(const ks_context_options *options, ks_context
 
 KS_API const ks_device *ks_context_device(const ks_context *context);
 
-/* As ks_tune(), on the context's GPU and into its results, so options->results stays NULL. Then it
- * saves them if there is a file, and lets later launches use the winners. `run` may be NULL. */
+/* As ks_tune(), on the context's GPU and into its results, so options->results stays NULL, and
+ * even a refresh names its problems. Then it saves the results if there is a file, and lets later
+ * launches use the winners. `run` may be NULL. */
 KS_API ks_status ks_context_tune(ks_context *context, const ks_tune_options *options, ks_run **run);
 
 typedef struct ks_prepare_options {

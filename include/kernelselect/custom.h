@@ -2,7 +2,8 @@
  *
  * Fill a description, from a file, call by call or both, then make a family of it. One thread at a
  * time may use a description. Expressions are written as in Python, over the parameters and the
- * problem's sizes. Callbacks run on the calling thread, and must outlive the family. */
+ * problem's sizes. Callbacks run on the calling thread. They must outlive the family and whatever
+ * keeps it alive, as does a context that has loaded its kernel. */
 #ifndef KERNELSELECT_CUSTOM_H
 #define KERNELSELECT_CUSTOM_H
 

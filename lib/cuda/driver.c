@@ -27,6 +27,8 @@ static bool is_sticky(CUresult result)
     case CUDA_ERROR_LAUNCH_FAILED:
     case CUDA_ERROR_TENSOR_MEMORY_LEAK:
     case CUDA_ERROR_CONTAINED:
+    case CUDA_ERROR_MPS_CLIENT_TERMINATED:
+    case CUDA_ERROR_EXTERNAL_DEVICE:
         return true;
     default:
         return false;
@@ -41,8 +43,7 @@ ks_status ksi_driver_fail(CUresult result, const char *call)
     ksi_set_message("%s: %s (CUDA error %d)", call, cause, (int)result);
 
     if (is_sticky(result))
-        return ksi_fail_in(KS_ERROR_DEVICE_LOST,
-                           "a kernel faulted, and this process has lost the GPU");
+        return ksi_fail_in(KS_ERROR_DEVICE_LOST, "after a fault, this process has lost the GPU");
     return result == CUDA_ERROR_OUT_OF_MEMORY ? KS_ERROR_MEMORY : KS_ERROR_CUDA;
 }
 

@@ -6,7 +6,7 @@
 #include "model/config.h"
 #include "model/problem.h"
 
-/* Half of the table, so that a range does not crowd itself out. */
+/* Half of the table, where hardly any of its sets overflows. */
 enum { MOST_PREPARED = KSI_MAX_ROUTES / 2 };
 
 static ks_status open_results(const ks_context_options *options, ks_results **results)
@@ -104,7 +104,6 @@ static ks_status list_range(const ks_problem *problem, const ks_prepare_options 
     return KS_OK;
 }
 
-/* Winners are specialists, and perhaps none is legal for a size outside the range. A default is. */
 static ks_status load_default(ks_context *context, const ks_problem *problem, ksi_effort effort)
 {
     ks_config config;
@@ -113,15 +112,23 @@ static ks_status load_default(ks_context *context, const ks_problem *problem, ks
     return ksi_loader_get(context->loader, problem, &config, effort, &variant);
 }
 
-static ks_status prepare(ks_context *context, const ksi_request *requests, size_t count)
+/* Winners are specialists, and perhaps none is legal for a size outside the range. The defaults for
+ * its largest size and for a size of 1 serve those above and below it. */
+static ks_status prepare(ks_context *context, const ksi_request *requests, size_t count,
+                         const char *varied)
 {
-    if (context->miss != KS_MISS_BACKGROUND)
-        return ksi_route_all(context, requests, count, true);
-    const ks_problem *largest = &requests[count - 1].problem;
-    load_default(context, largest, KSI_START);
+    ks_problem ends[] = {requests[count - 1].problem, requests[count - 1].problem};
+    size_t end_count = context->miss == KS_MISS_BACKGROUND;
+    if (end_count > 0 && varied) {
+        ends[1].size[ksi_problem_find_size(ends[1].family, varied)] = 1;
+        end_count += ksi_problem_settle(&ends[1]) == KS_OK;
+    }
+    for (size_t i = 0; i < end_count; i++)
+        load_default(context, &ends[i], KSI_START);
     KSI_TRY(ksi_route_all(context, requests, count, true));
-    if (load_default(context, largest, KSI_WAIT) != KS_OK)
-        ksi_log(KS_LOG_WARNING, "no kernel to fall back on: %s", ks_last_error());
+    for (size_t i = 0; i < end_count; i++)
+        if (load_default(context, &ends[i], KSI_WAIT) != KS_OK)
+            ksi_log(KS_LOG_WARNING, "no kernel to fall back on: %s", ks_last_error());
     return KS_OK;
 }
 
@@ -139,7 +146,7 @@ ks_status ks_context_prepare(ks_context *context, const ks_problem *problem,
         return ksi_out_of_memory();
     ks_status status = list_range(problem, &range, requests, count);
     if (status == KS_OK)
-        status = prepare(context, requests, count);
+        status = prepare(context, requests, count, range.size);
     free(requests);
     return status;
 }

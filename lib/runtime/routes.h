@@ -9,7 +9,6 @@ enum { KSI_MAX_ROUTES = 1 << 16 };
 typedef struct ksi_route {
     ks_problem problem;
     size_t workspace_bytes, most_workspace_bytes; /* it holds for the offers between these */
-    size_t offered_bytes;                         /* the one that it was made for */
     const struct ksi_variant *variant;            /* NULL while nothing is loaded for it */
     uint32_t miss;                                /* where its launches are counted, or 0 */
     bool is_substitute;                           /* `variant` stands in for the chosen one */

@@ -10,6 +10,7 @@
 typedef struct draft {
     ksi_route route;
     ks_config config; /* its family is NULL until one is chosen */
+    size_t offered_bytes;
     uint64_t edition;
     bool has_record;
 } draft;
@@ -28,10 +29,10 @@ static ks_status choose(ks_context *context, const ksi_request *request, draft *
     KSI_TRY(status);
 
     made->config = decision.config;
+    made->offered_bytes = request->workspace_bytes;
     made->route = (ksi_route){.problem = *problem,
                               .workspace_bytes = decision.workspace_bytes,
-                              .most_workspace_bytes = decision.most_workspace_bytes,
-                              .offered_bytes = request->workspace_bytes};
+                              .most_workspace_bytes = decision.most_workspace_bytes};
     return KS_OK;
 }
 
@@ -61,11 +62,25 @@ static bool publish(ks_context *context, const draft *made)
     bool is_current = made->edition == context->edition;
     ksi_route old;
     if (is_current &&
-        !(ksi_routes_find(context->routes, &route->problem, route->offered_bytes, &old) &&
+        !(ksi_routes_find(context->routes, &route->problem, made->offered_bytes, &old) &&
           rank_of(&old) > rank_of(route)))
         ksi_routes_put(context->routes, route);
     pthread_mutex_unlock(&context->routing);
     return is_current;
+}
+
+/* After a failure that may pass: the next launch is then cold, and asks for its kernel again. */
+static void withdraw_substitute(ks_context *context, const ksi_request *request)
+{
+    pthread_mutex_lock(&context->routing);
+    ksi_route route;
+    if (ksi_routes_find(context->routes, &request->problem, request->workspace_bytes, &route) &&
+        route.is_substitute) {
+        route.variant = NULL;
+        route.is_substitute = false;
+        ksi_routes_put(context->routes, &route);
+    }
+    pthread_mutex_unlock(&context->routing);
 }
 
 ks_status ksi_route_choose(ks_context *context, const ksi_request *request, ksi_route *route)
@@ -116,6 +131,8 @@ ks_status ksi_route_all(ks_context *context, const ksi_request *requests, size_t
         ks_status status = made->config.family ? KS_OK : choose(context, &requests[i], made);
         if (status == KS_OK)
             status = finish(context, &requests[i], made, is_prepared);
+        if (status == KS_ERROR_MEMORY || status == KS_ERROR_CUDA)
+            withdraw_substitute(context, &requests[i]);
         if (status != KS_OK && outcome == KS_OK) {
             outcome = fail_for(status, &requests[i].problem);
             ksi_copy_string(ks_last_error(), &cause);
@@ -128,10 +145,24 @@ ks_status ksi_route_all(ks_context *context, const ksi_request *requests, size_t
     return outcome;
 }
 
+typedef struct request_list {
+    ksi_request *items;
+    size_t count, capacity;
+} request_list;
+
+/* Both ends of its offers, since the new results may choose differently for them. */
+static ks_status list_requests(const ksi_route *route, request_list *list)
+{
+    KSI_TRY(KSI_RESERVE(list->items, list->capacity, list->count + 2));
+    list->items[list->count++] = (ksi_request){route->problem, route->workspace_bytes};
+    if (route->problem.family->ops->workspace_bytes)
+        list->items[list->count++] = (ksi_request){route->problem, route->most_workspace_bytes};
+    return KS_OK;
+}
+
 ks_status ksi_route_again(ks_context *context)
 {
-    ksi_request *requests = NULL;
-    size_t count = 0, capacity = 0;
+    request_list served = {0}, substituted = {0};
     ks_status status = KS_OK;
 
     pthread_mutex_lock(&context->routing);
@@ -140,16 +171,21 @@ ks_status ksi_route_again(ks_context *context)
         ksi_route route;
         if (!ksi_routes_at(context->routes, i, &route))
             continue;
-        if (!route.variant)
+        if (route.variant)
+            status = list_requests(&route, route.is_substitute ? &substituted : &served);
+        else
             ksi_routes_drop(context->routes, i);
-        else if ((status = KSI_RESERVE(requests, capacity, count + 1)) == KS_OK)
-            requests[count++] = (ksi_request){route.problem, route.offered_bytes};
     }
     pthread_mutex_unlock(&context->routing);
 
+    /* A kernel that could not be had before is no failure of the new results. */
+    if (status == KS_OK &&
+        ksi_route_all(context, substituted.items, substituted.count, false) != KS_OK)
+        ksi_log(KS_LOG_WARNING, "a substitute stays: %s", ks_last_error());
     if (status == KS_OK)
-        status = ksi_route_all(context, requests, count, false);
-    free(requests);
+        status = ksi_route_all(context, served.items, served.count, false);
+    free(served.items);
+    free(substituted.items);
     return status;
 }
 
@@ -187,9 +223,14 @@ static ks_status substitute_meanwhile(ks_context *context, const ksi_request *re
     ks_status status = load(context, made, KSI_START);
     if (status != KS_ERROR_NOT_READY)
         return status;
-    KSI_TRY(ksi_background_add(context->background, request));
-    if (find_substitute(context, request, &made->route))
-        return KS_OK;
+    bool found = find_substitute(context, request, &made->route);
+    if (found) /* first, for the thread to withdraw it if the load fails */
+        publish(context, made);
+    status = ksi_background_add(context->background, request);
+    if (status != KS_OK)
+        withdraw_substitute(context, request);
+    if (status != KS_OK || found)
+        return status;
     return ksi_fail(KS_ERROR_NOT_READY,
                     "no loaded kernel can run it, and its own is being compiled; try again later, "
                     "or call ks_context_wait()");
@@ -250,7 +291,8 @@ ks_status ksi_route_miss(ks_context *context, const ksi_request *request, ks_str
         ksi_misses_count_launch(context->misses, made.route.miss);
         return fail_for(status, &request->problem);
     }
-    if (!postponed)
+    bool is_published = context->miss == KS_MISS_BACKGROUND && made.route.is_substitute;
+    if (!postponed && !is_published)
         publish(context, &made);
     *route = made.route;
     return KS_OK;

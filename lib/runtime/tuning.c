@@ -3,6 +3,7 @@
 
 #include "base/sized.h"
 #include "runtime/context.h"
+#include "signals/collector.h"
 
 static ks_status search(ks_context *context, const ks_tune_options *options, ks_run **run)
 {
@@ -16,6 +17,7 @@ static ks_status search(ks_context *context, const ks_tune_options *options, ks_
     KSI_TRY(ks_collector_create(options->problems[0]->family, context->device, &collecting,
                                 &collector));
     ks_status status = ks_tune(collector, options, run);
+    ksi_collector_close(collector); /* the run keeps it, and may outlive the CUDA context */
     ks_collector_release(collector);
     return status;
 }

@@ -35,13 +35,15 @@ ks_status ksi_budget_read(const ks_budget *given, size_t problem_count, bool exh
 
 /* A search's loss falls about as one over its length, so the sum of weighted losses is least when
  * lengths go by the square roots of the weights. */
-static double fraction_due(const ks_run *run)
+void ksi_budget_weigh(ks_run *run)
 {
     double total = 0;
-    for (size_t i = run->turns_begun - 1; i < run->queue_count; i++)
-        total += sqrt(run->queue[i]->weight);
-    return total > 0 ? sqrt(run->turn.task->weight) / total
-                     : 1.0 / (double)(run->queue_count - run->turns_begun + 1);
+    for (size_t i = run->queue_count; i-- > 0;) {
+        ksi_task *task = run->queue[i];
+        total += sqrt(task->weight);
+        task->fraction_due =
+            total > 0 ? sqrt(task->weight) / total : 1.0 / (double)(run->queue_count - i);
+    }
 }
 
 /* At least one, and if it can be, one is kept for each problem that is waiting. */
@@ -58,7 +60,7 @@ void ksi_budget_share(ks_run *run)
 {
     const ks_budget *budget = &run->budget;
     ksi_search *search = &run->turn.task->search;
-    double fraction = fraction_due(run), now = ksi_now();
+    double fraction = run->turn.task->fraction_due, now = ksi_now();
     int64_t waiting = (int64_t)(run->queue_count - run->turns_begun);
 
     search->benchmarks_left = share_of(budget->benchmarks, run->info.benchmarks, fraction, waiting);

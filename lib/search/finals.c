@@ -147,6 +147,18 @@ static ks_status add_record(const ks_run *run, const finals *race)
     return ksi_results_add(run->results, &record);
 }
 
+/* A search too short to fill a record would only cost the stored one its runners-up. */
+static bool leaves_record_standing(const ks_run *run, const finals *race)
+{
+    const ksi_task *task = run->turn.task;
+    const ksi_record *stored = task->stored;
+    const ksi_method *method = &run->method;
+    return stored && task->search.attempt_count < stored->leader_count &&
+           ksi_config_equal(&race->trials[0]->config, &stored->leaders[0].config) &&
+           ksi_method_compare(&stored->method, method) == 0 &&
+           !ksi_record_staleness(stored, method->driver_version, method->nvrtc_version);
+}
+
 static ks_status hold(ks_run *run, finals *race)
 {
     ksi_task *task = run->turn.task;
@@ -161,7 +173,10 @@ static ks_status hold(ks_run *run, finals *race)
     if (race->count == 0 || race->trials[0]->outcome != KS_OUTCOME_OK)
         return KS_OK;
     KSI_TRY(ksi_trial_copy(race->trials[0], &task->winner));
-    return run->results ? add_record(run, race) : KS_OK;
+    if (!run->results)
+        return KS_OK;
+    return leaves_record_standing(run, race) ? ksi_results_add(run->results, task->stored)
+                                             : add_record(run, race);
 }
 
 ks_status ksi_run_decide(ks_run *run)

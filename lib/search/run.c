@@ -40,15 +40,24 @@ static ks_status choose_strategy(ks_run *run, const ks_tune_options *options)
     return KS_OK;
 }
 
-/* A record of another method has no time to compare with, but its leader is still the one in use.
- */
+static bool has_objective_of(const ksi_record *record, const ksi_method *method)
+{
+    const ksi_method renamed = {method->name, record->method.objective, record->method.maximize, 0,
+                                0};
+    return ksi_method_compare(&renamed, method) == 0;
+}
+
+/* The record in use, however it was timed, unless one was tuned for this run's objective and it was
+ * not. */
 static const ksi_record *find_stored(const ks_run *run, const ks_problem *problem)
 {
-    if (!run->records)
-        return NULL;
     const ks_device *device = run->collector->device;
+    const ksi_record *serving =
+        run->records ? ksi_records_find(run->records, device, problem, NULL) : NULL;
+    if (!serving || has_objective_of(serving, &run->method))
+        return serving;
     const ksi_record *alike = ksi_records_find(run->records, device, problem, &run->method);
-    return alike ? alike : ksi_records_find(run->records, device, problem, NULL);
+    return alike ? alike : serving;
 }
 
 static bool is_stale(const ks_run *run, const ksi_record *record)
@@ -64,13 +73,7 @@ static void add_task(ks_run *run, const ks_problem *problem, double weight)
                        .weight = weight,
                        .stored = find_stored(run, problem),
                        .search.best = KSI_ABSENT,
-                       .original = run->tasks};
-    while (!ksi_problem_equal(&task->original->problem, problem))
-        task->original++;
-    if (task->original != task)
-        task->original->weight += weight;
-    else if (run->strategy != &ksi_refresh_strategy || is_stale(run, task->stored))
-        run->queue[run->queue_count++] = task;
+                       .original = task};
 }
 
 /* So that a hopeless problem is refused before any other has been paid for. */
@@ -114,11 +117,40 @@ static void add_stale_tasks(ks_run *run)
     }
 }
 
+static int by_problem(const void *a, const void *b)
+{
+    const ksi_task *x = *(ksi_task *const *)a, *y = *(ksi_task *const *)b;
+    int order = memcmp(&x->problem, &y->problem, sizeof x->problem);
+    return order ? order : (x > y) - (x < y);
+}
+
 static int heaviest_first(const void *a, const void *b)
 {
     const ksi_task *x = *(ksi_task *const *)a, *y = *(ksi_task *const *)b;
     return x->weight != y->weight ? (x->weight < y->weight) - (x->weight > y->weight)
                                   : (x > y) - (x < y);
+}
+
+/* A problem that is listed twice is searched once, with both weights. */
+static void fill_queue(ks_run *run)
+{
+    for (size_t i = 0; i < run->task_count; i++)
+        run->queue[i] = &run->tasks[i];
+    qsort(run->queue, run->task_count, sizeof(ksi_task *), by_problem);
+    ksi_task *original = NULL;
+    for (size_t i = 0; i < run->task_count; i++) {
+        ksi_task *task = run->queue[i];
+        if (original && ksi_problem_equal(&original->problem, &task->problem)) {
+            task->original = original;
+            original->weight += task->weight;
+            continue;
+        }
+        original = task;
+        if (run->strategy != &ksi_refresh_strategy || is_stale(run, task->stored))
+            run->queue[run->queue_count++] = task;
+    }
+    qsort(run->queue, run->queue_count, sizeof(ksi_task *), heaviest_first);
+    ksi_budget_weigh(run);
 }
 
 static ks_status create_tasks(ks_run *run, const ks_tune_options *options)
@@ -137,7 +169,7 @@ static ks_status create_tasks(ks_run *run, const ks_tune_options *options)
         add_stale_tasks(run);
     else
         KSI_TRY(add_given_tasks(run, options, count));
-    qsort(run->queue, run->queue_count, sizeof(ksi_task *), heaviest_first);
+    fill_queue(run);
     return KS_OK;
 }
 

@@ -8,6 +8,7 @@
 typedef struct ksi_task {
     ks_problem problem;
     double weight;
+    double fraction_due;       /* of what is left of the budget when its turn comes */
     struct ksi_task *original; /* itself, unless the problem is in the list twice */
     const ksi_record *stored;
 
@@ -68,6 +69,9 @@ struct ks_run {
 
 ks_status ksi_budget_read(const ks_budget *given, size_t problem_count, bool exhaustive,
                           ks_budget *budget);
+
+/* Sets each queued task's fraction_due. */
+void ksi_budget_weigh(ks_run *run);
 
 /* Gives the turn that is beginning its share. */
 void ksi_budget_share(ks_run *run);

@@ -366,12 +366,18 @@ ks_status ks_collector_race(ks_collector *collector, const ks_problem *problem,
     return keep_if_ok(status, trials, count);
 }
 
+void ksi_collector_close(ks_collector *collector)
+{
+    if (collector->source)
+        collector->source->ops->destroy(collector->source);
+    collector->source = NULL;
+}
+
 void ks_collector_release(ks_collector *collector)
 {
     if (!collector || !ksi_unref(&collector->refs))
         return;
-    if (collector->source)
-        collector->source->ops->destroy(collector->source);
+    ksi_collector_close(collector);
     ks_family_release(collector->family);
     ks_device_release(collector->device);
     free(collector->observers);

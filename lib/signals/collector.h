@@ -22,6 +22,9 @@ struct ks_collector {
 ks_status ksi_collector_create_empty(const ks_family *family, const ks_device *device,
                                      ks_collector **collector);
 
+/* Gives back what it holds of the GPU. It measures nothing after that. */
+void ksi_collector_close(ks_collector *collector);
+
 /* As the source's calls of the same names, with observers, derived metrics and classes. */
 ks_status ksi_collector_compile(ks_collector *, ks_trial *const *trials, size_t count,
                                 const ksi_compile_limits *limits, size_t *done, int64_t *compiles);

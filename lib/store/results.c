@@ -16,7 +16,8 @@
 enum { CACHED_FAMILIES = 8 };
 
 typedef struct layer {
-    char *path; /* NULL for the buffer, and for a writable layer that has no file */
+    char *name; /* as it was given; NULL for the buffer, and for a writable layer with no file */
+    char *path; /* absolute, since the host may change its directory */
     ksi_entries entries;
 } layer;
 
@@ -67,24 +68,24 @@ static ks_status get_shipped(const ks_results *results, const ksi_entries **entr
     return status;
 }
 
-static ks_status load(const char *path, ksi_entries *entries)
+static ks_status load(const char *path, const char *name, ksi_entries *entries)
 {
     char *text;
     size_t size;
     KSI_TRY(ksi_read_file(path, &text, &size));
-    ks_status status = ksi_entries_parse(text, size, path, entries, NULL);
+    ks_status status = ksi_entries_parse(text, size, name, entries, NULL);
     free(text);
     return status;
 }
 
 /* The writable file may be missing, or empty as mktemp leaves it. */
-static ks_status load_writable(const char *path, ksi_entries *entries, char **unknown)
+static ks_status load_writable(const layer *from, ksi_entries *entries, char **unknown)
 {
     char *text;
     size_t size = 0;
-    ks_status status = ksi_read_file(path, &text, &size);
+    ks_status status = ksi_read_file(from->path, &text, &size);
     if (status == KS_OK && size > 0)
-        status = ksi_entries_parse(text, size, path, entries, unknown);
+        status = ksi_entries_parse(text, size, from->name, entries, unknown);
     free(text);
     return status == KS_ERROR_NOT_FOUND ? KS_OK : status;
 }
@@ -142,9 +143,10 @@ ks_status ks_results_reload(ks_results *results)
     pthread_mutex_lock(&results->file_lock);
     ks_status status = KS_OK;
     for (size_t i = 0; i < results->layer_count && status == KS_OK; i++) {
-        const char *path = results->layers[i].path;
-        if (path)
-            status = i == 0 ? load_writable(path, &fresh[i], NULL) : load(path, &fresh[i]);
+        const layer *each = &results->layers[i];
+        if (each->path)
+            status = i == 0 ? load_writable(each, &fresh[i], NULL)
+                            : load(each->path, each->name, &fresh[i]);
     }
     if (status == KS_OK)
         status = install(results, fresh, results->layer_count);
@@ -156,13 +158,26 @@ ks_status ks_results_reload(ks_results *results)
     return status;
 }
 
+static ks_status name_layer(layer *named, const char *name)
+{
+    if (!name)
+        return KS_OK;
+    char directory[PATH_MAX] = "";
+    if (name[0] != '/' && !getcwd(directory, sizeof directory))
+        return ksi_fail_errno("find", name);
+    ksi_text path = {0};
+    ksi_text_printf(&path, "%s%s%s", directory, *directory ? "/" : "", name);
+    KSI_TRY(ksi_text_finish(&path, &named->path));
+    return ksi_copy_string(name, &named->name);
+}
+
 static ks_status fill_layers(ks_results *results, const ks_results_options *options)
 {
-    KSI_TRY(ksi_copy_string(options->path, &results->layers[0].path));
+    KSI_TRY(name_layer(&results->layers[0], options->path));
     for (size_t i = 0; i < options->read_only_count; i++) {
         if (!options->read_only[i])
             return ksi_fail(KS_ERROR_ARGUMENT, "read_only[%zu] is NULL", i);
-        KSI_TRY(ksi_copy_string(options->read_only[i], &results->layers[1 + i].path));
+        KSI_TRY(name_layer(&results->layers[1 + i], options->read_only[i]));
     }
     if (options->buffer)
         KSI_TRY(load_buffer(options->buffer, options->buffer_size,
@@ -203,14 +218,15 @@ ks_status ks_results_open(const ks_results_options *given, ks_results **results)
 }
 
 /* Under the file's lock. `written` gets what the file now holds. */
-static ks_status rewrite(const char *path, const ksi_entries *additions, ksi_entries *written)
+static ks_status rewrite(const layer *file, const ksi_entries *additions, ksi_entries *written)
 {
+    const char *path = file->path;
     if (access(path, W_OK) != 0 && errno != ENOENT)
         return ksi_fail_errno("write", path);
     ksi_entries entries = {0};
     char *unknown = NULL;
     ksi_text text = {0};
-    ks_status status = load_writable(path, &entries, &unknown);
+    ks_status status = load_writable(file, &entries, &unknown);
     if (status == KS_OK)
         status = ksi_entries_merge(&entries, additions, KSI_NEWEST_WINS);
     if (status == KS_OK)
@@ -224,7 +240,7 @@ static ks_status rewrite(const char *path, const ksi_entries *additions, ksi_ent
         status = ksi_fail(KS_ERROR_LIMIT, "%s would hold more than the limit of %d MiB", path,
                           KSI_MAX_FILE_BYTES >> 20);
     if (status == KS_OK) /* first, so that nothing is written that cannot be read back */
-        status = ksi_entries_parse(text.data, text.length, path, written, NULL);
+        status = ksi_entries_parse(text.data, text.length, file->name, written, NULL);
     if (status == KS_OK)
         status = ksi_replace_file(path, text.data, text.length, DEFFILEMODE);
     free(text.data);
@@ -256,7 +272,7 @@ static ks_status save(ks_results *results, ksi_entries *additions, ksi_entries *
 
     ksi_file_lock lock;
     KSI_TRY(ksi_file_lock_take(results->layers[0].path, &lock));
-    status = rewrite(results->layers[0].path, additions, written);
+    status = rewrite(&results->layers[0], additions, written);
     ksi_file_lock_drop(&lock);
     KSI_TRY(status);
 
@@ -299,7 +315,7 @@ ks_status ks_results_merge(ks_results *results, const char *path)
     KSI_REQUIRE(results);
     KSI_REQUIRE(path);
     ksi_entries more;
-    KSI_TRY(load(path, &more));
+    KSI_TRY(load(path, path, &more));
     ks_status status = ksi_results_merge_entries(results, &more);
     ksi_entries_clear(&more);
     return status;
@@ -393,6 +409,7 @@ void ks_results_release(ks_results *results)
     ksi_entries_clear(&results->unsaved);
     for (size_t i = 0; i < results->layer_count; i++) {
         ksi_entries_clear(&results->layers[i].entries);
+        free(results->layers[i].name);
         free(results->layers[i].path);
     }
     pthread_mutex_destroy(&results->file_lock);

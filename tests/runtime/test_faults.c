@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "cuda/tensor_maps.h"
 #include "host.h"
+#include "model/config.h"
 #include "runtime/context.h"
 #include "scratch.h"
 #include "standin.h"
@@ -215,6 +216,77 @@ TEST(a_load_that_failed_is_tried_again)
     }
 }
 
+TEST(a_substitute_gives_way_after_a_load_that_failed)
+{
+    const ks_layernorm_args args = norm(200, 512);
+    const ks_problem few = norm_problem(norm(8, 512)), many = norm_problem(args);
+    const ks_config rival = rival_config(&many);
+    ks_results *own = open_results(NULL);
+    add_record(own, &many, &rival);
+    ks_context *context = open_context(own, KS_MISS_BACKGROUND, NULL);
+    assert_ok(ks_context_prepare(context, &few, NULL));
+
+    standin_fail("cuModuleLoadData", 0, CUDA_ERROR_OUT_OF_MEMORY);
+    for (int launch = 0; launch < 4; launch++) {
+        assert_ok(ks_layernorm(context, &args, stream));
+        assert_int_equal(ks_context_wait(context), launch == 0 ? KS_ERROR_MEMORY : KS_OK);
+    }
+    assert_int_equal(stats_of(context).substitute_launches, 2);
+    ks_context_release(context);
+    ks_results_release(own);
+}
+
+TEST(a_size_below_the_prepared_range_has_a_substitute)
+{
+    ks_context *context = open_context(results, KS_MISS_BACKGROUND, NULL);
+    const ks_gemm_args args = product(40, 4096, 4096);
+    const ks_problem problem = product_problem(args);
+    const ks_prepare_options range = {KS_PREPARE_OPTIONS_INIT, .size = "m", .first = 2048,
+                                      .last = 2048};
+    assert_ok(ks_context_prepare(context, &problem, &range));
+    assert_ok(ks_gemm(context, &args, stream));
+    ks_context_release(context);
+}
+
+TEST(a_reload_keeps_every_prepared_offer_of_workspace_warm)
+{
+    ks_gemm_args bare = product(256, 512, 1001), equipped = bare;
+    equipped.workspace = workspace();
+    equipped.workspace_bytes = MOST_ELEMENTS;
+    const ks_problem problem = product_problem(bare);
+    const ks_config portable = rival_config(&problem), hopper = default_config(&problem);
+    assert_int_equal(ksi_config_workspace_bytes(&problem, &portable), 0);
+    assert_true(ksi_config_workspace_bytes(&problem, &hopper) > 0);
+
+    ks_results *own = open_results(NULL);
+    add_record(own, &problem, &portable);
+    ks_context *context = open_context(own, KS_MISS_FAIL, NULL);
+    assert_ok(ks_context_prepare(context, &problem, NULL));
+    assert_ok(ks_gemm(context, &equipped, stream));
+    add_record(own, &problem, &hopper);
+    assert_ok(ks_context_reload(context));
+    assert_ok(ks_gemm(context, &equipped, stream));
+    assert_ok(ks_gemm(context, &bare, stream));
+    ks_context_release(context);
+    ks_results_release(own);
+}
+
+TEST(a_run_holds_nothing_of_the_gpu_after_its_context)
+{
+    long resources = standin_resources();
+    ks_context *context = open_context(results, KS_MISS_COMPILE, NULL);
+    const ks_problem problem = norm_problem(norm(77, 512));
+    const ks_tune_options options = {
+        KS_TUNE_OPTIONS_INIT, .problems = (const ks_problem *[]){&problem}, .problem_count = 1,
+        .budget = &(ks_budget){KS_BUDGET_INIT, .benchmarks = 1}};
+    ks_run *run;
+    assert_ok(ks_context_tune(context, &options, &run));
+    ks_context_release(context);
+    assert_int_equal(standin_resources(), resources);
+    assert_non_null(ks_run_best(run, 0));
+    ks_run_release(run);
+}
+
 TEST(a_launch_goes_on_when_tuning_it_fails)
 {
     static const char *const functions[] = {"cuEventCreate", "cuMemAlloc"};
@@ -279,14 +351,13 @@ TEST(launches_go_on_through_reloads_and_all_are_counted)
 /* Each route is written as a whole, so a reader that saw a mixture would see these two differ. */
 static ks_status write_or_read_routes(void *routes, int lane)
 {
-    ksi_route route = {.problem = {layernorm, .size = {1, 2}}, .most_workspace_bytes = SIZE_MAX},
-              seen;
+    ksi_route route = {.problem = {layernorm, .size = {1, 2}}}, seen;
     for (uint32_t turn = 0; turn < 20000; turn++) {
-        route.offered_bytes = route.miss = turn;
+        route.most_workspace_bytes = route.miss = turn;
         if (lane == 0)
             ksi_routes_put(routes, &route);
         else if (ksi_routes_find(routes, &route.problem, 0, &seen) &&
-                 seen.miss != seen.offered_bytes)
+                 seen.miss != seen.most_workspace_bytes)
             return ksi_fail(KS_ERROR_FORMAT, "a torn route");
     }
     return KS_OK;
@@ -373,6 +444,10 @@ int main(void)
         cmocka_unit_test(each_driver_fault_is_named_and_leaves_nothing_behind),
         cmocka_unit_test(each_failed_allocation_gives_an_error),
         cmocka_unit_test(a_load_that_failed_is_tried_again),
+        cmocka_unit_test(a_substitute_gives_way_after_a_load_that_failed),
+        cmocka_unit_test(a_size_below_the_prepared_range_has_a_substitute),
+        cmocka_unit_test(a_reload_keeps_every_prepared_offer_of_workspace_warm),
+        cmocka_unit_test(a_run_holds_nothing_of_the_gpu_after_its_context),
         cmocka_unit_test(a_launch_goes_on_when_tuning_it_fails),
         cmocka_unit_test(only_the_candidate_that_faults_is_logged_as_faulted),
         cmocka_unit_test(launches_go_on_through_reloads_and_all_are_counted),

@@ -72,6 +72,7 @@ static void serve_without_a_compiler(void)
     assert_ok(ks_layernorm(context, &args, stream));
     assert_right_norm(&args);
     assert_int_equal(stats_of(context).substitute_launches, 1);
+    assert_ok(ks_context_reload(context));
     args.rms = true;
     assert_fails(ks_layernorm(context, &args, stream), KS_ERROR_UNAVAILABLE, "libnvrtc");
     ks_context_release(context);

@@ -199,6 +199,19 @@ TEST(an_upper_layer_hides_a_lower_one_and_only_the_top_is_saved)
                    "toy     NVIDIA H100 80GB HBM3  n=4        1.000  made-up  tile=4\n");
 }
 
+TEST(a_file_is_found_again_after_a_change_of_directory)
+{
+    write_file("here.json", RESULTS(DATED(1, LEADER(7, 1), 01)));
+    ks_results *results = open_options((ks_results_options){.path = "here.json"});
+    assert_int_equal(chdir(".."), 0);
+    ks_status status = ks_results_reload(results);
+    assert_int_equal(chdir(scratch_folder), 0);
+    assert_ok(status);
+    assert_exports(results, KS_FORMAT_TABLE,
+                   "family  gpu                    problem  time_us  method   config\n"
+                   "toy     NVIDIA H100 80GB HBM3  n=1        1.000  made-up  tile=7\n");
+}
+
 TEST(a_new_race_replaces_a_record_from_a_clock_that_is_ahead)
 {
     ks_results *results = open_file("clock.json");
@@ -337,7 +350,7 @@ TEST(a_full_disk_loses_neither_the_file_nor_the_new_records)
     limit_file_size(100);
     ks_status status = ks_results_save(results);
     limit_file_size(RLIM_INFINITY);
-    assert_fails(status, KS_ERROR_IO, "cannot write full.json");
+    assert_fails(status, KS_ERROR_IO, "full.json: File too large");
     assert_holds("full.json", before);
     assert_no_litter("full.json.*");
 
@@ -430,6 +443,7 @@ int main(void)
         cmocka_unit_test(a_damaged_file_is_named_and_never_overwritten),
         cmocka_unit_test(the_scanner_agrees_with_jansson_on_mutated_text),
         cmocka_unit_test(an_upper_layer_hides_a_lower_one_and_only_the_top_is_saved),
+        cmocka_unit_test(a_file_is_found_again_after_a_change_of_directory),
         cmocka_unit_test(a_new_race_replaces_a_record_from_a_clock_that_is_ahead),
         cmocka_unit_test(merges_give_one_file_in_any_order_and_it_reads_back_as_it_is),
         cmocka_unit_test(eight_processes_save_while_one_is_killed_and_no_finished_record_is_lost),

@@ -198,6 +198,26 @@ TEST(tuning_again_never_makes_things_worse)
     bool stale;
     ks_config kept = stored_choice(results, &land, &stale);
     assert_true(bowl(&land.problem, &kept) == 100);
+    ksi_records *records;
+    assert_ok(ksi_results_records(results, land.problem.family, &records));
+    assert_int_equal(ksi_records_at(records, 0)->leader_count, KSI_MAX_LEADERS);
+    ksi_records_release(records);
+    ks_results_release(results);
+    ks_collector_release(land.collector);
+}
+
+TEST(the_incumbent_is_the_one_in_use_whatever_timed_it)
+{
+    landscape land;
+    open_landscape(&land);
+    ks_results *results = empty_results();
+    const char *usual = land.collector->method.name;
+    assert_true(best_of(TUNE(&land, "default", .results = results)) > 100);
+    land.collector->method.name = "warm stand-in";
+    ks_run_release(TUNE(&land, "exhaustive", .results = results));
+    land.collector->method.name = usual;
+    assert_true(best_of(TUNE(&land, "random", .results = results,
+                             .budget = BUDGET(.benchmarks = 2))) == 100);
     ks_results_release(results);
     ks_collector_release(land.collector);
 }
@@ -468,6 +488,7 @@ int main(void)
         cmocka_unit_test(compile_facts_prune_and_equal_launches_are_timed_once),
         cmocka_unit_test(the_race_decides_and_not_the_sweep),
         cmocka_unit_test(tuning_again_never_makes_things_worse),
+        cmocka_unit_test(the_incumbent_is_the_one_in_use_whatever_timed_it),
         cmocka_unit_test(near_ties_keep_the_incumbent),
         cmocka_unit_test(unlike_methods_are_kept_apart),
         cmocka_unit_test(a_refresh_races_only_stale_leaders),

@@ -1,12 +1,16 @@
 """Contexts and plans."""
 
+import atexit
+import contextlib
 import ctypes
 import threading
+import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import _abi
 from ._enums import MISSES, number
+from ._errors import Error
 from ._library import Handle, PathLike, address, calling_back, expect, lib, text_of
 from ._model import (
     ConfigLike,
@@ -38,6 +42,17 @@ class ContextStats:
     kernels_loaded: int
     inexact_problems: int
     substitute_launches: int
+
+
+_live_contexts: "weakref.WeakSet[Context]" = weakref.WeakSet()
+
+
+@atexit.register
+def _outwait_compiles() -> None:
+    """NVRTC crashes if the process exits while it starts up."""
+    for context in list(_live_contexts):
+        with contextlib.suppress(Error):
+            context.wait()
 
 
 class Context(Handle):
@@ -72,6 +87,7 @@ class Context(Handle):
             miss_budget=budget_pointer(miss_budget),
         )
         self._create(lib.ks_context_create, ctypes.byref(options))
+        _live_contexts.add(self)
 
     def _remember(self, problem: Problem) -> Problem:
         if expect(problem, Problem).family._has_callbacks:
