@@ -71,5 +71,8 @@ array=${array%%;*}
 
 # afterany, so that a shard that failed is named, and leaves no job waiting for ever.
 gather=$(sbatch --dependency="afterany:$array" --output="$logs/gather.log" "${both[@]}" \
-    "$here/gather.sbatch" "$kselect")
+    "$here/gather.sbatch" "$kselect") || {
+    echo "the shards are queued as job $array; when they have ended, run kselect merge on $folder" >&2
+    exit 1
+}
 echo "$array ${gather%%;*}"

@@ -2,7 +2,7 @@
  *
  * Matrices are row-major. op(A) is m by k, op(B) is k by n, C and D are m by n, and the bias has
  * n elements. All have the same type and need only be aligned to one element, though rows that
- * start on 16 bytes are faster. C may be D; nothing else may overlap D. */
+ * start on 16 bytes are faster. C may be D, with the same strides; nothing else may overlap D. */
 #ifndef KERNELSELECT_GEMM_H
 #define KERNELSELECT_GEMM_H
 
@@ -38,7 +38,8 @@ typedef struct ks_gemm_args {
     void *d;
     int64_t lda, ldb, ldc, ldd; /* elements from one row to the next; default: packed */
 
-    /* Default: one product. Strides are in elements, and one of 0 shares an input among all. */
+    /* 0 means one product, not none. Strides are in elements, and one of 0 shares an input among
+     * all. */
     int64_t batch;
     int64_t stride_a, stride_b, stride_c, stride_d;
 

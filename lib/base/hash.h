@@ -20,6 +20,12 @@ static inline uint64_t ksi_hash_string(uint64_t hash, const char *string)
     return ksi_hash(hash, string, strlen(string) + 1);
 }
 
+/* NULL counts as "". */
+static inline uint64_t ksi_hash_optional(uint64_t hash, const char *string)
+{
+    return ksi_hash_string(hash, string ? string : "");
+}
+
 /* SplitMix64's finalizer: every bit of the result depends on every bit of `x`. */
 static inline uint64_t ksi_mix(uint64_t x)
 {

@@ -10,6 +10,7 @@
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "base/hash.h"
 #include "base/numbers.h"
 #include "cuda/binary.h"
 
@@ -59,11 +60,6 @@ static TAILQ_HEAD(, job) queue = TAILQ_HEAD_INITIALIZER(queue);
 static int64_t thread_count, abandoned_count;
 static bool has_compiled;
 
-static uint64_t hash_optional(uint64_t hash, const char *string)
-{
-    return ksi_hash_string(hash, string ? string : "");
-}
-
 uint64_t ksi_build_key(const ksi_build *build, int32_t capability)
 {
     uint64_t target = 2 * (uint64_t)capability + build->architecture_specific;
@@ -71,8 +67,8 @@ uint64_t ksi_build_key(const ksi_build *build, int32_t capability)
     if (build->source_hash == 0)
         hash = ksi_hash_string(hash, build->source);
     for (size_t i = 0; i < KSI_MAX_STEPS; i++)
-        hash = hash_optional(hash, build->entries[i]);
-    return ksi_mix(hash_optional(hash, build->options.data));
+        hash = ksi_hash_optional(hash, build->entries[i]);
+    return ksi_mix(ksi_hash_optional(hash, build->options.data));
 }
 
 static void free_build(ksi_build *build)
@@ -231,8 +227,9 @@ static ks_status claim_job(ksi_compiler *compiler, const ksi_build *build, int32
 {
     if (build->options.failed)
         return ksi_out_of_memory();
-    uint64_t identity = hash_optional(ksi_build_key(build, capability), compiler->cache.directory);
-    identity = hash_optional(identity, compiler->cache.read_only_directory);
+    uint64_t identity =
+        ksi_hash_optional(ksi_build_key(build, capability), compiler->cache.directory);
+    identity = ksi_hash_optional(identity, compiler->cache.read_only_directory);
 
     claim_list *claims = &compiler->claims[identity % BUCKETS];
     claim *held;

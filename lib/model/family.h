@@ -113,6 +113,7 @@ struct ks_family {
     const ksi_family_ops *ops;
     const char *name;
     uint64_t source_hash; /* 0 if unknown: its records are then never stale for their source */
+    uint64_t test_hash;   /* of a user's arguments and check, on which logged trials depend; or 0 */
 
     const ks_parameter *parameters;
     size_t parameter_count;

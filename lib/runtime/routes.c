@@ -91,10 +91,14 @@ void ksi_routes_put(ksi_routes *routes, const ksi_route *route)
             old.most_workspace_bytes < route->workspace_bytes)
             continue;
         fresh.is_prepared |= old.is_prepared;
-        if (place == SIZE_MAX)
+        if (old.most_workspace_bytes > route->most_workspace_bytes) {
+            old.workspace_bytes = route->most_workspace_bytes + 1;
+            KSI_SEQLOCK_WRITE(&routes->slots[i], &old);
+        } else if (place == SIZE_MAX) {
             place = i;
-        else
+        } else {
             ksi_routes_drop(routes, i);
+        }
     }
     if (place == SIZE_MAX)
         place = make_room(routes, set);

@@ -23,7 +23,8 @@ ksi_routes *ksi_routes_create(void);
 bool ksi_routes_find(const ksi_routes *routes, const ks_problem *problem, size_t workspace_bytes,
                      ksi_route *route);
 
-/* In place of those of its problem whose offers overlap its own, and perhaps of some other. */
+/* In place of those of its problem whose offers overlap its own, and perhaps of some other. One
+ * that also serves larger offers goes on serving those. */
 void ksi_routes_put(ksi_routes *routes, const ksi_route *route);
 
 /* For an index below KSI_MAX_ROUTES. False if that place is empty. */

@@ -131,7 +131,7 @@ ks_status ksi_route_all(ks_context *context, const ksi_request *requests, size_t
         ks_status status = made->config.family ? KS_OK : choose(context, &requests[i], made);
         if (status == KS_OK)
             status = finish(context, &requests[i], made, is_prepared);
-        if (status == KS_ERROR_MEMORY || status == KS_ERROR_CUDA)
+        if (status == KS_ERROR_MEMORY)
             withdraw_substitute(context, &requests[i]);
         if (status != KS_OK && outcome == KS_OK) {
             outcome = fail_for(status, &requests[i].problem);
@@ -150,7 +150,8 @@ typedef struct request_list {
     size_t count, capacity;
 } request_list;
 
-/* Both ends of its offers, since the new results may choose differently for them. */
+/* Both ends of its offers, the least first, since the new results may choose differently for them.
+ */
 static ks_status list_requests(const ksi_route *route, request_list *list)
 {
     KSI_TRY(KSI_RESERVE(list->items, list->capacity, list->count + 2));

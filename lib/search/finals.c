@@ -7,15 +7,19 @@
 /* A challenger must win by this much, or by half the two spreads up to the widest margin. */
 static const double near_tie = 0.01, widest_margin = 0.03;
 
+/* Without a race, times are of a sweep, over which clocks drift by up to this much. */
+static const double drift = 0.1;
+
 /* What is this much worse than the best is no finalist. */
 static const double hopeless = 0.5;
 
-enum { ATTEMPTS_PER_FINALIST = 32, MAX_CONTESTANTS = KSI_MAX_FINALISTS + 2 };
+enum { ATTEMPTS_PER_FINALIST = 32, MAX_CONTESTANTS = KSI_MAX_FINALISTS + 3 };
 
 typedef struct finals {
     ks_trial *trials[MAX_CONTESTANTS];
     size_t count;
     const ks_trial *stored, *fallback; /* among the trials, or NULL; the latter is the default */
+    bool is_cut_short;                 /* the race was due, and there was no time for it */
 } finals;
 
 static bool same_launch(const ks_trial *a, const ks_trial *b)
@@ -69,6 +73,9 @@ static ks_status line_up(const ksi_task *task, finals *race)
     const ksi_search *search = &task->search;
     if (task->stored_index != KSI_ABSENT)
         KSI_TRY(enter(race, ksi_attempt_at(search, task->stored_index), &race->stored));
+    const ks_trial *entered;
+    if (task->replaced_index != KSI_ABSENT)
+        KSI_TRY(enter(race, ksi_attempt_at(search, task->replaced_index), &entered));
     if (task->default_index != KSI_ABSENT)
         KSI_TRY(enter(race, ksi_attempt_at(search, task->default_index), &race->fallback));
 
@@ -77,7 +84,6 @@ static ks_status line_up(const ksi_task *task, finals *race)
     for (size_t i = 0; i < count; i++) {
         const ksi_attempt *attempt = &search->attempts[ranked[i]];
         double best = search->attempts[search->best].cost;
-        const ks_trial *entered;
         if (attempt->cost <= best + hopeless * fabs(best))
             KSI_TRY(enter(race, attempt, &entered));
     }
@@ -89,11 +95,13 @@ static double cost_of(const ks_trial *trial, const ksi_method *method)
     return trial ? ksi_cost(ksi_trial_score(trial, method), method) : INFINITY;
 }
 
-static bool holds_its_place(const ks_trial *incumbent, const ks_trial *challenger,
-                            const ksi_method *method)
+static bool holds_its_place(const finals *race, const ks_trial *incumbent, const ksi_method *method)
 {
+    const ks_trial *challenger = race->trials[0];
     double noise = (fmax(incumbent->spread, 0) + fmax(challenger->spread, 0)) / 4;
     double margin = fmin(fmax(near_tie, noise), widest_margin), cost = cost_of(challenger, method);
+    if (race->is_cut_short && incumbent == race->stored)
+        margin = drift;
     return cost_of(incumbent, method) <= cost + margin * fabs(cost);
 }
 
@@ -117,7 +125,7 @@ static void rank(finals *race, const ksi_method *method)
     const ks_trial *incumbent =
         isfinite(cost_of(race->stored, method)) ? race->stored : race->fallback;
     for (size_t i = 1; incumbent && i < race->count; i++)
-        if (race->trials[i] == incumbent && holds_its_place(incumbent, race->trials[0], method))
+        if (race->trials[i] == incumbent && holds_its_place(race, incumbent, method))
             move_up(race, i, 0);
 }
 
@@ -144,27 +152,33 @@ static ks_status add_record(const ks_run *run, const finals *race)
         .leaders = leaders,
         .leader_count = count,
     };
-    return ksi_results_add(run->results, &record);
+    return run->collector->replaying ? ksi_results_merge_record(run->results, &record)
+                                     : ksi_results_add(run->results, &record);
 }
 
-/* A search too short to fill a record would only cost the stored one its runners-up. */
+/* A run that has only confirmed the record would cost it its runners-up or its raced times. One
+ * that has not got to the record's leader knows nothing against it. */
 static bool leaves_record_standing(const ks_run *run, const finals *race)
 {
     const ksi_task *task = run->turn.task;
-    const ksi_record *stored = task->stored;
-    const ksi_method *method = &run->method;
-    return stored && task->search.attempt_count < stored->leader_count &&
-           ksi_config_equal(&race->trials[0]->config, &stored->leaders[0].config) &&
-           ksi_method_compare(&stored->method, method) == 0 &&
-           !ksi_record_staleness(stored, method->driver_version, method->nvrtc_version);
+    const ksi_record *record = task->replaced;
+    if (task->replaced_index == KSI_ABSENT)
+        return false;
+    if (!ksi_attempt_at(&task->search, task->replaced_index))
+        return true;
+    return (race->is_cut_short || task->search.attempt_count < record->leader_count) &&
+           ksi_config_equal(&race->trials[0]->config, &record->leaders[0].config) &&
+           !ksi_record_staleness(record, run->method.driver_version, run->method.nvrtc_version);
 }
 
 static ks_status hold(ks_run *run, finals *race)
 {
     ksi_task *task = run->turn.task;
     KSI_TRY(line_up(task, race));
-    if (race->count > 1 && !run->told && ksi_budget_has_time(run))
-        KSI_TRY(ksi_run_race(run, race->trials, race->count));
+    bool is_due = race->count > 1 && !run->told, raced = false;
+    if (is_due && ksi_budget_has_time(run))
+        KSI_TRY(ksi_run_race(run, race->trials, race->count, &raced));
+    race->is_cut_short = is_due && !raced;
     rank(race, &run->method);
 
     task->decided = true;
@@ -175,8 +189,9 @@ static ks_status hold(ks_run *run, finals *race)
     KSI_TRY(ksi_trial_copy(race->trials[0], &task->winner));
     if (!run->results)
         return KS_OK;
-    return leaves_record_standing(run, race) ? ksi_results_add(run->results, task->stored)
-                                             : add_record(run, race);
+    return leaves_record_standing(run, race)
+               ? ksi_results_merge_record(run->results, task->replaced)
+               : add_record(run, race);
 }
 
 ks_status ksi_run_decide(ks_run *run)

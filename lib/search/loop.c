@@ -9,13 +9,19 @@
 /* Profiling cycles are slow to start, so many kernels share one; the clock is read in between. */
 enum { PROFILES_PER_CYCLE = 64 };
 
+static size_t first_leader_in(const ks_space *space, const ksi_record *record)
+{
+    size_t index = KSI_ABSENT;
+    for (size_t i = 0; record && i < record->leader_count && index == KSI_ABSENT; i++)
+        index = ksi_space_find(space, &record->leaders[i].config);
+    return index;
+}
+
 static ks_status find_incumbents(const ks_run *run, ksi_task *task)
 {
-    task->stored_index = task->default_index = KSI_ABSENT;
-    for (size_t i = 0; task->stored && i < task->stored->leader_count; i++)
-        if (task->stored_index == KSI_ABSENT)
-            task->stored_index =
-                ksi_space_find(task->search.space, &task->stored->leaders[i].config);
+    task->stored_index = first_leader_in(task->search.space, task->stored);
+    task->replaced_index = first_leader_in(task->search.space, task->replaced);
+    task->default_index = KSI_ABSENT;
 
     /* Other tools' recordings name no default, and a refresh has no use for it. */
     if (!task->problem.family->ops->default_config && run->collector->replaying)
@@ -108,7 +114,8 @@ static ks_status choose(ks_run *run, size_t *index, ksi_text *reason)
 {
     ksi_task *task = run->turn.task;
     ksi_search *search = &task->search;
-    if (is_untried(search, *index = task->stored_index)) {
+    if (is_untried(search, *index = task->stored_index) ||
+        is_untried(search, *index = task->replaced_index)) {
         ksi_text_printf(reason, "the stored best");
         return KS_OK;
     }
@@ -177,12 +184,19 @@ ks_status ksi_run_settle(ks_run *run)
     return add_attempt(run, false);
 }
 
+/* These depend on more than a log records: the search so far, the time limit, the expected data. */
+static bool may_end_otherwise(ks_outcome outcome)
+{
+    return outcome == KS_OUTCOME_PRUNED || outcome == KS_OUTCOME_TIMED_OUT ||
+           outcome == KS_OUTCOME_WRONG;
+}
+
 /* A logged trial is paid for like any other, so a resumed run takes the path of an unbroken one. */
 static ks_status resume_if_logged(ks_run *run)
 {
     ks_trial *trial = run->turn.pending;
     const ks_trial *logged = ksi_lookup_find(&run->turn.logged, &trial->config, KSI_PHASE_SEARCH);
-    if (!logged || logged->outcome == KS_OUTCOME_PRUNED ||
+    if (!logged || may_end_otherwise(logged->outcome) ||
         (logged->outcome == KS_OUTCOME_OK && isnan(ksi_trial_score(logged, &run->method))))
         return KS_OK;
     KSI_TRY(ksi_trial_adopt(trial, logged));

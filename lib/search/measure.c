@@ -170,17 +170,18 @@ ks_status ksi_run_measure(ks_run *run, ks_stop *stop)
     return trial->outcome == KS_OUTCOME_OK ? time_pending(run) : KS_OK;
 }
 
-ks_status ksi_run_race(ks_run *run, ks_trial *const *trials, size_t count)
+ks_status ksi_run_race(ks_run *run, ks_trial *const *trials, size_t count, bool *raced)
 {
-    /* Finalists that came from the log have yet to be compiled. */
+    /* Finalists that came from the log have yet to be compiled, even past the limit on that. */
     const ksi_compile_limits limits = {.deadline = run->started + run->budget.seconds,
-                                       .most = run->budget.compiles - run->info.compiles,
+                                       .most = INT64_MAX,
                                        .cancelled = &run->cancelled};
     size_t done = count;
     if (run->info.resumed > 0)
         KSI_TRY(ksi_collector_compile(run->collector, trials, count, &limits, &done,
                                       &run->info.compiles));
-    if (done < count)
+    *raced = done == count;
+    if (!*raced)
         return KS_OK;
 
     KSI_TRY(ksi_collector_race(run->collector, trials, count));

@@ -47,17 +47,21 @@ static bool has_objective_of(const ksi_record *record, const ksi_method *method)
     return ksi_method_compare(&renamed, method) == 0;
 }
 
-/* The record in use, however it was timed, unless one was tuned for this run's objective and it was
- * not. */
+/* The record that this run's would take the place of. */
+static const ksi_record *find_replaced(const ks_run *run, const ks_problem *problem)
+{
+    const ks_device *device = run->collector->device;
+    return run->records ? ksi_records_find(run->records, device, problem, &run->method) : NULL;
+}
+
+/* The record in use, however it was timed, unless only another has this run's objective. */
 static const ksi_record *find_stored(const ks_run *run, const ks_problem *problem)
 {
     const ks_device *device = run->collector->device;
+    const ksi_record *replaced = find_replaced(run, problem);
     const ksi_record *serving =
         run->records ? ksi_records_find(run->records, device, problem, NULL) : NULL;
-    if (!serving || has_objective_of(serving, &run->method))
-        return serving;
-    const ksi_record *alike = ksi_records_find(run->records, device, problem, &run->method);
-    return alike ? alike : serving;
+    return replaced && !has_objective_of(serving, &run->method) ? replaced : serving;
 }
 
 static bool is_stale(const ks_run *run, const ksi_record *record)
@@ -72,6 +76,7 @@ static void add_task(ks_run *run, const ks_problem *problem, double weight)
     *task = (ksi_task){.problem = *problem,
                        .weight = weight,
                        .stored = find_stored(run, problem),
+                       .replaced = find_replaced(run, problem),
                        .search.best = KSI_ABSENT,
                        .original = task};
 }

@@ -8,12 +8,12 @@
 typedef struct ksi_task {
     ks_problem problem;
     double weight;
-    double fraction_due;       /* of what is left of the budget when its turn comes */
-    struct ksi_task *original; /* itself, unless the problem is in the list twice */
-    const ksi_record *stored;
+    double fraction_due;                 /* of what is left of the budget when its turn comes */
+    struct ksi_task *original;           /* itself, unless the problem is in the list twice */
+    const ksi_record *stored, *replaced; /* the incumbent's, and this method's; mostly the same */
 
     ksi_search search;
-    size_t stored_index, default_index; /* in the space; either may be KSI_ABSENT */
+    size_t stored_index, replaced_index, default_index; /* in the space; any may be KSI_ABSENT */
 
     bool decided;
     ks_trial *winner, *default_trial; /* as the race timed them */
@@ -108,7 +108,7 @@ void ksi_run_clear_turn(ks_run *run);
 ks_status ksi_run_measure(ks_run *run, ks_stop *stop);
 
 /* Times the trials again, interleaved, unless the budget ends first. */
-ks_status ksi_run_race(ks_run *run, ks_trial *const *trials, size_t count);
+ks_status ksi_run_race(ks_run *run, ks_trial *const *trials, size_t count, bool *raced);
 
 /* `attempts` are positions in the turn's search. */
 ks_status ksi_run_profile(ks_run *run, const size_t *attempts, size_t count);

@@ -83,5 +83,8 @@ const char *ksi_record_staleness(const ksi_record *record, int32_t driver_versio
 /* Copies a record into the writable layer, in place of any with its key. */
 ks_status ksi_results_add(ks_results *results, const ksi_record *record);
 
+/* For a record that is not fresh: a newer one of its key stays. */
+ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record);
+
 bool ksi_results_have_file(const ks_results *results);
 ks_results *ksi_results_retain(const ks_results *results);

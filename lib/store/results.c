@@ -321,6 +321,15 @@ ks_status ks_results_merge(ks_results *results, const char *path)
     return status;
 }
 
+ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record)
+{
+    ksi_entry *entry;
+    KSI_TRY(ksi_entry_from_record(record, "memory", &entry));
+    ks_status status = ksi_results_merge_entries(results, &(ksi_entries){&entry, .count = 1});
+    ksi_entry_release(entry);
+    return status;
+}
+
 ks_status ksi_results_add(ks_results *results, const ksi_record *record)
 {
     ksi_entry *entry;

@@ -54,6 +54,8 @@ static json_t *family_to_json(const ksi_run_header *header)
     json_t *json = json_pack("{ss so so so}", "name", family->name, "source_hash",
                              ksi_json_hash(header->source_hash), "parameters",
                              parameters_to_json(family), "hints", hints);
+    if (family->test_hash)
+        ksi_json_put(&json, "test_hash", ksi_json_hash(family->test_hash));
     json_t *sizes = json_array();
     for (size_t i = 0; i < family->size_count; i++)
         append_to(&sizes, json_string(family->sizes[i].name));

@@ -44,8 +44,9 @@ bool ksi_is_trial_log(const char *data, size_t size);
 /* How much of the log is whole: all of it, unless its writer died within the last line. */
 size_t ksi_trial_log_whole_size(const char *data, size_t size);
 
-/* Runs of `family`'s name are read as of that family, leaving out the configurations that it lacks
- * today, and other runs are passed over. With NULL all are read. `path` is for messages. */
+/* Runs of `family`'s name and test are read as of that family, leaving out the configurations that
+ * it lacks today, and other runs are passed over. With NULL all are read. `path` is for messages.
+ */
 ks_status ksi_trial_log_read(const char *path, const char *data, size_t size,
                              const ks_family *family, ksi_recording **recording);
 

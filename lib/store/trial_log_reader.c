@@ -199,8 +199,10 @@ static ks_status begin_run(reader *log, json_t *header)
     if (!json_object_get(header, "format"))
         return KS_OK;
     KSI_TRY(check_header(header));
-    const char *name = json_string_value(field(header, "family", "name"));
-    bool wanted = !log->wanted || strcmp(name, log->wanted->name) == 0;
+    const json_t *about = json_object_get(header, "family");
+    bool wanted =
+        !log->wanted || (strcmp(ksi_json_string_at(about, "name"), log->wanted->name) == 0 &&
+                         ksi_json_hash_at(about, "test_hash") == log->wanted->test_hash);
     if (wanted)
         KSI_TRY(join_recording(log, header));
     KSI_TRY(KSI_RESERVE(log->runs, log->run_capacity, log->run_count + 1));
@@ -379,25 +381,25 @@ static ks_status read_all(reader *log)
     return KS_OK;
 }
 
-static ks_status read_log(reader log, size_t size, ksi_recording **recording)
+static ks_status read_log(reader *log, size_t size, ksi_recording **recording)
 {
-    log.end = log.data + ksi_trial_log_whole_size(log.data, size);
-    ks_status status = read_all(&log);
-    free(log.runs);
-    *recording = status == KS_OK ? log.recordings : NULL;
+    log->end = log->data + ksi_trial_log_whole_size(log->data, size);
+    ks_status status = read_all(log);
+    free(log->runs);
+    *recording = status == KS_OK ? log->recordings : NULL;
     if (status != KS_OK)
-        ksi_recording_release(log.recordings);
+        ksi_recording_release(log->recordings);
     return status;
 }
 
 ks_status ksi_trial_log_read(const char *path, const char *data, size_t size,
                              const ks_family *family, ksi_recording **recording)
 {
-    return read_log((reader){path, data, .wanted = family}, size, recording);
+    return read_log(&(reader){path, data, .wanted = family}, size, recording);
 }
 
 ks_status ksi_trial_log_read_by_objective(const char *path, const char *data, size_t size,
                                           ksi_recording **recording)
 {
-    return read_log((reader){path, data, .by_objective = true}, size, recording);
+    return read_log(&(reader){path, data, .by_objective = true}, size, recording);
 }

@@ -87,9 +87,12 @@ static char separator_of(const char *line)
 {
     size_t counts[UCHAR_MAX + 1] = {0};
     for (size_t i = strcspn(line, "\r\n"); i-- > 0;)
-        counts[(unsigned char)line[i]]++;
-    char rarer = counts['\t'] >= counts[';'] ? '\t' : ';';
-    return counts[(size_t)rarer] > 0 && counts[(size_t)rarer] >= counts[','] ? rarer : ',';
+        counts[(unsigned char)line[i]] += i == 0 || line[i - 1] != ',' || line[i] == ',';
+    char most = ',';
+    for (const char *other = ";\t"; *other; other++)
+        if (counts[(size_t)*other] > 0 && counts[(size_t)*other] >= counts[(size_t)most])
+            most = *other;
+    return most;
 }
 
 /* A spreadsheet's failed formula, such as #N/A or #REF!, is none. */
@@ -144,7 +147,8 @@ static ks_status read_weight(char *field, char separator, double *weight)
 {
     /* Where semicolons separate, the comma is the decimal mark. With tabs, either may be. */
     char *mark = strpbrk(field, separator == ';' ? "." : separator == ',' ? "," : ".,");
-    bool is_grouping = mark && field[0] != '0' && strspn(mark + 1, "0123456789") == 3;
+    bool is_grouping =
+        mark && mark - field <= 3 && field[0] != '0' && strspn(mark + 1, "0123456789") == 3;
     if (is_grouping)
         return ksi_fail(KS_ERROR_FORMAT,
                         "the weight \"%s\" is ambiguous: write no separators of thousands", field);

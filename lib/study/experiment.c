@@ -59,14 +59,30 @@ static bool flag_at(const json_t *object, const char *key)
     return json_is_true(json_object_get(object, key));
 }
 
+static ks_status put_hash_of_file(json_t *object, const char *key, const char *path)
+{
+    char *data;
+    size_t size;
+    KSI_TRY(ksi_read_file(path, &data, &size));
+    json_t *hash = ksi_json_hash(ksi_hash(KSI_HASH_START, data, size));
+    free(data);
+    return json_object_set_new(object, key, hash) == 0 ? KS_OK : ksi_out_of_memory();
+}
+
 static ks_status read_prior(void *user, const json_t *json)
 {
     ks_experiment *experiment = user;
+    json_t *hashes = json_object_get(experiment->plan, "prior_hashes");
+    if (!hashes &&
+        json_object_set_new(experiment->plan, "prior_hashes", hashes = json_object()) != 0)
+        return ksi_out_of_memory();
     char *path;
     KSI_TRY(ksi_check_shape(json, KSI_TEXT));
     KSI_TRY(ksi_experiment_path(experiment, json_string_value(json), &path));
     ks_status status = ks_selector_add_prior(
         experiment->contenders[experiment->contender_count - 1].selector, path);
+    if (status == KS_OK)
+        status = put_hash_of_file(hashes, json_string_value(json), path);
     free(path);
     return status;
 }
@@ -252,16 +268,7 @@ static ks_status read_recording(ks_experiment *experiment, ks_collector *recordi
     if (family && strcmp(family, recording->family->name) != 0)
         return ksi_fail(KS_ERROR_FORMAT, "family: the recording is of %s, not of %s",
                         recording->family->name, family);
-    if (recording->method.objective)
-        return ksi_fail(KS_ERROR_UNSUPPORTED, "a study is of time, but the recording is of %s",
-                        recording->method.objective);
-    char *data;
-    size_t size;
-    KSI_TRY(ksi_read_file(experiment->recording, &data, &size));
-    json_t *hash = ksi_json_hash(ksi_hash(KSI_HASH_START, data, size));
-    free(data);
-    if (json_object_set_new(experiment->plan, "recording_hash", hash) != 0)
-        return ksi_out_of_memory();
+    KSI_TRY(put_hash_of_file(experiment->plan, "recording_hash", experiment->recording));
     return ksi_experiment_read_problems(experiment, recording);
 }
 

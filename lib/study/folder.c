@@ -120,9 +120,9 @@ static ks_status read_lists(ksi_folder *folder)
 static const char *first_difference(const json_t *a, const json_t *b)
 {
     static const char *const keys[] = {
-        "library",  "family",          "gpu",      "driver",         "nvrtc",      "method",
-        "counters", "shipped_results", "problems", "recording_hash", "strategies", "budgets",
-        "seeds"};
+        "library",  "family",          "gpu",         "driver",         "nvrtc",      "method",
+        "counters", "shipped_results", "problems",    "recording_hash", "strategies", "budgets",
+        "seeds",    "test_hash",       "prior_hashes"};
     for (size_t i = 0; i < KSI_COUNT(keys); i++) {
         const json_t *ours = json_object_get(a, keys[i]), *theirs = json_object_get(b, keys[i]);
         if (ours != theirs && !json_equal(ours, theirs))

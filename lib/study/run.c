@@ -83,6 +83,8 @@ static json_t *describe_run(const ksi_campaign *campaign)
         "driver", collector->method.driver_version, "nvrtc", collector->method.nvrtc_version,
         "method", "name", collector->method.name, "replayed", collector->replaying, "samples",
         collector->replaying ? json_null() : json_integer(experiment->collector.samples));
+    if (collector->family->test_hash)
+        ksi_json_put(&manifest, "test_hash", ksi_json_hash(collector->family->test_hash));
     if (json_object_update(manifest, experiment->plan) == 0)
         return manifest;
     json_decref(manifest);

@@ -188,6 +188,19 @@ def test_check_compiles_a_description_or_shows_the_compilers_log(command, descri
     assert '"missing" is undefined' in done.stderr
 
 
+def test_a_log_is_not_resumed_after_the_arguments_have_changed(command, tmp_path, stand_in):
+    def tune(kind, count):
+        described = {"name": "k", "parameters": {"block_size_x": [32, 64]}}
+        described["kernel"] = {"source": "__global__ void k(int *x) {}"}
+        described["arguments"] = [{"name": "x", "kind": kind, "dtype": "i32", "count": count}]
+        (tmp_path / "k.json").write_text(json.dumps(described))
+        done = command("tune", "k.json", "--results", "r.json", "--log", "k.jsonl", **stand_in)
+        assert ("no output or inout" in done.stderr) == (kind == "input")
+        return json.loads((tmp_path / "k.jsonl").read_text().splitlines()[-1])["resumed"]
+
+    assert [tune("input", 8), tune("input", 8), tune("input", 9), tune("inout", 8)] == [0, 2, 0, 0]
+
+
 @pytest.mark.parametrize("strategy", ["selector", "random", "grid", "genetic"])
 def test_replay_scores_the_trials_that_it_lists(command, write_cache, strategy):
     path = write_cache()

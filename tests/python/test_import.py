@@ -5,6 +5,7 @@ import json
 import pytest
 
 import kernelselect as ks
+from kernelselect._report import reading
 
 
 def records(path):
@@ -31,6 +32,12 @@ def test_a_log_gives_a_record_for_each_objective(command, tmp_path, tuned):
     assert winners == {None: {"b": 1}, "gain": {"b": 4}}
 
 
+def test_a_report_shows_the_winner_for_each_objective(tmp_path, tuned):
+    (section,) = reading.read(tmp_path / "log.jsonl")
+    chosen = {choice.strategy: choice.time_us for choice in section.choices}
+    assert chosen == {"selector": 10, "selector for gain": 40}
+
+
 def test_an_export_has_the_winner_that_is_chosen(command, tuned):
     cache = command("results", "export", "tuned.json", "--format", "kernel-tuner").stdout
     assert json.loads(cache)["objective"] == "time"
@@ -47,6 +54,14 @@ def test_a_replay_is_no_newer_than_its_recording(tmp_path, tuned):
     assert replayed["measured_at"] <= max(
         r["measured_at"] for r in records(tmp_path / "tuned.json")
     )
+
+
+def test_a_replay_leaves_a_newer_record_in_its_place(tmp_path, tuned):
+    results = tmp_path / "tuned.json"
+    before = records(results)
+    budget = ks.Budget(benchmarks=4)
+    ks.tune(ks.Collector.replay(tmp_path / "log.jsonl"), 8, budget=budget, results=results)
+    assert records(results) == before
 
 
 def test_two_gpus_are_not_pooled_under_one_name(command, tmp_path):

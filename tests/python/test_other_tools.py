@@ -468,6 +468,22 @@ def test_a_kernel_written_for_nvcc_may_include_standard_headers(kselect):
     assert "k(10): error" in check_source(kselect, source.replace("tile", "tlie"), fails=True)
 
 
+@pytest.mark.parametrize("more", ["", "#include <cuda/std/limits>"])
+def test_standard_constants_are_constant_and_names_are_in_std(kselect, more):
+    names = ["cmath", "cstddef", "cstdint", "cstdio", "cstring"]
+    source = "".join(f"#include <{name}>\n" for name in names) + more
+    source += """
+        struct Pair { int first, second; };
+        __constant__ float lowest = -INFINITY;
+        __global__ void k(float *x) {
+            std::size_t at = offsetof(Pair, second);
+            static_assert(UINT8_MAX == 255 && SIZE_MAX > UINT16_MAX, "");
+            std::memcpy(x, &lowest, at);
+            std::printf("%d", std::isfinite(std::fmod(*x, NAN)));
+        }"""
+    assert "registers" in check_source(kselect, source)
+
+
 def test_the_host_compilers_optimization_level_is_passed_over(kselect):
     source = "__global__ void k(float *x) { *x = ONE; }"
     assert "registers" in check_source(kselect, source, compiler_options=["-O3", "-DONE=1"])

@@ -351,6 +351,18 @@ def test_a_restriction_may_be_one_function_of_the_configuration():
     assert [config["tile"] for config in ks.Space(family.problem(), "H100")] == [4, 8]
 
 
+def test_restrictions_may_be_a_generator():
+    rules = (rule for rule in ["tile > 2", lambda p: p["tile"] < 8])
+    family = ks.describe("k", "", 4, [], {"tile": [2, 4, 8]}, rules)
+    assert [config["tile"] for config in ks.Space(family.problem(), "H100")] == [4]
+
+
+def test_a_path_may_be_any_path_like(tmp_path):
+    (tmp_path / "damaged.json").write_text("{")
+    with os.scandir(tmp_path) as entries, pytest.raises(ks.FormatError):
+        ks.Results(next(entries))
+
+
 def test_launching_on_the_stand_in_driver(stand_in):
     environment = os.environ | stand_in | {"PYTHONPATH": os.pathsep.join(sys.path)}
     story = Path(__file__).with_name("standin_story.py")

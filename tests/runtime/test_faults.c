@@ -264,6 +264,9 @@ TEST(a_reload_keeps_every_prepared_offer_of_workspace_warm)
     assert_ok(ks_context_prepare(context, &problem, NULL));
     assert_ok(ks_gemm(context, &equipped, stream));
     add_record(own, &problem, &hopper);
+    standin_fail("cuModuleLoadData", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    assert_fails(ks_context_reload(context), KS_ERROR_MEMORY, "cuModuleLoadData");
+    assert_ok(ks_gemm(context, &equipped, stream));
     assert_ok(ks_context_reload(context));
     assert_ok(ks_gemm(context, &equipped, stream));
     assert_ok(ks_gemm(context, &bare, stream));

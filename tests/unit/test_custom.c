@@ -247,6 +247,22 @@ TEST(an_edit_to_any_header_changes_the_hash_and_the_binary)
     ks_problem_release(problem);
 }
 
+TEST(a_header_in_the_current_directory_does_not_hide_the_sources_own)
+{
+    static const char json[] =
+        JSON({"name": "k", "parameters": {"a": [1]},
+                                     "kernel": {"source_path": "own/k.cu"}});
+    assert_int_equal(mkdir("own", 0700), 0);
+    write_file("own/k.cu", "#include \"usual.h\"\n__global__ void k() {}\n");
+    write_file("own/usual.h", "");
+    uint64_t before = source_hash_of(json);
+    write_file("usual.h", "#error unrelated\n");
+    assert_true(source_hash_of(json) == before);
+    ks_problem *problem = described_problem(json, NULL);
+    assert_true(compiled_shared_bytes(problem, "") == 0);
+    ks_problem_release(problem);
+}
+
 static ks_outcome take_a_while(void *user, ks_trial *trial, double *time_us)
 {
     ++*(int *)user;
@@ -389,6 +405,7 @@ int main(void)
         cmocka_unit_test(arguments_come_from_expressions_lists_and_raw_files),
         cmocka_unit_test(a_template_compiles_with_its_parameters),
         cmocka_unit_test(an_edit_to_any_header_changes_the_hash_and_the_binary),
+        cmocka_unit_test(a_header_in_the_current_directory_does_not_hide_the_sources_own),
         cmocka_unit_test(a_host_function_is_sampled_and_its_metrics_are_derived),
         cmocka_unit_test(t1_gives_a_kernel_as_kernel_tuner_reads_it),
         cmocka_unit_test(t1_without_a_problem_size_uses_its_global_size),

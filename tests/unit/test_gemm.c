@@ -116,6 +116,29 @@ TEST(bad_arguments_are_named)
     assert_refused(struct_size, 0, KS_ERROR_ARGUMENT, "_INIT macro");
 }
 
+TEST(outputs_that_would_race_are_refused)
+{
+    ks_gemm_args args = plain_args();
+    args.batch = 4;
+    args.stride_d = args.n;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "overlap");
+    args.ldd = args.batch * args.n; /* their rows take turns */
+    assert_ok(settle(&args));
+    args.stride_d = args.m * args.n;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "overlap");
+    args.stride_d = (args.m - 1) * args.ldd + args.n;
+    assert_ok(settle(&args));
+
+    args.beta = 1;
+    args.c = args.d;
+    args.ldc = args.ldd;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "c is d");
+    args.stride_c = args.stride_d;
+    assert_ok(settle(&args));
+    args.ldc = 0;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "c is d");
+}
+
 TEST(an_empty_product_needs_no_buffers)
 {
     assert_ok(settle(&(ks_gemm_args){KS_GEMM_ARGS_INIT, .n = 8, .k = 8, .dtype = KS_F16}));
@@ -258,6 +281,7 @@ int main(void)
         cmocka_unit_test(alignment_follows_pointers_and_strides),
         cmocka_unit_test(padded_rows_of_d_that_end_off_16_bytes_count_as_unaligned),
         cmocka_unit_test(bad_arguments_are_named),
+        cmocka_unit_test(outputs_that_would_race_are_refused),
         cmocka_unit_test(an_empty_product_needs_no_buffers),
         cmocka_unit_test(the_init_function_gives_the_macro_s_defaults),
         cmocka_unit_test(illegal_configurations_say_why),

@@ -222,6 +222,61 @@ TEST(the_incumbent_is_the_one_in_use_whatever_timed_it)
     ks_collector_release(land.collector);
 }
 
+TEST(a_record_is_not_replaced_without_its_leader_being_tried)
+{
+    landscape land;
+    open_landscape(&land);
+    ks_results *results = empty_results();
+    const ksi_method usual = land.collector->method;
+    land.collector->method.name = "warm stand-in";
+    ks_run_release(TUNE(&land, "default", .results = results));
+    land.collector->method = usual;
+    ks_run_release(TUNE(&land, "exhaustive", .results = results));
+    ksi_records *records;
+    assert_ok(ksi_results_records(results, land.problem.family, &records));
+    ksi_record rival = *ksi_records_at(records, 0);
+    rival.method.name = "warm stand-in";
+    rival.measured_at += 1000 * INT64_C(1000000);
+    rival.leaders += 3;
+    rival.leader_count = 1;
+    assert_ok(ksi_results_add(results, &rival));
+    ksi_records_release(records);
+
+    for (int64_t budget = 1; budget <= 2; budget++)
+        assert_int_equal(best_of(TUNE(&land, "random", .results = results,
+                                      .budget = BUDGET(.benchmarks = budget))) == 100,
+                         budget == 2);
+    ks_results_release(results);
+    ks_collector_release(land.collector);
+}
+
+static bool stop_at_the_twentieth(void *user, const ks_run *run, const ks_trial *trial)
+{
+    (void)user, (void)trial;
+    return ks_run_trial_count(run) < 20;
+}
+
+/* As if the clock had been slow while the stored best was timed. */
+static double slow_for_the_best(const ks_problem *problem, const ks_config *config)
+{
+    return bowl(problem, config) == 100 ? 108 : 101;
+}
+
+TEST(a_run_that_is_cancelled_before_its_race_allows_for_drift)
+{
+    landscape land;
+    open_landscape(&land);
+    ks_results *results = empty_results();
+    ks_run_release(TUNE(&land, "exhaustive", .results = results));
+    land.time_us = slow_for_the_best;
+    ks_run_release(TUNE(&land, "random", .results = results, .progress = stop_at_the_twentieth));
+    bool stale;
+    ks_config kept = stored_choice(results, &land, &stale);
+    assert_true(bowl(&land.problem, &kept) == 100);
+    ks_results_release(results);
+    ks_collector_release(land.collector);
+}
+
 static double nearly_flat_reversed(const ks_problem *problem, const ks_config *config)
 {
     (void)problem;
@@ -489,6 +544,8 @@ int main(void)
         cmocka_unit_test(the_race_decides_and_not_the_sweep),
         cmocka_unit_test(tuning_again_never_makes_things_worse),
         cmocka_unit_test(the_incumbent_is_the_one_in_use_whatever_timed_it),
+        cmocka_unit_test(a_record_is_not_replaced_without_its_leader_being_tried),
+        cmocka_unit_test(a_run_that_is_cancelled_before_its_race_allows_for_drift),
         cmocka_unit_test(near_ties_keep_the_incumbent),
         cmocka_unit_test(unlike_methods_are_kept_apart),
         cmocka_unit_test(a_refresh_races_only_stale_leaders),

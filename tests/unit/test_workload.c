@@ -28,6 +28,8 @@ TEST(every_way_of_saving_gives_the_same_workload)
         "\"b\"\t\"x\ny\"\r"
         "\t\t\r16\t128\tbf16\r",
         "Layer, block;rows;cols;dtype;weight;class\n1;8;4096;f16;2,5;a, \"b\"\n2;16;128;bf16\n",
+        "rows,\tcols,\tdtype,\tweight,class\n8,\t4096,\tf16,\t2.5,\"a, "
+        "\"\"b\"\"\"\n16,\t128,\tbf16\n",
         "# rows, cols\n\"class\",\"rows\",\"cols\",\"dtype\",\"weight\",,\n\"a, \"\"b\"\"\", 8, "
         "4096, f16, 2.5,,\n"
         "class,rows,cols,dtype,weight\n# a remark\n,16,128,bf16,1\n,,,,\n",

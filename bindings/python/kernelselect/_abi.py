@@ -1,6 +1,7 @@
 """The C headers, restated for ctypes. The tests hold every line of this against them."""
 
 import ctypes
+import os
 from ctypes import CFUNCTYPE, POINTER
 from ctypes import c_bool as boolean
 from ctypes import c_char_p as string
@@ -41,7 +42,11 @@ def encode(text: object) -> bytes | None:
     """A C string from text, a path or a number."""
     if text is None:
         return None
-    encoded = str(text).encode(errors="surrogateescape")
+    encoded = (
+        os.fsencode(text)
+        if isinstance(text, os.PathLike)
+        else str(text).encode(errors="surrogateescape")
+    )
     if b"\0" in encoded:
         raise ValueError(f"{text!r} holds a NUL")
     return encoded

@@ -3,6 +3,7 @@
 import atexit
 import contextlib
 import ctypes
+import os
 import threading
 import weakref
 from collections.abc import Sequence
@@ -45,6 +46,7 @@ class ContextStats:
 
 
 _live_contexts: "weakref.WeakSet[Context]" = weakref.WeakSet()
+os.register_at_fork(after_in_child=_live_contexts.clear)  # their threads stay behind
 
 
 @atexit.register

@@ -91,7 +91,8 @@ def describe(
         description.add_parameter(parameter, values, (defaults or {}).get(parameter))
 
     is_single = isinstance(restrictions, str) or callable(restrictions)
-    rules: Any = [restrictions] if is_single else restrictions or ()
+    given: Any = [restrictions] if is_single else restrictions or ()
+    rules = list(given)
     checks = [_with_problem(rule) for rule in rules if not isinstance(rule, str)]
     for expression in (rule for rule in rules if isinstance(rule, str)):
         description.add_restriction(expression)

@@ -2,6 +2,7 @@
  * expressions cannot depend on one: there, a parameter stands for the list of its values. */
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/numbers.h"
 #include "families/custom/family.h"
 #include "model/config.h"
@@ -144,6 +145,40 @@ static void share_constant(const ksi_custom_family *custom, ksi_custom_argument 
     }
 }
 
+/* Arrays count by their length alone, since hosts fill them at random. */
+static uint64_t hash_test(const ksi_custom_family *custom)
+{
+    const json_t *check = json_object_get(custom->json, "check");
+    const double tolerances[] = {json_number_value(json_object_get(check, "absolute")),
+                                 json_number_value(json_object_get(check, "relative"))};
+    uint64_t hash = ksi_hash(KSI_HASH_START, tolerances, sizeof tolerances);
+    hash = ksi_hash_optional(hash, ksi_json_string_at(check, "reference"));
+    for (size_t i = 0; i < custom->described_argument_count; i++) {
+        const ksi_custom_argument *argument = &custom->arguments[i];
+        const json_t *json = json_array_get(json_object_get(custom->json, "arguments"), i);
+        const int64_t facts[] = {argument->kind, argument->dtype, argument->data_count,
+                                 argument->expected_count};
+        hash = ksi_hash(hash, facts, sizeof facts);
+        hash = ksi_hash_optional(hash, ksi_json_string_at(json, "count"));
+        hash = ksi_hash_optional(hash, ksi_json_string_at(json, "value"));
+        if (argument->kind == KS_ARGUMENT_SCALAR && argument->data)
+            hash = ksi_hash(hash, argument->data, ksi_dtype_size(argument->dtype));
+    }
+    return hash;
+}
+
+static void warn_if_unchecked(const ksi_custom_family *custom)
+{
+    for (size_t i = 0; i < custom->described_argument_count; i++)
+        if (custom->arguments[i].kind == KS_ARGUMENT_OUTPUT ||
+            custom->arguments[i].kind == KS_ARGUMENT_INOUT)
+            return;
+    if (custom->described_argument_count > 0 && !custom->callbacks.verify)
+        ksi_log(KS_LOG_WARNING,
+                "%s has no output or inout argument, so no candidate can be found wrong",
+                custom->family.name);
+}
+
 ks_status ksi_custom_read_arguments(ksi_custom_family *custom)
 {
     size_t index;
@@ -159,6 +194,8 @@ ks_status ksi_custom_read_arguments(ksi_custom_family *custom)
         if (argument->kind != KS_ARGUMENT_SCALAR && !argument->data && !argument->value)
             share_constant(custom, argument);
     }
+    custom->family.test_hash = hash_test(custom);
+    warn_if_unchecked(custom);
 
     const char *reference = ksi_json_string_at(json_object_get(custom->json, "check"), "reference");
     ks_status status = reference ? ksi_config_parse(&custom->family, reference,

@@ -331,12 +331,16 @@ static ks_status add_source_file(ks_description *description, json_t *kernel, co
     free(source);
     KSI_TRY(status);
 
-    const char *slash = strrchr(path, '/');
-    KSI_TRY(set(kernel, "file", json_string(slash ? slash + 1 : path)));
     KSI_TRY(ksi_copy_string(path, &folder));
     status = add_include_dir(kernel, dirname(folder));
     free(folder);
-    return status;
+    KSI_TRY(status);
+
+    /* With its folder, or NVRTC would look for its headers in the current one first. */
+    const char *slash = strrchr(path, '/');
+    const json_t *own = json_array_get(json_object_get(kernel, "include_dirs"), 0);
+    return set(kernel, "file",
+               json_sprintf("%s/%s", json_string_value(own), slash ? slash + 1 : path));
 }
 
 static ks_status fill_kernel(ks_description *description, const ks_kernel_options *options,

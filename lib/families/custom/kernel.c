@@ -33,15 +33,11 @@ static ks_status read_axis(ksi_custom_family *custom, size_t axis, bool has_expl
     return ksi_custom_compile(custom, divisor, &geometry->uses, &geometry->grid_divisor[axis]);
 }
 
-static uint64_t hash_text(uint64_t hash, const char *text)
-{
-    return ksi_hash_string(hash, text ? text : "");
-}
-
 static ksi_source_text source_text(const ksi_custom_family *custom)
 {
     return (ksi_source_text){
         .code = json_string_value(ksi_custom_blob(custom, custom->kernel, "source")),
+        .has_file = json_object_get(custom->kernel, "file") != NULL,
         .options = json_object_get(custom->kernel, "options"),
         .include_dirs = json_object_get(custom->kernel, "include_dirs"),
         .family = &custom->family,
@@ -75,15 +71,15 @@ ks_status ksi_custom_read_kernel(ksi_custom_family *custom)
 
     /* Results go stale with whatever changes what a configuration runs. */
     const char *shared_bytes = ksi_json_string_at(kernel, "shared_bytes");
-    uint64_t hash = hash_text(custom->source.hash, ksi_json_string_at(kernel, "entry"));
+    uint64_t hash = ksi_hash_optional(custom->source.hash, ksi_json_string_at(kernel, "entry"));
     bool has_explicit_grid = false;
     for (size_t axis = 0; axis < 3; axis++) {
-        hash = hash_text(hash, axis_text(kernel, "block", axis));
-        hash = hash_text(hash, axis_text(kernel, "grid", axis));
-        hash = hash_text(hash, axis_text(kernel, "grid_divisor", axis));
+        hash = ksi_hash_optional(hash, axis_text(kernel, "block", axis));
+        hash = ksi_hash_optional(hash, axis_text(kernel, "grid", axis));
+        hash = ksi_hash_optional(hash, axis_text(kernel, "grid_divisor", axis));
         has_explicit_grid |= axis_text(kernel, "grid", axis) != NULL;
     }
-    custom->family.source_hash = hash_text(hash, shared_bytes);
+    custom->family.source_hash = ksi_hash_optional(hash, shared_bytes);
 
     for (size_t axis = 0; axis < 3; axis++)
         KSI_TRY(read_axis(custom, axis, has_explicit_grid));
@@ -109,7 +105,7 @@ ks_status ksi_custom_build(const ks_device *device, const ks_problem *problem,
     build->name = file ? file : custom->family.name;
     build->source = custom->program;
     build->entries[0] = ksi_json_string_at(custom->kernel, "entry");
-    build->source_hash = hash_text(hash ^ custom->constants_hash, build->entries[0]);
+    build->source_hash = ksi_hash_optional(hash ^ custom->constants_hash, build->entries[0]);
     build->constants = custom->constants;
     build->constant_count = custom->constant_count;
 

@@ -111,7 +111,7 @@ static ks_status read_options(scan *s, const json_t *options)
     }
     json_array_foreach (options, index, item) {
         const char *header = option_value(json_string_value(item), "-include", "--pre-include");
-        KSI_TRY(header ? note_name(s, NULL, header, strlen(header))
+        KSI_TRY(header ? note_name(s, "./", header, strlen(header))
                        : note_quoted(s, NULL, json_string_value(item)));
     }
     return KS_OK;
@@ -119,9 +119,8 @@ static ks_status read_options(scan *s, const json_t *options)
 
 static ks_status read_all(scan *s, const ksi_source_text *text)
 {
-    /* NVRTC looks in the current directory too. */
     if (json_array_extend(s->directories, (json_t *)text->include_dirs) != 0 ||
-        json_array_append_new(s->directories, json_string(".")) != 0)
+        (!text->has_file && json_array_append_new(s->directories, json_string(".")) != 0))
         return ksi_out_of_memory();
     KSI_TRY(read_options(s, text->options));
     KSI_TRY(read_code(s, NULL, text->code));

@@ -8,6 +8,7 @@
 
 typedef struct ksi_source_text {
     const char *code;
+    bool has_file; /* if not, NVRTC takes it to lie in the current directory */
     const json_t *options, *include_dirs; /* arrays of strings */
     const ks_family *family;              /* a parameter's value may name a header */
 } ksi_source_text;

@@ -11,12 +11,26 @@ static const char integers[] =
     "namespace std { using ::int8_t; using ::int16_t; using ::int32_t; using ::int64_t;\n"
     "using ::uint8_t; using ::uint16_t; using ::uint32_t; using ::uint64_t;\n"
     "using ::intptr_t; using ::uintptr_t; using ::size_t; }\n"
+    "#define INT8_MAX 0x7f\n"
+    "#define INT8_MIN (-INT8_MAX - 1)\n"
+    "#define UINT8_MAX 0xff\n"
+    "#define INT16_MAX 0x7fff\n"
+    "#define INT16_MIN (-INT16_MAX - 1)\n"
+    "#define UINT16_MAX 0xffff\n"
     "#define INT32_MAX 0x7fffffff\n"
     "#define INT32_MIN (-INT32_MAX - 1)\n"
     "#define UINT32_MAX 0xffffffffU\n"
     "#define INT64_MAX 0x7fffffffffffffffLL\n"
     "#define INT64_MIN (-INT64_MAX - 1)\n"
-    "#define UINT64_MAX 0xffffffffffffffffULL\n";
+    "#define UINT64_MAX 0xffffffffffffffffULL\n"
+    "#define SIZE_MAX UINT64_MAX\n";
+
+static const char definitions[] =
+    "#define offsetof(type, member) ((::size_t)__INTADDR__(&((type *)0)->member))\n"
+    "namespace std { using ::size_t; using ::ptrdiff_t; }\n";
+
+static const char output[] = "namespace std { using ::size_t; using ::printf; }\n";
+static const char strings[] = "namespace std { using ::size_t; using ::memcpy; using ::memset; }\n";
 
 static const char limits[] = "#define CHAR_BIT 8\n"
                              "#define INT_MAX 0x7fffffff\n"
@@ -33,8 +47,8 @@ static const char floats[] = "#define FLT_MAX 3.40282347e+38F\n"
                              "#define DBL_EPSILON 2.2204460492503131e-16\n";
 
 static const char mathematics[] =
-    "#define INFINITY __int_as_float(0x7f800000)\n"
-    "#define NAN __int_as_float(0x7fffffff)\n"
+    "#define INFINITY __builtin_bit_cast(float, 0x7f800000)\n"
+    "#define NAN __builtin_bit_cast(float, 0x7fffffff)\n"
     "#define M_E 2.71828182845904523536\n"
     "#define M_LOG2E 1.44269504088896340736\n"
     "#define M_LN2 0.69314718055994530942\n"
@@ -46,17 +60,24 @@ static const char mathematics[] =
     "namespace std { using ::abs; using ::fabs; using ::fmin; using ::fmax; using ::fma;\n"
     "using ::floor; using ::ceil; using ::round; using ::sqrt; using ::pow; using ::exp;\n"
     "using ::log; using ::log2; using ::sin; using ::cos; using ::tan; using ::tanh;\n"
-    "using ::atan2; using ::erf; using ::isnan; using ::isinf; }\n";
+    "using ::atan2; using ::erf; using ::isnan; using ::isinf; using ::isfinite;\n"
+    "using ::fmod; using ::exp2; using ::expm1; using ::log1p; using ::trunc; using ::rint;\n"
+    "using ::copysign; using ::hypot; }\n";
 
 /* Functions such as printf(), assert(), memcpy() and sqrtf() are built into NVRTC. */
 static const struct {
     const char *c_name, *cpp_name, *text;
 } headers[] = {
-    {"<assert.h>", "<cassert>", ""},     {"<float.h>", "<cfloat>", floats},
-    {"<limits.h>", "<climits>", limits}, {"<math.h>", "<cmath>", mathematics},
-    {"<stddef.h>", "<cstddef>", ""},     {"<stdint.h>", "<cstdint>", integers},
-    {"<stdio.h>", "<cstdio>", ""},       {"<stdlib.h>", "<cstdlib>", ""},
-    {"<string.h>", "<cstring>", ""},     {"<cuda.h>", "<cuda.h>", ""}, /* includes <stdlib.h> */
+    {"<assert.h>", "<cassert>", ""},
+    {"<float.h>", "<cfloat>", floats},
+    {"<limits.h>", "<climits>", limits},
+    {"<math.h>", "<cmath>", mathematics},
+    {"<stddef.h>", "<cstddef>", definitions},
+    {"<stdint.h>", "<cstdint>", integers},
+    {"<stdio.h>", "<cstdio>", output},
+    {"<stdlib.h>", "<cstdlib>", ""},
+    {"<string.h>", "<cstring>", strings},
+    {"<cuda.h>", "<cuda.h>", ""}, /* includes <stdlib.h> */
 };
 
 /* Moves *at past blanks and `word`, if that comes next. */

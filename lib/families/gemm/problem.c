@@ -158,6 +158,27 @@ static inline ks_status settle_matrix(const matrix *x, const ks_gemm_args *args,
     return KS_OK;
 }
 
+/* They follow one another, or their rows take turns, as the heads of attention do. */
+static bool outputs_are_apart(const ks_gemm_args *args)
+{
+    int64_t room = args->stride_d - args->n;
+    return room >= 0 && (room / args->ldd >= args->m - 1 ||
+                         (args->ldd - args->n) / args->stride_d >= args->batch - 1);
+}
+
+/* Only the overlaps that are easily made by mistake, such as by leaving a stride at its default. */
+static ks_status check_output(const ks_gemm_args *args)
+{
+    if (args->batch > 1 && !outputs_are_apart(args))
+        return ksi_fail(KS_ERROR_ARGUMENT,
+                        "stride_d is %lld and ldd %lld, so the outputs of the batch overlap",
+                        (long long)args->stride_d, (long long)args->ldd);
+    if (args->c == args->d && args->beta != 0 &&
+        ((args->ldc != args->ldd && args->m > 1) || args->stride_c != args->stride_d))
+        return ksi_fail(KS_ERROR_ARGUMENT, "c is d, so ldc and stride_c must be ldd and stride_d");
+    return KS_OK;
+}
+
 static ks_status settle_matrices(ks_gemm_args *args, bool needed, int *unaligned)
 {
     bool multiplies = args->k > 0 && args->alpha != 0;
@@ -177,9 +198,8 @@ static ks_status settle_matrices(ks_gemm_args *args, bool needed, int *unaligned
         KSI_TRY(settle_matrix(&matrices[i], args, &aligned));
         *unaligned |= !aligned << i & (OPERAND_A | OPERAND_B | OPERAND_D);
     }
-    if (needed && args->batch > 1 && args->stride_d < args->n)
-        return ksi_fail(KS_ERROR_ARGUMENT, "stride_d is %lld, so the outputs of the batch overlap",
-                        (long long)args->stride_d);
+    if (needed)
+        KSI_TRY(check_output(args));
     if (!is_on_element(args->bias, args->dtype))
         return ksi_fail(KS_ERROR_ARGUMENT, "the bias is not aligned to its elements");
     if ((uintptr_t)args->workspace % 16 != 0 ||

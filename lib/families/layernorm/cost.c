@@ -29,9 +29,9 @@ static int blocks_that_fit(const ks_device_info *device, const layernorm_shape *
                            const layernorm_mapping *mapping)
 {
     int warp_registers = WARP * ksi_layernorm_registers(device, shape, mapping);
-    int threads = (int)ksi_min(device->threads_per_sm,
-                               REGISTERS_PER_SM / SCHEDULERS / warp_registers * SCHEDULERS * WARP);
-    int blocks = threads / (mapping->threads * mapping->rows_per_block);
+    int64_t warps_per_scheduler = REGISTERS_PER_SM / SCHEDULERS / warp_registers;
+    int64_t threads = ksi_min(device->threads_per_sm, warps_per_scheduler * SCHEDULERS * WARP);
+    int64_t blocks = threads / mapping->threads / mapping->rows_per_block;
     return (int)ksi_max(ksi_min(blocks, BLOCKS_PER_SM), 1);
 }
 

@@ -29,6 +29,7 @@ class Search:
     times: list[float | None] = field(default_factory=list)  # in order; None for a failure
     raced: list[float] = field(default_factory=list)
     default_us: float | None = None
+    winner_us: float | None = None  # once the run has ended
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ def _check_format(value: Any, name: str) -> None:
 
 
 def _lines(path: Path) -> Iterator[tuple[str, Json]]:
-    """Each with its place, even if it is reindented. A last line that is still being written is left out."""
+    """Each with its place, however it is indented. A last one that is unfinished is left out."""
     with _blaming(path), (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
         data = file.read(MOST_BYTES + 1)
     if len(data) > MOST_BYTES:
@@ -132,6 +133,11 @@ def _add_trial(section: Section, search: Search, trial: Json) -> None:
         known.setdefault(spelled(trial["config"]), {}).update(trial)
 
 
+def _strategy_of(header: Json) -> str:
+    objective = header["method"].get("objective", "time_us")
+    return str(header["strategy"]) + ("" if objective == "time_us" else f" for {objective}")
+
+
 def _read_log(path: Path, into: Section | None = None, label: str = "") -> list[Section]:
     """A run's log goes `into` its section. A run that resumes goes on with the same searches."""
     sections: dict[str, Section] = {}
@@ -147,8 +153,14 @@ def _read_log(path: Path, into: Section | None = None, label: str = "") -> list[
                 section = into or sections.setdefault(kind, Section(path, line))
             if into is None:
                 section.finished = "stop" in line
+            strategy = label or _strategy_of(header)
+            for winner in line.get("winners", ()):
+                if ended := searches.get(
+                    (kind, strategy, header["seed"], spelled(winner["problem"]))
+                ):
+                    ended.winner_us = float(winner["time_us"])
             if "phase" in line:
-                strategy, problem = label or header["strategy"], spelled(line["problem"])
+                problem = spelled(line["problem"])
                 key = kind, strategy, header["seed"], problem
                 if key not in searches:
                     searches[key] = Search(strategy, problem)
@@ -165,7 +177,8 @@ def _read_bare_log(path: Path) -> list[Section]:
         for search in section.searches:
             times = search.raced or [time for time in search.times if time]
             if times:
-                best = Choice(search.strategy, search.problem, "", min(times), search.default_us)
+                time = search.winner_us or min(times)
+                best = Choice(search.strategy, search.problem, "", time, search.default_us)
                 section.choices.append(best)
     return sections
 
