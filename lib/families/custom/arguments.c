@@ -149,16 +149,18 @@ static void share_constant(const ksi_custom_family *custom, ksi_custom_argument 
 static uint64_t hash_test(const ksi_custom_family *custom)
 {
     const json_t *check = json_object_get(custom->json, "check");
-    const double tolerances[] = {json_number_value(json_object_get(check, "absolute")),
-                                 json_number_value(json_object_get(check, "relative"))};
-    uint64_t hash = ksi_hash(KSI_HASH_START, tolerances, sizeof tolerances);
+    double absolute = json_number_value(json_object_get(check, "absolute"));
+    double relative = json_number_value(json_object_get(check, "relative"));
+    uint64_t hash = ksi_hash(KSI_HASH_START, &absolute, sizeof absolute);
+    hash = ksi_hash(hash, &relative, sizeof relative);
     hash = ksi_hash_optional(hash, ksi_json_string_at(check, "reference"));
     for (size_t i = 0; i < custom->described_argument_count; i++) {
         const ksi_custom_argument *argument = &custom->arguments[i];
         const json_t *json = json_array_get(json_object_get(custom->json, "arguments"), i);
         const int64_t facts[] = {argument->kind, argument->dtype, argument->data_count,
                                  argument->expected_count};
-        hash = ksi_hash(hash, facts, sizeof facts);
+        for (size_t j = 0; j < KSI_COUNT(facts); j++)
+            hash = ksi_mix(hash + (uint64_t)facts[j]);
         hash = ksi_hash_optional(hash, ksi_json_string_at(json, "count"));
         hash = ksi_hash_optional(hash, ksi_json_string_at(json, "value"));
         if (argument->kind == KS_ARGUMENT_SCALAR && argument->data)
