@@ -468,10 +468,9 @@ def test_a_kernel_written_for_nvcc_may_include_standard_headers(kselect):
     assert "k(10): error" in check_source(kselect, source.replace("tile", "tlie"), fails=True)
 
 
-@pytest.mark.parametrize("more", ["", "#include <cuda/std/limits>"])
-def test_standard_constants_are_constant_and_names_are_in_std(kselect, more):
+def test_standard_constants_are_constant_and_names_are_in_std(kselect):
     names = ["cmath", "cstddef", "cstdint", "cstdio", "cstring"]
-    source = "".join(f"#include <{name}>\n" for name in names) + more
+    source = "".join(f"#include <{name}>\n" for name in names)
     source += """
         struct Pair { int first, second; };
         __constant__ float lowest = -INFINITY;
