@@ -63,11 +63,3 @@ DEVICE Element *address_in_d(const gemm_operands &op, int batch, u32 row, u32 co
 {
     return static_cast<Element *>(op.d) + batch * op.stride_d + row * op.ldd + col;
 }
-
-// The whole epilogue for one element, which may lie outside the matrix.
-DEVICE void store_element(const gemm_operands &op, int batch, u32 row, u32 col, float sum)
-{
-    if (row < op.m && col < op.n)
-        *address_in_d(op, batch, row, col) =
-            Number::narrow(finish(op, sum, load_c(op, batch, row, col), load_bias(op, col)));
-}
