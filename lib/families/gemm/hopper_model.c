@@ -1,8 +1,8 @@
 /* The Hopper kernel's time: tiles per SM, times steps of k, times the slowest resource in a step.
  *
  * The constants count cycles of the GPU's top clock. They minimize the errors in the logarithm of
- * 13,500 raced times, with most weight on the fastest of each shape, together with the loss from
- * taking the model's favourite. The times are of 170 random shapes on an H100, and of the shipped
+ * 39,000 raced times, with most weight on the fastest of each shape, together with the loss from
+ * taking the model's favourite. The times are of 495 random shapes on an H100, and of the shipped
  * grid on an H100 and an H200. None is of a problem that a benchmark scores. */
 #include <math.h>
 
@@ -12,48 +12,71 @@
 static const struct {
     double start_us;      /* from the end of one kernel to the first product of the next */
     double set_up_cycles; /* more, if a block has to wait for the previous kernel's to leave */
-    double crowd_cycles;  /* per further block of a cluster, where blocks share SMs */
-    double loaded_clock;  /* of the top clock, with every SM's tensor cores busy */
-    double idle_relief;   /* how much of that an idle SM gives back to the others */
+    double member_cycles, crowd_cycles; /* per further block of a cluster; more if SMs are shared */
+    double fill_cycles;                 /* per byte of an SM's first stages */
+
+    double product_cycles;         /* for each that the tensor cores nominally take */
     double heat_cost, heat_cycles; /* at the power limit; the work that brings half of that */
-    double twin_cost;              /* of sharing an SM with a second block */
-    double pair_bytes_per_cycle;   /* into two neighbouring SMs together */
-    double l2_bytes_per_cycle;
-    double overhang_cycles; /* per line of a box that lies past the edge */
-    double load_cycles;     /* to refill a stage */
-    double step_cycles;     /* the least: wgmma's latency, and the loop around it */
+    double load_cycles;            /* to refill a stage */
+    double step_cycles;            /* the least: wgmma's latency, and the loop around it */
 
-    /* In memory time: of reading 256 lines at once, of leaving all SMs idle, and of each doubling
-     * of the clusters that read an operand. */
-    double tall_box_cost, idle_cost, readers_cost;
+    /* Per byte of a step. A team loads a shared one once, and a box is slow past the edge. */
+    double pair_unshared, pair_outside; /* into two neighbouring SMs */
+    double l2_any, l2_unshared, l2_outside;
 
-    double turn_cycles, store_cycles; /* per element of a tile */
-    double inbox_cycles;              /* per byte */
+    /* In a step's time: of one wave whose clusters leave no SM over, of the shallowest ring, of a
+     * lone consumer, and of each doubling of the waves over which teams drift apart in k. */
+    double full_cost, shallow_cost, lone_consumer_cost, drift_cost;
+
+    /* Memory's nominal time is scaled by the sum of these: a base, and for boxes of 256 lines,
+     * boxes of 64, all SMs idle, and all SMs shared with the next kernel. */
+    double memory, tall_box_cost, short_box_cost, idle_cost, guest_cost;
+    double readers_cost; /* of each doubling of the clusters that read an operand */
+
+    double tile_cycles;                              /* from one tile to the next */
+    double turn_cycles, unheld_cycles, store_cycles; /* per element of a tile */
+    double inbox_cycles;                             /* per byte */
     double band_cost; /* a tie-break: other bands than the usual one gain as often as they lose */
 } fit = {
-    .start_us = 1.51,
-    .set_up_cycles = 612,
-    .crowd_cycles = 120,
-    .loaded_clock = 0.874,
-    .idle_relief = 0.215,
-    .heat_cost = 0.276,
+    .start_us = 1.32,
+    .set_up_cycles = 719,
+    .member_cycles = 39.5,
+    .crowd_cycles = 116,
+    .fill_cycles = 0.00274,
+    .product_cycles = 1.03,
+    .heat_cost = 0.369,
     .heat_cycles = 200000,
-    .twin_cost = 0.0708,
-    .pair_bytes_per_cycle = 182,
-    .l2_bytes_per_cycle = 8160,
-    .overhang_cycles = 1.07,
-    .load_cycles = 1630,
-    .step_cycles = 202,
-    .tall_box_cost = 0.0816,
-    .idle_cost = 0.094,
-    .readers_cost = 0.288,
-    .turn_cycles = 0.104,
-    .store_cycles = 0.0752,
-    .inbox_cycles = 0.0505,
+    .load_cycles = 1710,
+    .step_cycles = 175,
+    .pair_unshared = 0.00462,
+    .pair_outside = 0.0069,
+    .l2_any = 8.09e-5,
+    .l2_unshared = 3.42e-5,
+    .l2_outside = 4.39e-4,
+    .full_cost = 0.131,
+    .shallow_cost = 0.0597,
+    .lone_consumer_cost = 0.0505,
+    .drift_cost = 0.0137,
+    .memory = 0.916,
+    .tall_box_cost = 0.107,
+    .short_box_cost = 0.0379,
+    .idle_cost = 0.244,
+    .guest_cost = 0.0466,
+    .readers_cost = 0.289,
+    .tile_cycles = 284,
+    .turn_cycles = 0.105,
+    .unheld_cycles = 0.0257,
+    .store_cycles = 0.0826,
+    .inbox_cycles = 0.0416,
     .band_cost = 0.005,
 };
 
-enum { ELEMENT_BYTES = 2, PRODUCTS_PER_CYCLE = 2048 };
+enum {
+    ELEMENT_BYTES = 2,
+    PRODUCTS_PER_CYCLE = 2048,
+    SHALLOWEST_RING = 3,
+    MOST_HELD_SUMS = 128 * 256, /* a larger tile leaves no registers to hold its rounded sums */
+};
 
 /* How the tiles fall on the SMs. */
 typedef struct load {
@@ -99,37 +122,62 @@ static double slowest(const double *cycles, size_t count)
     return sqrt(sqrt(sum));
 }
 
+/* Lines of the last tile's box that lie past the edge. */
 static double overhang(const hopper_axis *axis, double lines)
 {
-    return (double)(axis->clusters * axis->blocks) * lines - (double)axis->size;
+    return fmin((double)(axis->clusters * axis->blocks) * lines - (double)axis->size, lines);
 }
 
 static double product_cycles(const ks_device_info *device, const gemm_shape *shape,
-                             const hopper_plan *plan, const load *l)
+                             const hopper_plan *plan)
 {
     double all_cycles = (double)shape->batch * (double)shape->m * (double)shape->n *
                         (double)shape->k / (PRODUCTS_PER_CYCLE * device->sm_count);
     double heat = 1 + fit.heat_cost * all_cycles / (all_cycles + fit.heat_cycles);
     return plan->rows.tile * plan->cols.tile *
-           (HOPPER_STEP / fit.loaded_clock / PRODUCTS_PER_CYCLE) * (1 - fit.idle_relief * l->idle) *
-           heat;
+           (fit.product_cycles * HOPPER_STEP / PRODUCTS_PER_CYCLE) * heat;
+}
+
+static double step_slowdown(const ks_device_info *device, const gemm_shape *shape,
+                            const hopper_plan *plan, const load *l)
+{
+    double slowdown = 1 + fit.shallow_cost * (plan->stages == SHALLOWEST_RING) +
+                      fit.lone_consumer_cost * (plan->consumers == 1);
+    double roomy = (double)ksi_hopper_usable_sms(device, 4);
+    if (l->per_sm == 1 && plan->cluster_size > 1 && l->busy_sms > roomy)
+        slowdown += fit.full_cost * (l->busy_sms - roomy) / (device->sm_count - roomy);
+
+    /* If a wave's operands do not fit in L2, its blocks share them only while they keep in step. */
+    if (l->per_sm > 1 && plan->rows.blocks * plan->cols.blocks > 1) {
+        double wave_bytes = sqrt(l->busy_sms * l->at_once) * (plan->rows.tile + plan->cols.tile) *
+                            (double)shape->k * ELEMENT_BYTES;
+        slowdown += fit.drift_cost * fmax(1 - (double)device->l2_bytes / 2 / wave_bytes, 0) *
+                    log2f((float)l->per_sm);
+    }
+    return slowdown;
 }
 
 static double step_cycles(const ks_device_info *device, const gemm_shape *shape,
                           const hopper_plan *plan, const load *l)
 {
-    double bytes = (l->rows + l->cols) * HOPPER_LINE_BYTES;
+    const hopper_axis *rows = &plan->rows, *cols = &plan->cols;
+    double lines = l->rows + l->cols, unshared = l->rows / cols->blocks + l->cols / rows->blocks;
+    double past_rows = overhang(rows, l->rows), past_cols = overhang(cols, l->cols);
+    double outside_at_most = (past_rows / l->rows + past_cols / l->cols) * lines / l->per_sm;
+    double outside = past_rows / (double)(rows->clusters * rows->blocks) +
+                     past_cols / (double)(cols->clusters * cols->blocks);
     double busy_in_pair = 2 * l->busy_sms > device->sm_count ? 2 : 1;
-    double outside = fmax(overhang(&plan->rows, l->rows), overhang(&plan->cols, l->cols));
     const double cycles[] = {
-        product_cycles(device, shape, plan, l),
-        plan->rows.tile / 64.0 * (64 + plan->cols.tile), /* shared memory gives a line a cycle */
-        busy_in_pair * bytes / fit.pair_bytes_per_cycle + fit.overhang_cycles * outside / l->per_sm,
-        l->blocks * bytes / (l->per_sm * fit.l2_bytes_per_cycle),
+        product_cycles(device, shape, plan),
+        rows->tile / 64.0 * (64 + cols->tile), /* shared memory gives a line a cycle */
+        HOPPER_LINE_BYTES *
+            (fit.pair_unshared * busy_in_pair * unshared + fit.pair_outside * outside_at_most),
+        HOPPER_LINE_BYTES * l->blocks / l->per_sm *
+            (fit.l2_any * lines + fit.l2_unshared * unshared + fit.l2_outside * outside),
         fit.load_cycles / ((plan->stages - 1) * l->at_once),
         fit.step_cycles / l->at_once,
     };
-    return slowest(cycles, KSI_COUNT(cycles)) * (1 + fit.twin_cost * (l->at_once - 1));
+    return slowest(cycles, KSI_COUNT(cycles)) * step_slowdown(device, shape, plan, l);
 }
 
 /* In lines of k elements. Each cluster along the other axis reads them. */
@@ -138,12 +186,31 @@ static double lines_read(const hopper_axis *axis, const hopper_axis *other)
     return (double)axis->size * (1 + fit.readers_cost * log2f((float)other->clusters));
 }
 
-static double memory_bytes(const gemm_shape *shape, const hopper_plan *plan, const load *l)
+static double memory_bytes(const ks_device_info *device, const gemm_shape *shape,
+                           const hopper_plan *plan, const load *l)
 {
     double lines = lines_read(&plan->rows, &plan->cols) + lines_read(&plan->cols, &plan->rows);
     double outputs = (double)shape->m * (double)shape->n * (1 + shape->has_c);
+    double box = fmax(l->rows, l->cols);
+    double shared_sms = plan->blocks_per_sm > l->at_once ? l->busy_sms / device->sm_count : 0;
     return (double)shape->batch * (lines * (double)shape->k + outputs) * ELEMENT_BYTES *
-           (1 + fit.tall_box_cost / 256 * fmax(l->rows, l->cols)) * (1 + fit.idle_cost * l->idle);
+           (fit.memory + fit.tall_box_cost * box / 256 + fit.short_box_cost * 64 / box +
+            fit.idle_cost * l->idle + fit.guest_cost * shared_sms);
+}
+
+static double turn_cycles(const hopper_plan *plan)
+{
+    int sums = plan->rows.tile * plan->cols.tile;
+    return fit.tile_cycles + sums * (fit.turn_cycles + fit.unheld_cycles * (sums > MOST_HELD_SUMS));
+}
+
+static double beginning_cycles(const ks_device_info *device, const hopper_plan *plan, const load *l,
+                               double steps)
+{
+    double first_bytes = fmin(plan->stages, steps) * (l->rows + l->cols) * HOPPER_LINE_BYTES *
+                         l->busy_sms * l->at_once / device->sm_count;
+    return fit.set_up_cycles * (plan->blocks_per_sm == 1) + fit.fill_cycles * first_bytes +
+           (fit.member_cycles + fit.crowd_cycles * (l->at_once - 1)) * (plan->cluster_size - 1);
 }
 
 double ksi_hopper_estimate_us(const ks_device_info *device, const gemm_shape *shape,
@@ -154,17 +221,15 @@ double ksi_hopper_estimate_us(const ks_device_info *device, const gemm_shape *sh
     double cycles_per_byte = 1e6 * device->clock_mhz / device->memory_bytes_per_second;
     double steps = (double)ksi_ceil_div(plan.steps, tiling->split_k);
     double work = l.per_sm * steps * step_cycles(device, shape, &plan, &l) +
-                  (l.per_sm - 1) * fit.turn_cycles * plan.rows.tile * plan.cols.tile;
-    double memory = memory_bytes(shape, &plan, &l) * cycles_per_byte;
+                  (l.per_sm - 1) * turn_cycles(&plan);
+    double memory = memory_bytes(device, shape, &plan, &l) * cycles_per_byte;
 
     /* A thin last wave takes its full time, however little it asks of memory. */
     const double last_wave[] = {work * l.last_per_sm / l.per_sm, memory * l.last_blocks / l.blocks};
     const double full_waves[] = {work - last_wave[0], memory - last_wave[1]};
     double main_loop = slowest(full_waves, 2) + slowest(last_wave, 2);
 
-    double beginning = plan.blocks_per_sm == 1
-                           ? fit.set_up_cycles
-                           : fit.crowd_cycles * (l.at_once - 1) * (plan.cluster_size - 1);
+    double beginning = beginning_cycles(device, &plan, &l, steps);
     double ending = tiling->split_k > 1
                         ? fit.inbox_cycles * plan.inbox_bytes * l.rows / plan.rows.tile
                         : fit.store_cycles * l.rows * l.cols;

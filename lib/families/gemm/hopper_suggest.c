@@ -11,25 +11,29 @@ enum {
     AMPLE_STAGES = 6,
 };
 
-static void consider_waves(gemm_shortlist *list, bool swap, int rows, int split)
+/* For clusters of `side` by `side` tiles, each in `split` parts. */
+static void consider_waves(gemm_shortlist *list, bool swap, int rows, int side, int split)
 {
     const gemm_shape *shape = list->shape;
-    int64_t size = swap ? shape->m : shape->n, sms = ksi_hopper_usable_sms(list->device, split);
-    int64_t down = ksi_ceil_div(swap ? shape->n : shape->m, rows) * shape->batch * split;
+    int blocks = side * side * split;
+    int64_t sms = ksi_hopper_usable_sms(list->device, blocks);
+    int64_t size = ksi_ceil_div(swap ? shape->m : shape->n, side);
+    int64_t down =
+        ksi_ceil_div(ksi_ceil_div(swap ? shape->n : shape->m, side), rows) * shape->batch * blocks;
     bool k_strided = swap ? shape->a_transposed : !shape->b_transposed;
     int step = k_strided ? 64 : swap ? 8 : 16, least = swap ? 8 : 32;
     int cols = split > 1 ? WIDEST_SPLIT : (int)ksi_min(WIDEST, MOST_SUMS / rows);
 
     for (int i = 0; i < WAVE_COUNTS && cols >= least; i++) {
         int64_t waves = ksi_ceil_div(down * ksi_ceil_div(size, cols), sms);
-        if (split > 1 && waves > 2)
+        if (blocks > 1 && waves > 2)
             return;
         cols = (int)ksi_round_up(ksi_max(ksi_ceil_div(size, waves * sms / down), least), step);
         while (split > 1 && !ksi_hopper_suits_split(cols))
             cols += step;
 
         gemm_tiling tiling = {swap ? cols : rows,     swap ? rows : cols, .swap = swap,
-                              .cluster_m = 1,         .cluster_n = 1,     .split_k = split,
+                              .cluster_m = side,      .cluster_n = side,  .split_k = split,
                               .band = GEMM_USUAL_BAND};
         tiling.stages = ksi_hopper_deepest_ring(&tiling, 2);
         if (tiling.stages < AMPLE_STAGES && !(split > 1 && waves == 2))
@@ -49,10 +53,11 @@ static void consider_variants(gemm_shortlist *list, const gemm_tiling *tiling)
     ksi_gemm_consider(list, &other);
 
     other = *tiling;
-    for (int team = 1; team < 4; team++) {
+    for (int team = 0; team < 4; team++) {
         other.cluster_m = 1 + team % 2;
         other.cluster_n = 1 + team / 2;
-        ksi_gemm_consider(list, &other);
+        if (other.cluster_m != tiling->cluster_m || other.cluster_n != tiling->cluster_n)
+            ksi_gemm_consider(list, &other);
     }
 }
 
@@ -62,9 +67,10 @@ void ksi_hopper_suggest(gemm_shortlist *list)
     for (int swap = 0; swap <= 1; swap++) {
         int64_t size = swap ? list->shape->n : list->shape->m;
         for (int rows = 64; rows <= WIDEST && rows < size + 64; rows += 64) {
-            consider_waves(list, swap, rows, 1);
+            for (int side = 1; side <= 2; side++)
+                consider_waves(list, swap, rows, side, 1);
             for (size_t i = 0; rows <= WIDEST_SPLIT && i < KSI_COUNT(splits); i++)
-                consider_waves(list, swap, rows, splits[i]);
+                consider_waves(list, swap, rows, 1, splits[i]);
         }
     }
     const gemm_shortlist tiles = *list;
