@@ -228,7 +228,7 @@ static void print_key_member(ksi_text *key, const member *given)
     if (*value.start == '"') {
         size_t start = key->length;
         ksi_token_decode(key, value);
-        for (size_t i = start; !key->failed && i < key->length; i++)
+        for (size_t i = start; !key->failed && i < key->length; i++) /* traits ignore case */
             key->data[i] |= key->data[i] >= 'A' && key->data[i] <= 'Z' ? 'a' - 'A' : 0;
         bool is_dtype = ksi_token_is(given->name, "\"dtype\"") && !key->failed;
         ks_dtype dtype = is_dtype ? ksi_dtype_parse(key->data + start) : KS_DTYPE_NONE;

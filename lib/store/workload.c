@@ -82,7 +82,8 @@ static bool is_known(const ks_family *family, const char *column)
            ksi_same_word(column, "class");
 }
 
-/* The one that the line has most of. A comma is the likeliest to be a part of a name. */
+/* The one that the line has most of. A comma is the likeliest to be a part of a name, and a tab
+ * after one is only padding. */
 static char separator_of(const char *line)
 {
     size_t counts[UCHAR_MAX + 1] = {0};

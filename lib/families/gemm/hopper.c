@@ -9,7 +9,6 @@ enum {
     SM_SHARED_BYTES = 228 << 10,
     RESERVED_SHARED_BYTES = 1 << 10, /* the driver's, in each block */
     LARGEST_CLUSTER = 8,
-    FEWEST_STAGES = 3,
     WGMMA_OTHER_REGISTERS = 26, /* ptxas wants one instruction's sums and these at the start */
     THREAD_REGISTERS = 256,     /* more than this, a thread cannot address */
     PRODUCER_REGISTERS = 32,
@@ -161,8 +160,9 @@ static const char *why_not_tile(const ks_device_info *device, const gemm_shape *
         return "tile_n must be a multiple of 16, and at least 32";
     if (tiling->tile_m >= shape->m + 64 || tiling->tile_n >= shape->n + 64)
         return "the tile overhangs the problem by 64 or more";
-    if (tiling->stages < FEWEST_STAGES || (tiling->stages != ksi_hopper_deepest_ring(tiling, 1) &&
-                                           tiling->stages != ksi_hopper_deepest_ring(tiling, 2)))
+    if (tiling->stages < HOPPER_FEWEST_STAGES ||
+        (tiling->stages != ksi_hopper_deepest_ring(tiling, 1) &&
+         tiling->stages != ksi_hopper_deepest_ring(tiling, 2)))
         return "stages must be the most that fit in an SM's shared memory, or in half of it, and "
                "at least 3";
 
@@ -199,7 +199,7 @@ static const char *why_not_split(const ks_device_info *device, const gemm_shape 
         return "split_k leaves each block less than two steps of k";
     if (!runs_at_once(device, plan))
         return "split_k is for problems whose blocks all run at once";
-    if (plan->stages < FEWEST_STAGES)
+    if (plan->stages < HOPPER_FEWEST_STAGES)
         return "the partial sums of split_k leave room for fewer than 3 stages";
     return NULL;
 }

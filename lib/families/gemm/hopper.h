@@ -4,6 +4,8 @@
 #include "families/gemm/kernel.h"
 #include "gemm/hopper/params.h"
 
+enum { HOPPER_FEWEST_STAGES = 3 };
+
 /* What follows from a tiling, along wgmma's rows or its columns. */
 typedef struct hopper_axis {
     int64_t size;     /* m or n */

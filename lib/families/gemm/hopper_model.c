@@ -74,7 +74,6 @@ static const struct {
 enum {
     ELEMENT_BYTES = 2,
     PRODUCTS_PER_CYCLE = 2048,
-    SHALLOWEST_RING = 3,
     MOST_HELD_SUMS = 128 * 256, /* a larger tile leaves no registers to hold its rounded sums */
 };
 
@@ -141,7 +140,7 @@ static double product_cycles(const ks_device_info *device, const gemm_shape *sha
 static double step_slowdown(const ks_device_info *device, const gemm_shape *shape,
                             const hopper_plan *plan, const load *l)
 {
-    double slowdown = 1 + fit.shallow_cost * (plan->stages == SHALLOWEST_RING) +
+    double slowdown = 1 + fit.shallow_cost * (plan->stages == HOPPER_FEWEST_STAGES) +
                       fit.lone_consumer_cost * (plan->consumers == 1);
     double roomy = (double)ksi_hopper_usable_sms(device, 4);
     if (l->per_sm == 1 && plan->cluster_size > 1 && l->busy_sms > roomy)
