@@ -59,7 +59,7 @@ endif
 subdir('include')
 subdir('kernels')
 subdir('lib')
-subdir('examples/kselect')
+subdir('bindings/cli')
 if get_option('wheel')
   subdir('bindings/python')
 endif

@@ -99,7 +99,7 @@ configure() {
 
 demo() {
     local results=$build/demo-results.json status=0
-    ninja -C "$build" examples/reuse_results examples/choose_offline examples/kselect/kselect
+    ninja -C "$build" examples/reuse_results examples/choose_offline bindings/cli/kselect
     rm -f "$results"
     printf '\n== One process tunes a GEMM and a LayerNorm, and saves the results\n'
     "$build/examples/reuse_results" tune "$results" || status=$?
@@ -107,7 +107,7 @@ demo() {
         printf '\n== With no GPU to tune on: choosing and compiling for an H200, from the shipped results\n'
         "$build/examples/choose_offline"
         printf '\n== The selector on recorded GEMM spaces: how near 12 benchmarks get to the optimum\n'
-        "$build/examples/kselect/kselect" replay examples/experiments/recordings/gemm.jsonl.gz \
+        "$build/bindings/cli/kselect" replay examples/experiments/recordings/gemm.jsonl.gz \
             --benchmarks 12 --profiles 4
         return
     fi

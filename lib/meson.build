@@ -1,8 +1,11 @@
 library_sources = []
 subdir('base')
 subdir('model')
+subdir('expression')
 subdir('families')
-subdir('store')
+subdir('results')
+subdir('logs')
+subdir('interchange')
 subdir('cuda')
 subdir('signals')
 subdir('search')

@@ -16,7 +16,7 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 
 os.environ.pop("KS_RESULTS", None)
 os.environ["KS_BUILD_DIR"] = str(BUILD)
-os.environ["KSELECT"] = str(ROOT / os.environ.get("KSELECT", BUILD / "examples/kselect/kselect"))
+os.environ["KSELECT"] = str(ROOT / os.environ.get("KSELECT", BUILD / "bindings/cli/kselect"))
 os.environ.setdefault("KS_LIBRARY", str(BUILD / "lib/libkernelselect.so.1"))
 os.environ.setdefault("KS_CACHE_DIR", str(BUILD / "kernel-cache"))
 

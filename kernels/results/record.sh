@@ -4,7 +4,7 @@
 set -euo pipefail
 here=$(dirname "$0")
 workloads=$here/../../tests/bench/workloads
-kselect=${KSELECT:-$here/../../build/examples/kselect/kselect}
+kselect=${KSELECT:-$here/../../build/bindings/cli/kselect}
 options=(--results "$@")
 
 # tune FAMILY WORKLOAD BENCHMARKS-PER-PROBLEM SAMPLES

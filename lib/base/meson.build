@@ -3,10 +3,12 @@ library_sources += files(
   'embedded.c',
   'file.c',
   'json.c',
+  'lock.c',
   'log.c',
   'members.c',
   'numbers.c',
   'sized.c',
   'status.c',
+  'table.c',
   'text.c',
 )

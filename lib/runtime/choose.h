@@ -1,7 +1,7 @@
 /* Choosing a configuration from stored results, without timing anything. */
 #pragma once
 
-#include "store/records.h"
+#include "results/records.h"
 
 typedef struct ksi_decision {
     ks_config config;

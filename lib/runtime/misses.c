@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "model/problem.h"
-#include "store/table.h"
+#include "base/table.h"
 
 ksi_misses *ksi_misses_create(void)
 {

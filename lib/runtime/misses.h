@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "store/records.h"
+#include "results/records.h"
 
 enum {
     KSI_MAX_MISSES = 1 << 16,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "search/strategy.h"
-#include "store/recording.h"
+#include "logs/recording.h"
 
 enum { KSI_MOST_EXPERIENCES = 4, KSI_MOST_LEADERS = 24 };
 

@@ -3,7 +3,7 @@
 
 #include "search/strategy.h"
 #include "signals/collector.h"
-#include "store/trial_log.h"
+#include "logs/trial_log.h"
 
 typedef struct ksi_task {
     ks_problem problem;

@@ -8,7 +8,7 @@
 
 #include "model/space.h"
 #include "model/trial.h"
-#include "store/records.h"
+#include "results/records.h"
 
 typedef struct ksi_attempt {
     size_t index; /* in the space */

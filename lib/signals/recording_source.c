@@ -6,7 +6,7 @@
 #include "base/array.h"
 #include "model/config.h"
 #include "signals/collector.h"
-#include "store/recording.h"
+#include "logs/recording.h"
 
 typedef struct recording_source {
     ksi_source source;

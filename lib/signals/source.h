@@ -8,7 +8,7 @@
 #include <kernelselect/collector.h>
 
 #include "model/trial.h"
-#include "store/records.h"
+#include "results/records.h"
 
 typedef struct ksi_source ksi_source;
 

@@ -23,8 +23,8 @@ static const char *const relative_places[] = {
     "kselect",                       /* a wheel */
     "../bin/kselect",                /* a prefix */
     "../../bin/kselect",             /* a prefix with lib/x86_64-linux-gnu */
-    "../examples/kselect/kselect",   /* a build tree */
-    "../../examples/kselect/kselect" /* the same, from its tests */
+    "../bindings/cli/kselect",   /* a build tree */
+    "../../bindings/cli/kselect" /* the same, from its tests */
 };
 
 static bool find_own_folder(char folder[PATH_MAX])

@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "store/lock.h"
-#include "store/results.h"
+#include "base/lock.h"
+#include "results/results.h"
 #include "study/experiment.h"
 
 #define MANIFEST_FORMAT "kernelselect-run"

@@ -12,7 +12,7 @@
 #include <kernelselect/study.h>
 
 #include "base/members.h"
-#include "store/entries.h"
+#include "results/entries.h"
 
 #define KSI_ROUND_FORMAT "kernelselect-round"
 #define KSI_CALIBRATION "calibration"

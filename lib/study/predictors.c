@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "model/problem.h"
-#include "store/trial_log.h"
+#include "logs/trial_log.h"
 
 #define MODEL_SIGNAL "cost_model_us"
 

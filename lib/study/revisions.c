@@ -10,7 +10,7 @@
 #include "model/config.h"
 #include "model/problem.h"
 #include "signals/collector.h"
-#include "store/table.h"
+#include "base/table.h"
 
 enum { BEFORE, AFTER, REVISION_COUNT };
 

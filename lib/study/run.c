@@ -4,7 +4,7 @@
 #include "base/sized.h"
 #include "model/problem.h"
 #include "signals/collector.h"
-#include "store/lock.h"
+#include "base/lock.h"
 #include "study/round.h"
 
 static ks_status check_gpu(const ks_experiment *experiment, const ks_device *device)

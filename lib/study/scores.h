@@ -1,7 +1,7 @@
 /* A finished run, read back, and the columns that summaries and comparisons share. */
 #pragma once
 
-#include "store/table.h"
+#include "base/table.h"
 #include "study/folder.h"
 #include "study/statistics.h"
 

@@ -10,8 +10,8 @@
 #include "model/problem.h"
 #include "runtime.h"
 #include "runtime/choose.h"
-#include "store/recording.h"
-#include "store/results.h"
+#include "logs/recording.h"
+#include "results/results.h"
 
 enum { CHOSEN, NEAREST, MODEL, WAYS };
 static const char *const ways[WAYS] = {"chosen", "nearest", "model"};

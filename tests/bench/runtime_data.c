@@ -7,7 +7,7 @@
 #include "model/config.h"
 #include "model/space.h"
 #include "runtime.h"
-#include "store/records.h"
+#include "results/records.h"
 
 ks_gemm_args random_product(uint64_t *seed)
 {

@@ -100,4 +100,4 @@ if __name__ == "__main__":
     sys.path.append(str(ROOT / "bindings/python"))
     ElementTree.ElementTree(abi(os.environ["KS_LIBRARY"])).write(folder / "libkernelselect.abi")
     write_lines(folder / "python.json", python_names())
-    write_lines(folder / "kselect.json", options(build / "examples/kselect/kselect"))
+    write_lines(folder / "kselect.json", options(build / "bindings/cli/kselect"))

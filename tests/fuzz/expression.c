@@ -1,7 +1,7 @@
 #include <string.h>
 
 #include "fuzz.h"
-#include "model/expression.h"
+#include "expression/expression.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

@@ -8,7 +8,7 @@
 #include "check.h"
 #include "cuda/driver.h"
 #include "standin.h"
-#include "store/records.h"
+#include "results/records.h"
 
 #define assert_cu(name, ...) assert_ok(KSI_CU(name, __VA_ARGS__))
 

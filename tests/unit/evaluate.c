@@ -2,7 +2,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "model/expression.h"
+#include "expression/expression.h"
 
 int main(void)
 {

@@ -5,7 +5,7 @@
 #include "made_up_results.h"
 #include "model/config.h"
 #include "model/problem.h"
-#include "store/records.h"
+#include "results/records.h"
 
 static const ks_value tiles[] = {KSI_INTEGER(8),  KSI_INTEGER(16), KSI_INTEGER(24),
                                  KSI_INTEGER(32), KSI_INTEGER(48), KSI_INTEGER(64)};

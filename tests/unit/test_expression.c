@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "check.h"
-#include "model/expression.h"
+#include "expression/expression.h"
 
 static ks_status evaluate(const char *text)
 {

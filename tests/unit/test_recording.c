@@ -3,7 +3,7 @@
 
 #include "base/file.h"
 #include "landscape.h"
-#include "store/recording.h"
+#include "logs/recording.h"
 
 #define TEXT(...) #__VA_ARGS__
 

@@ -9,7 +9,7 @@
 #include "families/builtin.h"
 #include "made_up_results.h"
 #include "model/config.h"
-#include "store/results.h"
+#include "results/results.h"
 
 static char *export(const ks_results *results, ks_export_options options)
 {

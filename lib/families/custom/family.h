@@ -3,7 +3,7 @@
 
 #include "families/custom/description.h"
 #include "families/custom/source_hash.h"
-#include "model/expression.h"
+#include "expression/expression.h"
 #include "model/family.h"
 
 enum { KSI_MAX_METRICS = 32, KSI_MAX_METRIC_SIGNALS = 64, KSI_MAX_HINTS = 256 };

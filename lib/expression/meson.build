@@ -1,0 +1,6 @@
+library_sources += files(
+  'expression.c',
+  'functions.c',
+  'operators.c',
+  'parser.c',
+)

@@ -1,0 +1,434 @@
+#include "interchange/import.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/file.h"
+#include "base/numbers.h"
+#include "base/sized.h"
+#include "model/config.h"
+#include "model/problem.h"
+#include "model/recorded_family.h"
+#include "interchange/recording_foreign.h"
+#include "results/results.h"
+#include "logs/trial_log.h"
+
+/* NULL if it is absent. A unit must end its word: "ms/step" is no rate. */
+static const char *find_clue(const char *name, const char *clue)
+{
+    const char *at = name;
+    while ((at = ksi_find_word(at, clue)) && clue[0] == '/' &&
+           isalpha((unsigned char)at[strlen(clue)]))
+        at++;
+    return at;
+}
+
+/* The first clue in the name decides, as in "energy/flops", unless the name is an efficiency. */
+bool ksi_import_guess_objective(const char *name, ksi_method *method)
+{
+    static const struct {
+        const char *part;
+        bool maximize;
+    } clues[] = {
+        {"/s", true},     {"/sec", true},   {"/second", true}, {"/w", true},      {"/watt", true},
+        {"/j", true},     {"/joule", true}, {"flops", true},   {"fitness", true}, {"energy", false},
+        {"power", false}, {"cost", false},  {"loss", false},
+    };
+    const char *first = ksi_find_word(name, "efficiency") ? name : NULL;
+    bool maximize = true;
+    for (size_t i = 0; i < KSI_COUNT(clues); i++) {
+        const char *at = find_clue(name, clues[i].part);
+        if (at && (!first || at < first))
+            first = at, maximize = clues[i].maximize;
+    }
+    if (first)
+        method->objective = name, method->maximize = maximize;
+    return first;
+}
+
+static size_t count_sizes(json_t *problem)
+{
+    size_t count = 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach (problem, name, value) {
+        count += json_is_number(value);
+    }
+    return count;
+}
+
+/* The name that the file gives its size at that place, or the bare one. */
+static const char *size_name(json_t *stated, size_t index)
+{
+    size_t seen = 0;
+    const char *name;
+    json_t *value;
+    json_object_foreach (stated, name, value) {
+        if (json_is_number(value) && seen++ == index)
+            return name;
+    }
+    return ksi_bare_size_names[index];
+}
+
+static bool read_size(const char *text, int64_t *size)
+{
+    return ksi_parse_integer(text, size) && *size >= 0 && !ksi_may_be_thousands(text);
+}
+
+static ks_status read_named_field(const char *name, const char *value, json_t **problem)
+{
+    int64_t size;
+    double number;
+    if (!*name || !*value || json_object_get(*problem, name))
+        return KS_ERROR_ARGUMENT;
+    if (ksi_same_word(name, "dtype")) {
+        if (ksi_dtype_parse(value) == KS_DTYPE_NONE)
+            return KS_ERROR_ARGUMENT;
+        ksi_json_put(problem, "dtype", json_string(ks_dtype_name(ksi_dtype_parse(value))));
+    } else if (!ksi_parse_real(value, &number)) {
+        ksi_json_put(problem, name, json_string(value));
+    } else if (read_size(value, &size)) {
+        ksi_json_put(problem, name, json_integer(size));
+    } else {
+        return KS_ERROR_ARGUMENT;
+    }
+    return KS_OK;
+}
+
+static ks_status read_field(json_t *stated, char *field, json_t **problem)
+{
+    if (strchr(field, '=')) {
+        const char *name = ksi_trim(strsep(&field, "="));
+        return read_named_field(name, ksi_trim(field), problem);
+    }
+    if (*field && count_sizes(*problem) > 0) /* as the end of n=4,096 */
+        return KS_ERROR_ARGUMENT;
+    for (size_t i = 0; field && (i > 0 || *field); i++) {
+        int64_t size;
+        if (i == KSI_MAX_SIZES || !read_size(ksi_trim(strsep(&field, "xX")), &size))
+            return KS_ERROR_ARGUMENT;
+        ksi_json_put(problem, size_name(stated, i), json_integer(size));
+    }
+    return KS_OK;
+}
+
+static ks_status read_problem_option(const char *text, json_t *stated, json_t **problem)
+{
+    char *fields;
+    KSI_TRY(ksi_copy_string(text, &fields));
+    ks_status status = KS_OK;
+    for (char *rest = fields; rest && status == KS_OK;)
+        status = read_field(stated, ksi_problem_next_field(&rest), problem);
+    free(fields);
+    if (status != KS_OK)
+        return ksi_fail(status, "\"%s\" is no problem, as 512x512 or m=512,n=512,dtype=f32 is",
+                        text);
+    return KS_OK;
+}
+
+/* An option may rename one thing in a file. To give two the same name would pool their times. Takes
+ * over `stated`. */
+static ks_status override(ksi_importer *importer, const char *what, json_t *stated,
+                          const char *option)
+{
+    const json_t *earlier = json_object_get(importer->overridden, what);
+    bool differs = stated && earlier && !json_equal(earlier, stated);
+    if (json_object_set_new(importer->overridden, what, stated) != 0)
+        return ksi_out_of_memory();
+    if (differs)
+        return ksi_fail(KS_ERROR_ARGUMENT, "it holds several %s, which cannot all be %s", what,
+                        option);
+    return KS_OK;
+}
+
+/* What the file says of the fields that `given` replaces. */
+static json_t *replaced_fields(json_t *stated, const json_t *given, bool replaces_sizes)
+{
+    json_t *replaced = json_object(), *value;
+    const char *name;
+    json_object_foreach (stated, name, value) {
+        if (json_object_get(given, name) || (replaces_sizes && json_is_number(value)))
+            ksi_json_put(&replaced, name, json_incref(value));
+    }
+    return replaced;
+}
+
+/* Sizes in the options replace all of the file's; any other field replaces just its namesake. */
+static ks_status settle_problem(ksi_importer *importer, json_t *stated, json_t **problem)
+{
+    *problem = json_object();
+    const char *option = importer->options.problem;
+    KSI_TRY(read_problem_option(option, stated, problem));
+    bool replaces_sizes = count_sizes(*problem) > 0;
+    if (option)
+        KSI_TRY(override(importer, "problems", replaced_fields(stated, *problem, replaces_sizes),
+                         option));
+    const char *name;
+    json_t *value;
+    json_object_foreach (stated, name, value) {
+        if (!json_object_get(*problem, name) && !(replaces_sizes && json_is_number(value)))
+            ksi_json_put(problem, name, json_incref(value));
+    }
+    return *problem ? KS_OK : ksi_out_of_memory();
+}
+
+/* Takes over `problem`. */
+static json_t *describe_record(const ksi_measurement *found, const char *family,
+                               const ks_device_info *gpu, json_t *problem)
+{
+    const ksi_method *method = &found->method;
+    json_t *record = json_pack("{ss ss so ss sb so}", "family", family, "gpu", gpu->name, "problem",
+                               problem, "method", method->name, "maximize", method->maximize,
+                               "source_hash", ksi_json_hash(found->source_hash));
+    if (method->objective)
+        ksi_json_put(&record, "objective", json_string(method->objective));
+    const struct {
+        const char *name;
+        int32_t value;
+    } counts[] = {{"capability", gpu->capability},
+                  {"sm_count", gpu->sm_count},
+                  {"driver", method->driver_version},
+                  {"nvrtc", method->nvrtc_version}};
+    for (size_t i = 0; i < KSI_COUNT(counts); i++)
+        if (counts[i].value > 0)
+            ksi_json_put(&record, counts[i].name, json_integer(counts[i].value));
+    return record;
+}
+
+/* Gives the record of which `description` is the key, and begins it if need be. */
+static json_t *find_record(ksi_importer *importer, json_t *description)
+{
+    ksi_text key = {0};
+    ksi_json_dump(&key, description, JSON_COMPACT);
+    json_t *record = key.failed ? NULL : json_object_get(importer->records, key.data);
+    if (!key.failed && !record && json_object_set_new(description, "leaders", json_array()) == 0 &&
+        json_object_set(importer->records, key.data, description) == 0)
+        record = description;
+    free(key.data);
+    return record;
+}
+
+static json_t *leader_to_json(const ksi_measurement *found)
+{
+    json_t *leader = json_pack("{sO sf}", "config", found->config, "score", found->score);
+    if (found->time_us > 0)
+        ksi_json_put(&leader, "time_us", json_real(found->time_us));
+    if (found->spread >= 0)
+        ksi_json_put(&leader, "spread", json_real(round(found->spread * 1e4) / 1e4));
+    return leader;
+}
+
+static ks_status rank_leader(json_t *leaders, const ksi_measurement *found)
+{
+    size_t place = 0;
+    for (json_t *ahead; (ahead = json_array_get(leaders, place)); place++) {
+        double score = ksi_json_number_at(ahead, "score");
+        if (found->method.maximize ? found->score > score : found->score < score)
+            break;
+        if (json_equal(json_object_get(ahead, "config"), found->config))
+            return KS_OK;
+    }
+    if (place == KSI_MAX_LEADERS)
+        return KS_OK;
+    if (json_array_insert_new(leaders, place, leader_to_json(found)) != 0)
+        return ksi_out_of_memory();
+    for (size_t i = json_array_size(leaders) - 1; i > place; i--)
+        if (json_equal(json_object_get(json_array_get(leaders, i), "config"), found->config))
+            json_array_remove(leaders, i);
+    json_array_remove(leaders, KSI_MAX_LEADERS);
+    return KS_OK;
+}
+
+static ks_status add_on_gpu(ksi_importer *importer, const ksi_measurement *found,
+                            const char *family, const ks_device_info *gpu)
+{
+    json_t *problem;
+    ks_status status = settle_problem(importer, found->problem, &problem);
+    if (status != KS_OK) {
+        json_decref(problem);
+        return status;
+    }
+    json_t *description = describe_record(found, family, gpu, problem);
+    json_t *record = find_record(importer, description);
+    json_decref(description);
+    if (!record)
+        return ksi_out_of_memory();
+    if (found->at > 0) {
+        ksi_text at = {0};
+        ksi_print_timestamp(&at, found->at);
+        bool dated =
+            !at.failed && json_object_set_new(record, "measured_at", json_string(at.data)) == 0;
+        free(at.data);
+        if (!dated)
+            return ksi_out_of_memory();
+    }
+    return rank_leader(json_object_get(record, "leaders"), found);
+}
+
+ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found)
+{
+    const char *family = importer->options.family ? importer->options.family : found->family;
+    if (!family || *family == '\0')
+        return ksi_fail(KS_ERROR_ARGUMENT, "it does not name its kernel; give the family's name");
+    if (!importer->options.gpu && !found->gpu)
+        return ksi_fail(KS_ERROR_ARGUMENT, "it does not name its GPU; give the GPU's name");
+    if (!isfinite(found->score))
+        return KS_OK;
+    if (importer->options.family && found->family)
+        KSI_TRY(override(importer, "kernels", json_string(found->family), family));
+    if (importer->options.gpu && found->gpu)
+        KSI_TRY(override(importer, "GPUs", json_string(found->gpu->name), importer->options.gpu));
+
+    ks_device *named = NULL;
+    if (importer->options.gpu)
+        KSI_TRY(ks_device_from_name(importer->options.gpu, &named));
+    ks_status status = add_on_gpu(importer, found, family, named ? &named->info : found->gpu);
+    ks_device_release(named);
+    return status;
+}
+
+/* A race is a better judge than the search before it, so if one ends a problem's trials, it alone
+ * counts. first_in_race[] gets the index at which each problem's last race began, or SIZE_MAX. */
+static void find_final_races(const ksi_recording *recording, size_t *first_in_race)
+{
+    for (size_t i = 0; i < recording->entry_count; i++) {
+        const ksi_recorded *entry = &recording->entries[i], *before = i ? entry - 1 : NULL;
+        if (entry->phase != KSI_PHASE_RACE)
+            first_in_race[entry->problem] = SIZE_MAX;
+        else if (!before || before->phase != KSI_PHASE_RACE || before->problem != entry->problem)
+            first_in_race[entry->problem] = i;
+    }
+}
+
+static ks_status add_trial(ksi_importer *importer, const ksi_recording *recording,
+                           const ksi_method *method, const ksi_recorded *entry)
+{
+    const ks_trial *trial = entry->trial;
+    ksi_measurement found = {
+        .family = recording->family_named ? recording->family->name : NULL,
+        .gpu = recording->gpu_named ? &recording->device->info : NULL,
+        .problem = ksi_problem_to_json(&trial->problem),
+        .config = ksi_config_to_json(&trial->config),
+        .method = *method,
+        .source_hash = recording->source_hash,
+        .at = entry->at,
+        .time_us = trial->time_us,
+        .spread = trial->spread,
+        .score = method->objective ? ks_trial_signal(trial, method->objective) : trial->time_us,
+    };
+    ks_status status =
+        found.problem && found.config ? ksi_import_add(importer, &found) : ksi_out_of_memory();
+    json_decref(found.problem);
+    json_decref(found.config);
+    return status;
+}
+
+/* A cache says what it was tuned for, but not which way, and need not hold that metric. */
+static ksi_method method_of(const ksi_importer *importer, const ksi_recording *recording)
+{
+    ksi_method guessed = recording->method;
+    const char *stated = ksi_json_string_at(recording->header, "stated_objective");
+    if (!stated || strcmp(stated, "time") == 0)
+        return recording->method;
+    for (size_t i = 0; ksi_import_guess_objective(stated, &guessed) && i < recording->entry_count;
+         i++)
+        if (isfinite(ks_trial_signal(recording->entries[i].trial, stated)))
+            return guessed;
+    ksi_log(KS_LOG_WARNING, "%s: ranking by time, since it is not clear how to rank by %s",
+            importer->path, stated);
+    return recording->method;
+}
+
+static ks_status add_recording(ksi_importer *importer, const ksi_recording *recording)
+{
+    size_t *first_in_race = calloc(recording->problem_count + 1, sizeof *first_in_race);
+    if (!first_in_race)
+        return ksi_out_of_memory();
+    find_final_races(recording, first_in_race);
+    ksi_method method = method_of(importer, recording);
+    ks_status status = KS_OK;
+    for (size_t i = 0; i < recording->entry_count && status == KS_OK; i++) {
+        const ksi_recorded *entry = &recording->entries[i];
+        size_t first = first_in_race[entry->problem];
+        bool counts = first == SIZE_MAX ? entry->phase == KSI_PHASE_SEARCH : i >= first;
+        if (counts && entry->trial->outcome == KS_OUTCOME_OK)
+            status = add_trial(importer, recording, &method, entry);
+    }
+    free(first_in_race);
+    return status;
+}
+
+static ks_status gather(ksi_importer *importer, char *data, size_t size)
+{
+    bool is_log = ksi_is_trial_log(data, size);
+    if (!is_log && ksi_is_wisdom(data))
+        return ksi_import_wisdom(importer, data, size);
+
+    ksi_recording *recordings = NULL;
+    ks_status status =
+        is_log ? ksi_trial_log_read_by_objective(importer->path, data, size, &recordings)
+               : ksi_foreign_recording_read(importer->path, data, size, &recordings);
+    if (status == KS_ERROR_UNSUPPORTED)
+        return ksi_fail(KS_ERROR_FORMAT,
+                        "%s is no trial log, Kernel Tuner cache or store_results file, T4 results "
+                        "or wisdom; a results file is merged, not imported",
+                        importer->path);
+    KSI_TRY(status);
+    for (const ksi_recording *each = recordings; each && status == KS_OK; each = each->next)
+        status = add_recording(importer, each);
+    ksi_recording_release(recordings);
+    return status == KS_OK ? KS_OK : ksi_fail_in(status, "%s", importer->path);
+}
+
+/* As a results file of their own, so that they are checked as any is, and added all or none. */
+static ks_status store(const ksi_importer *importer, ks_results *results)
+{
+    if (json_object_size(importer->records) == 0)
+        return ksi_fail(KS_ERROR_NOT_FOUND, "%s holds no configuration that worked",
+                        importer->path);
+    ksi_text text = {0};
+    ksi_text_printf(&text, "{\"format\":" KSI_RESULTS_FORMAT ",\"version\":1,\"records\":[");
+    const char *key, *separator = "";
+    json_t *record;
+    json_object_foreach (importer->records, key, record) {
+        ksi_text_printf(&text, "%s", separator);
+        ksi_json_dump(&text, record, JSON_COMPACT);
+        separator = ",";
+    }
+    ksi_text_printf(&text, "]}");
+
+    ksi_entries entries = {0};
+    ks_status status =
+        text.failed ? ksi_out_of_memory()
+                    : ksi_entries_parse(text.data, text.length, importer->path, &entries, NULL);
+    if (status == KS_OK)
+        status = ksi_results_merge_entries(results, &entries);
+    ksi_entries_clear(&entries);
+    free(text.data);
+    return status;
+}
+
+ks_status ks_results_import(ks_results *results, const char *path, const ks_import_options *options)
+{
+    KSI_REQUIRE(results);
+    KSI_REQUIRE(path);
+    ksi_importer importer = {.path = path};
+    KSI_TRY(KSI_READ_SIZED(&importer.options, options));
+    KSI_TRY(ksi_check_utf8(importer.options.family, "the family's name"));
+    KSI_TRY(ksi_check_utf8(importer.options.gpu, "the GPU's name"));
+    KSI_TRY(ksi_check_utf8(importer.options.problem, "the problem"));
+    char *data;
+    size_t size;
+    KSI_TRY(ksi_read_file(path, &data, &size));
+
+    importer.records = json_object();
+    importer.overridden = json_object();
+    ks_status status = gather(&importer, data, size);
+    if (status == KS_OK)
+        status = store(&importer, results);
+    json_decref(importer.records);
+    json_decref(importer.overridden);
+    free(data);
+    return status;
+}

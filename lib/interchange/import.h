@@ -1,0 +1,33 @@
+/* Gathers measurements from other files into records: the best few of each family, GPU and
+ * problem. */
+#pragma once
+
+#include "results/entries.h"
+
+typedef struct ksi_importer {
+    const char *path;
+    ks_import_options options;
+    json_t *records;    /* by their key; each as in a results file */
+    json_t *overridden; /* what the file said in place of each option */
+} ksi_importer;
+
+/* What the file does not say is NULL, 0 or NaN. */
+typedef struct ksi_measurement {
+    const char *family;
+    const ks_device_info *gpu;
+    json_t *problem, *config;
+    ksi_method method;
+    uint64_t source_hash;
+    int64_t at;
+    double time_us, spread, score;
+} ksi_measurement;
+
+ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found);
+
+/* Makes `name` the method's objective, in the direction that Kernel Tuner's users mean by it. False
+ * if it is time, or if that cannot be told. */
+bool ksi_import_guess_objective(const char *name, ksi_method *method);
+
+/* Kernel Tuner's store_results, or Kernel Launcher's wisdom. Reading mends `data` in place. */
+bool ksi_is_wisdom(const char *data);
+ks_status ksi_import_wisdom(ksi_importer *importer, char *data, size_t size);

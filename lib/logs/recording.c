@@ -1,0 +1,124 @@
+#include "logs/recording.h"
+
+#include <stdlib.h>
+
+#include "base/array.h"
+#include "base/file.h"
+#include "model/config.h"
+#include "model/problem.h"
+#include "interchange/recording_foreign.h"
+#include "logs/trial_log.h"
+
+ks_status ksi_recording_load(const char *path, ksi_recording **recording)
+{
+    *recording = NULL;
+    char *data;
+    size_t size;
+    KSI_TRY(ksi_read_file(path, &data, &size));
+    ks_status status = ksi_is_trial_log(data, size)
+                           ? ksi_trial_log_read(path, data, size, NULL, recording)
+                           : ksi_foreign_recording_read(path, data, size, recording);
+    free(data);
+    return status;
+}
+
+size_t ksi_recording_find_problem(const ksi_recording *recording, const ks_problem *problem)
+{
+    for (size_t i = recording->problem_count; i-- > 0;) /* a log's trials are mostly of the last */
+        if (ksi_problem_equal(&recording->problems[i], problem))
+            return i;
+    return recording->problem_count;
+}
+
+ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase phase, int64_t at)
+{
+    size_t problem = ksi_recording_find_problem(recording, &trial->problem);
+    ks_status status = KSI_RESERVE(recording->problems, recording->problem_capacity, problem + 1);
+    if (status == KS_OK)
+        status =
+            KSI_RESERVE(recording->entries, recording->entry_capacity, recording->entry_count + 1);
+    if (status != KS_OK) {
+        ks_trial_release(trial);
+        return status;
+    }
+    if (problem == recording->problem_count)
+        recording->problems[recording->problem_count++] = trial->problem;
+    recording->entries[recording->entry_count++] = (ksi_recorded){trial, phase, problem, at};
+    return KS_OK;
+}
+
+static ks_status recorded_space(const ksi_recording *recording, size_t problem, ks_space **space)
+{
+    ks_config *configs = NULL;
+    size_t count = 0, capacity = 0;
+    ks_status status = KS_OK;
+    for (size_t i = 0; i < recording->entry_count && status == KS_OK; i++) {
+        const ksi_recorded *entry = &recording->entries[i];
+        if (entry->problem != problem || entry->phase != KSI_PHASE_SEARCH ||
+            ksi_config_why_illegal(recording->device, &entry->trial->problem,
+                                   &entry->trial->config))
+            continue;
+        status = KSI_RESERVE(configs, capacity, count + 1);
+        if (status == KS_OK)
+            configs[count++] = entry->trial->config;
+    }
+    if (status == KS_OK)
+        status = ksi_space_from_configs(recording->family, configs, count, space);
+    free(configs);
+    return status;
+}
+
+ks_status ksi_lookup_fill(const ksi_recording *recording, const ks_problem *problem,
+                          ksi_lookup *lookup)
+{
+    *lookup = (ksi_lookup){0};
+    size_t wanted = ksi_recording_find_problem(recording, problem);
+    KSI_TRY(recorded_space(recording, wanted, &lookup->space));
+    lookup->timed = calloc(lookup->space->count + 1, sizeof(ks_trial *));
+    lookup->profiled = calloc(lookup->space->count + 1, sizeof(ks_trial *));
+    if (!lookup->timed || !lookup->profiled)
+        return ksi_out_of_memory();
+
+    for (size_t i = 0; i < recording->entry_count; i++) {
+        const ksi_recorded *entry = &recording->entries[i];
+        if (entry->problem != wanted || entry->phase == KSI_PHASE_RACE)
+            continue;
+        size_t index = ksi_space_find(lookup->space, &entry->trial->config);
+        if (index != KSI_ABSENT)
+            (entry->phase == KSI_PHASE_SEARCH ? lookup->timed : lookup->profiled)[index] =
+                entry->trial;
+    }
+    return KS_OK;
+}
+
+void ksi_lookup_clear(ksi_lookup *lookup)
+{
+    ks_space_release(lookup->space);
+    free(lookup->timed);
+    free(lookup->profiled);
+    *lookup = (ksi_lookup){0};
+}
+
+const ks_trial *ksi_lookup_find(const ksi_lookup *lookup, const ks_config *config, ksi_phase phase)
+{
+    size_t index = lookup->space ? ksi_space_find(lookup->space, config) : KSI_ABSENT;
+    if (index == KSI_ABSENT)
+        return NULL;
+    return phase == KSI_PHASE_PROFILE ? lookup->profiled[index] : lookup->timed[index];
+}
+
+void ksi_recording_release(ksi_recording *recording)
+{
+    while (recording) {
+        ksi_recording *next = recording->next;
+        for (size_t i = 0; i < recording->entry_count; i++)
+            ks_trial_release(recording->entries[i].trial);
+        free(recording->entries);
+        free(recording->problems);
+        json_decref(recording->header);
+        ks_device_release(recording->device);
+        ks_family_release(recording->family);
+        free(recording);
+        recording = next;
+    }
+}

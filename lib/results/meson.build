@@ -1,0 +1,9 @@
+library_sources += files(
+  'decoder.c',
+  'entries.c',
+  'entry.c',
+  'filter.c',
+  'records.c',
+  'results.c',
+  'scanner.c',
+)

@@ -1,0 +1,427 @@
+/* The layers of a ks_results, and its one writable file. */
+#include "results/results.h"
+
+#include <errno.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/embedded.h"
+#include "base/file.h"
+#include "base/numbers.h"
+#include "base/sized.h"
+#include "base/lock.h"
+
+enum { CACHED_FAMILIES = 8 };
+
+typedef struct layer {
+    char *name; /* as it was given; NULL for the buffer, and for a writable layer with no file */
+    char *path; /* absolute, since the host may change its directory */
+    ksi_entries entries;
+} layer;
+
+struct ks_results {
+    ksi_refs refs;
+    bool with_shipped;
+    pthread_mutex_t file_lock; /* held across reading and writing files; taken first */
+    pthread_mutex_t lock;      /* held briefly, for what follows */
+
+    ksi_entries unsaved; /* these are in the writable layer too */
+    ksi_records *snapshots[CACHED_FAMILIES];
+    size_t snapshots_made;
+
+    size_t layer_count;
+    layer layers[]; /* the writable one first */
+};
+
+static ks_status read_shipped(ksi_entries *shipped)
+{
+    for (size_t i = 0; i < ksi_embedded_file_count; i++) {
+        const ksi_embedded_file *file = &ksi_embedded_files[i];
+        if (strncmp(file->name, "results/", strlen("results/")) != 0)
+            continue;
+        ksi_entries entries;
+        KSI_TRY(ksi_entries_parse(file->text, file->size, "shipped", &entries, NULL));
+        ks_status status = ksi_entries_merge(shipped, &entries, KSI_NEWEST_WINS);
+        ksi_entries_clear(&entries);
+        KSI_TRY(status);
+    }
+    return KS_OK;
+}
+
+/* Read on first need, and kept for the life of the process. */
+static ks_status get_shipped(const ks_results *results, const ksi_entries **entries)
+{
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    static ksi_entries shipped, none;
+    static bool is_read;
+    *entries = results->with_shipped ? &shipped : &none;
+
+    ks_status status = KS_OK;
+    pthread_mutex_lock(&lock);
+    if (results->with_shipped && !is_read) {
+        status = read_shipped(&shipped);
+        is_read = status == KS_OK;
+    }
+    pthread_mutex_unlock(&lock);
+    return status;
+}
+
+static ks_status load(const char *path, const char *name, ksi_entries *entries)
+{
+    char *text;
+    size_t size;
+    KSI_TRY(ksi_read_file(path, &text, &size));
+    ks_status status = ksi_entries_parse(text, size, name, entries, NULL);
+    free(text);
+    return status;
+}
+
+/* The writable file may be missing, or empty as mktemp leaves it. */
+static ks_status load_writable(const layer *from, ksi_entries *entries, char **unknown)
+{
+    char *text;
+    size_t size = 0;
+    ks_status status = ksi_read_file(from->path, &text, &size);
+    if (status == KS_OK && size > 0)
+        status = ksi_entries_parse(text, size, from->name, entries, unknown);
+    free(text);
+    return status == KS_ERROR_NOT_FOUND ? KS_OK : status;
+}
+
+static ks_status load_buffer(const void *buffer, size_t size, ksi_entries *entries)
+{
+    if (size > KSI_MAX_FILE_BYTES)
+        return ksi_fail(KS_ERROR_LIMIT, "the buffer holds more than the limit of %d MiB",
+                        KSI_MAX_FILE_BYTES >> 20);
+    if (size > 0 && ((const char *)buffer)[size - 1] == '\0')
+        size--; /* the sizeof of a string literal */
+    ksi_text text = {0};
+    ksi_text_add(&text, buffer, size);
+    ks_status status = text.failed ? ksi_out_of_memory()
+                                   : ksi_entries_parse(text.data, size, "buffer", entries, NULL);
+    free(text.data);
+    return status;
+}
+
+static void forget_snapshots(ks_results *results)
+{
+    for (size_t i = 0; i < CACHED_FAMILIES; i++) {
+        ksi_records_release(results->snapshots[i]);
+        results->snapshots[i] = NULL;
+    }
+}
+
+static void swap(ksi_entries *a, ksi_entries *b)
+{
+    ksi_entries first = *a;
+    *a = *b;
+    *b = first;
+}
+
+/* Puts fresh[i] in place of each of the first `count` layers that has a file. */
+static ks_status install(ks_results *results, ksi_entries *fresh, size_t count)
+{
+    pthread_mutex_lock(&results->lock);
+    ks_status status = ksi_entries_merge(&fresh[0], &results->unsaved, KSI_NEWEST_WINS);
+    for (size_t i = 0; i < count && status == KS_OK; i++)
+        if (results->layers[i].path)
+            swap(&results->layers[i].entries, &fresh[i]);
+    forget_snapshots(results);
+    pthread_mutex_unlock(&results->lock);
+    return status;
+}
+
+ks_status ks_results_reload(ks_results *results)
+{
+    KSI_REQUIRE(results);
+    ksi_entries *fresh = calloc(results->layer_count, sizeof *fresh);
+    if (!fresh)
+        return ksi_out_of_memory();
+
+    pthread_mutex_lock(&results->file_lock);
+    ks_status status = KS_OK;
+    for (size_t i = 0; i < results->layer_count && status == KS_OK; i++) {
+        const layer *each = &results->layers[i];
+        if (each->path)
+            status = i == 0 ? load_writable(each, &fresh[i], NULL)
+                            : load(each->path, each->name, &fresh[i]);
+    }
+    if (status == KS_OK)
+        status = install(results, fresh, results->layer_count);
+    pthread_mutex_unlock(&results->file_lock);
+
+    for (size_t i = 0; i < results->layer_count; i++)
+        ksi_entries_clear(&fresh[i]);
+    free(fresh);
+    return status;
+}
+
+static ks_status name_layer(layer *named, const char *name)
+{
+    if (!name)
+        return KS_OK;
+    char directory[PATH_MAX] = "";
+    if (name[0] != '/' && !getcwd(directory, sizeof directory))
+        return ksi_fail_errno("find", name);
+    ksi_text path = {0};
+    ksi_text_printf(&path, "%s%s%s", directory, *directory ? "/" : "", name);
+    KSI_TRY(ksi_text_finish(&path, &named->path));
+    return ksi_copy_string(name, &named->name);
+}
+
+static ks_status fill_layers(ks_results *results, const ks_results_options *options)
+{
+    KSI_TRY(name_layer(&results->layers[0], options->path));
+    for (size_t i = 0; i < options->read_only_count; i++) {
+        if (!options->read_only[i])
+            return ksi_fail(KS_ERROR_ARGUMENT, "read_only[%zu] is NULL", i);
+        KSI_TRY(name_layer(&results->layers[1 + i], options->read_only[i]));
+    }
+    if (options->buffer)
+        KSI_TRY(load_buffer(options->buffer, options->buffer_size,
+                            &results->layers[results->layer_count - 1].entries));
+    return ks_results_reload(results);
+}
+
+ks_status ks_results_open(const ks_results_options *given, ks_results **results)
+{
+    KSI_REQUIRE_OUT(results);
+    ks_results_options options;
+    KSI_TRY(KSI_READ_SIZED(&options, given));
+    if (options.read_only_count > 0)
+        KSI_REQUIRE(options.read_only);
+    if (options.buffer_size > 0)
+        KSI_REQUIRE(options.buffer);
+    if (options.path && !*options.path)
+        return ksi_fail(KS_ERROR_ARGUMENT, "the path of the results file is empty");
+    if (options.read_only_count > UINT16_MAX)
+        return ksi_fail(KS_ERROR_LIMIT, "results have at most %d read-only files", UINT16_MAX);
+
+    size_t layer_count = 1 + options.read_only_count + 1;
+    ks_results *opened = calloc(1, sizeof *opened + layer_count * sizeof *opened->layers);
+    if (!opened)
+        return ksi_out_of_memory();
+    opened->refs = 1;
+    opened->with_shipped = !options.without_shipped;
+    opened->layer_count = layer_count;
+    pthread_mutex_init(&opened->file_lock, NULL);
+    pthread_mutex_init(&opened->lock, NULL);
+
+    ks_status status = fill_layers(opened, &options);
+    if (status == KS_OK)
+        *results = opened;
+    else
+        ks_results_release(opened);
+    return status;
+}
+
+/* Under the file's lock. `written` gets what the file now holds. */
+static ks_status rewrite(const layer *file, const ksi_entries *additions, ksi_entries *written)
+{
+    const char *path = file->path;
+    if (access(path, W_OK) != 0 && errno != ENOENT)
+        return ksi_fail_errno("write", path);
+    ksi_entries entries = {0};
+    char *unknown = NULL;
+    ksi_text text = {0};
+    ks_status status = load_writable(file, &entries, &unknown);
+    if (status == KS_OK)
+        status = ksi_entries_merge(&entries, additions, KSI_NEWEST_WINS);
+    if (status == KS_OK)
+        ksi_entries_print(&text, &entries, unknown);
+    ksi_entries_clear(&entries);
+    free(unknown);
+
+    if (status == KS_OK && text.failed)
+        status = ksi_out_of_memory();
+    if (status == KS_OK && text.length > KSI_MAX_FILE_BYTES)
+        status = ksi_fail(KS_ERROR_LIMIT, "%s would hold more than the limit of %d MiB", path,
+                          KSI_MAX_FILE_BYTES >> 20);
+    if (status == KS_OK) /* first, so that nothing is written that cannot be read back */
+        status = ksi_entries_parse(text.data, text.length, file->name, written, NULL);
+    if (status == KS_OK)
+        status = ksi_replace_file(path, text.data, text.length, DEFFILEMODE);
+    free(text.data);
+    return status;
+}
+
+/* Other threads may have added more since `saved` was copied. */
+static void mark_saved(ks_results *results, const ksi_entries *saved)
+{
+    pthread_mutex_lock(&results->lock);
+    ksi_entries *unsaved = &results->unsaved;
+    size_t kept = 0;
+    for (size_t i = 0; i < unsaved->count; i++) {
+        if (ksi_entries_find(saved, unsaved->items[i]) == unsaved->items[i])
+            ksi_entry_release(unsaved->items[i]);
+        else
+            unsaved->items[kept++] = unsaved->items[i];
+    }
+    unsaved->count = kept;
+    pthread_mutex_unlock(&results->lock);
+}
+
+static ks_status save(ks_results *results, ksi_entries *additions, ksi_entries *written)
+{
+    pthread_mutex_lock(&results->lock);
+    ks_status status = ksi_entries_merge(additions, &results->unsaved, KSI_FIRST_WINS);
+    pthread_mutex_unlock(&results->lock);
+    KSI_TRY(status);
+
+    ksi_file_lock lock;
+    KSI_TRY(ksi_file_lock_take(results->layers[0].path, &lock));
+    status = rewrite(&results->layers[0], additions, written);
+    ksi_file_lock_drop(&lock);
+    KSI_TRY(status);
+
+    mark_saved(results, additions);
+    return install(results, written, 1);
+}
+
+ks_status ks_results_save(ks_results *results)
+{
+    KSI_REQUIRE(results);
+    if (!ksi_results_have_file(results))
+        return ksi_fail(KS_ERROR_ARGUMENT, "these results were opened without a path to save to");
+    ksi_entries additions = {0}, written = {0};
+    pthread_mutex_lock(&results->file_lock);
+    ks_status status = save(results, &additions, &written);
+    pthread_mutex_unlock(&results->file_lock);
+    ksi_entries_clear(&additions);
+    ksi_entries_clear(&written);
+    return status;
+}
+
+bool ksi_results_have_file(const ks_results *results)
+{
+    return results->layers[0].path;
+}
+
+ks_status ksi_results_merge_entries(ks_results *results, const ksi_entries *more)
+{
+    pthread_mutex_lock(&results->lock);
+    ks_status status = ksi_entries_merge(&results->unsaved, more, KSI_NEWEST_WINS);
+    if (status == KS_OK)
+        status = ksi_entries_merge(&results->layers[0].entries, more, KSI_NEWEST_WINS);
+    forget_snapshots(results);
+    pthread_mutex_unlock(&results->lock);
+    return status;
+}
+
+ks_status ks_results_merge(ks_results *results, const char *path)
+{
+    KSI_REQUIRE(results);
+    KSI_REQUIRE(path);
+    ksi_entries more;
+    KSI_TRY(load(path, path, &more));
+    ks_status status = ksi_results_merge_entries(results, &more);
+    ksi_entries_clear(&more);
+    return status;
+}
+
+ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record)
+{
+    ksi_entry *entry;
+    KSI_TRY(ksi_entry_from_record(record, "memory", &entry));
+    ks_status status = ksi_results_merge_entries(results, &(ksi_entries){&entry, .count = 1});
+    ksi_entry_release(entry);
+    return status;
+}
+
+ks_status ksi_results_add(ks_results *results, const ksi_record *record)
+{
+    ksi_entry *entry;
+    KSI_TRY(ksi_entry_from_record(record, "memory", &entry));
+    pthread_mutex_lock(&results->lock);
+
+    /* The record it replaces may come from a machine whose clock is ahead. */
+    const ksi_entry *old = ksi_entries_find(&results->layers[0].entries, entry);
+    if (old)
+        entry->measured_at = ksi_max(entry->measured_at, old->measured_at + 1);
+
+    ks_status status = ksi_entries_put(&results->unsaved, entry);
+    if (status == KS_OK)
+        status = ksi_entries_put(&results->layers[0].entries, entry);
+    forget_snapshots(results);
+    pthread_mutex_unlock(&results->lock);
+    ksi_entry_release(entry);
+    return status;
+}
+
+ks_status ksi_results_entries(const ks_results *results, const ks_export_options *filter,
+                              ksi_entries *entries)
+{
+    *entries = (ksi_entries){0};
+    const ksi_entries *shipped;
+    ks_status status = get_shipped(results, &shipped);
+    pthread_mutex_lock((pthread_mutex_t *)&results->lock);
+    for (size_t i = 0; i < results->layer_count && status == KS_OK; i++)
+        status = ksi_entries_merge(entries, &results->layers[i].entries, KSI_FIRST_WINS);
+    pthread_mutex_unlock((pthread_mutex_t *)&results->lock);
+    if (status == KS_OK)
+        status = ksi_entries_merge(entries, shipped, KSI_FIRST_WINS);
+    if (status == KS_OK && filter)
+        status = ksi_entries_filter(entries, filter);
+    if (status != KS_OK)
+        ksi_entries_clear(entries);
+    return status;
+}
+
+static ks_status take_snapshot(ks_results *results, const ks_family *family, ksi_records **records)
+{
+    for (size_t i = 0; i < CACHED_FAMILIES; i++) {
+        if (results->snapshots[i] && ksi_records_family(results->snapshots[i]) == family) {
+            *records = ksi_records_retain(results->snapshots[i]);
+            return KS_OK;
+        }
+    }
+    size_t count = results->layer_count;
+    const ksi_entries **layers = calloc(count + 1, sizeof(ksi_entries *));
+    if (!layers)
+        return ksi_out_of_memory();
+    for (size_t i = 0; i < count; i++)
+        layers[i] = &results->layers[i].entries;
+    ks_status status = get_shipped(results, &layers[count]);
+    if (status == KS_OK)
+        status = ksi_records_resolve(family, layers, count + 1, records);
+    free(layers);
+    KSI_TRY(status);
+
+    ksi_records **slot = &results->snapshots[results->snapshots_made++ % CACHED_FAMILIES];
+    ksi_records_release(*slot);
+    *slot = ksi_records_retain(*records);
+    return KS_OK;
+}
+
+ks_status ksi_results_records(const ks_results *results, const ks_family *family,
+                              ksi_records **records)
+{
+    *records = NULL;
+    pthread_mutex_lock((pthread_mutex_t *)&results->lock);
+    ks_status status = take_snapshot((ks_results *)results, family, records);
+    pthread_mutex_unlock((pthread_mutex_t *)&results->lock);
+    return status;
+}
+
+ks_results *ksi_results_retain(const ks_results *results)
+{
+    return ksi_retain(results);
+}
+
+void ks_results_release(ks_results *results)
+{
+    if (!results || !ksi_unref(&results->refs))
+        return;
+    forget_snapshots(results);
+    ksi_entries_clear(&results->unsaved);
+    for (size_t i = 0; i < results->layer_count; i++) {
+        ksi_entries_clear(&results->layers[i].entries);
+        free(results->layers[i].name);
+        free(results->layers[i].path);
+    }
+    pthread_mutex_destroy(&results->file_lock);
+    pthread_mutex_destroy(&results->lock);
+    free(results);
+}
