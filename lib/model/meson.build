@@ -2,6 +2,7 @@ library_sources += files(
   'config.c',
   'device.c',
   'family.c',
+  'overlap.c',
   'problem.c',
   'recorded_family.c',
   'space.c',

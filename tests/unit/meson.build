@@ -11,6 +11,7 @@ unit_tests = [
   'layernorm',
   'model',
   'out_of_memory',
+  'overlap',
   'recording',
   'results',
   'selector',
