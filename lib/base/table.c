@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "model/value.h"
+#include "base/json.h"
 
 static void add_cell(ksi_table *table, char *text, bool is_number)
 {
@@ -40,15 +40,11 @@ void ksi_table_number(ksi_table *table, double value, int decimals)
     add_cell(table, digits.data, true);
 }
 
-void ksi_table_value(ksi_table *table, const ks_value *value)
+void ksi_table_take_number(ksi_table *table, ksi_text *digits)
 {
-    char *string = NULL;
-    if (value && (value->type != KS_VALUE_REAL || isfinite(value->real))) {
-        ksi_text text = {0};
-        ksi_value_print(&text, value);
-        table->failed |= ksi_text_finish(&text, &string) != KS_OK;
-    }
-    add_cell(table, string, string && value->type != KS_VALUE_STRING);
+    char *string;
+    table->failed |= ksi_text_finish(digits, &string) != KS_OK;
+    add_cell(table, string, true);
 }
 
 static size_t row_count(const ksi_table *table)

@@ -30,8 +30,8 @@ void ksi_table_take(ksi_table *table, ksi_text *text);
 /* A number that is not finite leaves the cell empty. */
 void ksi_table_number(ksi_table *table, double value, int decimals);
 
-/* A number keeps all its digits. NULL and NaN leave the cell empty. */
-void ksi_table_value(ksi_table *table, const ks_value *value);
+/* As ksi_table_take(), for a number or a boolean that the caller has printed. */
+void ksi_table_take_number(ksi_table *table, ksi_text *digits);
 
 /* Appends the table to `text`, and frees its cells. In JSON it is an array of objects. */
 ks_status ksi_table_finish(ksi_table *table, ks_format format, ksi_text *text);

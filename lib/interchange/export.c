@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "interchange/export_foreign.h"
 #include "base/table.h"
+#include "interchange/foreign_writer.h"
 
 /* A problem or a configuration, spelled as the command line takes it. */
 static void add_settings(ksi_table *table, const char *json)
@@ -28,16 +28,16 @@ static void add_settings(ksi_table *table, const char *json)
     ksi_table_take(table, &text);
 }
 
-static void add_subject(ksi_table *table, const ksi_entry *entry)
+static void add_subject(ksi_table *table, const ksi_stored_record *entry)
 {
     ksi_table_text(table, entry->family);
     ksi_table_text(table, entry->gpu);
     add_settings(table, entry->problem);
 }
 
-static void add_row(ksi_table *table, const ksi_entry *entry, bool in_full)
+static void add_row(ksi_table *table, const ksi_stored_record *entry, bool in_full)
 {
-    const ksi_entry_leader *best = &entry->leaders[0];
+    const ksi_stored_leader *best = &entry->leaders[0];
     add_subject(table, entry);
     ksi_table_number(table, best->time_us, 3);
     ksi_table_text(table, entry->method.name);
@@ -53,7 +53,7 @@ static void add_row(ksi_table *table, const ksi_entry *entry, bool in_full)
     ksi_table_take(table, &measured_at);
 }
 
-static ks_status print_table(const ksi_entries *entries, ks_format format, char **text)
+static ks_status print_table(const ksi_stored_set *entries, ks_format format, char **text)
 {
     static const char *const columns[] = {"family", "gpu",        "problem",   "time_us",
                                           "method", "config",     "objective", "score",
@@ -69,10 +69,10 @@ static ks_status print_table(const ksi_entries *entries, ks_format format, char 
     return ksi_table_to_string(&table, format, text);
 }
 
-static ks_status print_file(const ksi_entries *entries, char **text)
+static ks_status print_file(const ksi_stored_set *entries, char **text)
 {
     ksi_text file = {0};
-    ksi_entries_print(&file, entries, NULL);
+    ksi_stored_set_print(&file, entries, NULL);
     return ksi_text_finish(&file, text);
 }
 
@@ -82,8 +82,8 @@ ks_status ks_results_export(const ks_results *results, const ks_export_options *
     KSI_REQUIRE(results);
     ks_export_options options;
     KSI_TRY(KSI_READ_SIZED(&options, given));
-    ksi_entries entries;
-    KSI_TRY(ksi_results_entries(results, &options, &entries));
+    ksi_stored_set entries;
+    KSI_TRY(ksi_results_list(results, &options, &entries));
 
     ks_status status;
     switch (options.format) {
@@ -91,27 +91,27 @@ ks_status ks_results_export(const ks_results *results, const ks_export_options *
         status = print_file(&entries, text);
         break;
     case KS_FORMAT_C_HEADER:
-        status = ksi_entries_export_header(&entries, text);
+        status = ksi_stored_set_export_header(&entries, text);
         break;
     case KS_FORMAT_T4_RESULTS:
     case KS_FORMAT_T4_METADATA:
     case KS_FORMAT_KERNEL_TUNER_CACHE:
-        status = ksi_entries_export_sheet(&entries, options.format, text);
+        status = ksi_stored_set_export_sheet(&entries, options.format, text);
         break;
     default:
         status = print_table(&entries, options.format, text);
     }
-    ksi_entries_clear(&entries);
+    ksi_stored_set_clear(&entries);
     return status;
 }
 
 /* One of the two may be NULL. */
 typedef struct change {
-    const ksi_entry *before, *after;
+    const ksi_stored_record *before, *after;
     double loss; /* the share by which it got worse; infinite if it was lost, or is new */
 } change;
 
-static double loss_between(const ksi_entry *before, const ksi_entry *after)
+static double loss_between(const ksi_stored_record *before, const ksi_stored_record *after)
 {
     if (!before || !after)
         return before ? INFINITY : -INFINITY;
@@ -126,13 +126,13 @@ static int compare_changes(const void *first, const void *second)
     const change *a = first, *b = second;
     if (a->loss != b->loss)
         return a->loss > b->loss ? -1 : 1;
-    return ksi_entry_compare(a->after ? a->after : a->before, b->after ? b->after : b->before);
+    return ksi_stored_compare(a->after ? a->after : a->before, b->after ? b->after : b->before);
 }
 
 static void add_change(ksi_table *table, const change *found)
 {
-    const ksi_entry *before = found->before, *after = found->after;
-    const ksi_entry *either = after ? after : before;
+    const ksi_stored_record *before = found->before, *after = found->after;
+    const ksi_stored_record *either = after ? after : before;
     const char *verdict = found->loss > 0 ? "slower" : found->loss < 0 ? "faster" : "as fast";
     if (either->method.objective)
         verdict = found->loss > 0 ? "worse" : found->loss < 0 ? "better" : "as good";
@@ -148,25 +148,25 @@ static void add_change(ksi_table *table, const change *found)
     add_settings(table, either->leaders[0].config);
 }
 
-static size_t find_changes(const ksi_entries *before, const ksi_entries *after, double noise,
+static size_t find_changes(const ksi_stored_set *before, const ksi_stored_set *after, double noise,
                            change *changes)
 {
     size_t count = 0;
     for (size_t i = 0; i < before->count; i++) {
-        const ksi_entry *old = before->items[i], *new = ksi_entries_find(after, old);
+        const ksi_stored_record *old = before->items[i], *new = ksi_stored_set_find(after, old);
         double loss = loss_between(old, new);
         bool other_winner = new &&strcmp(old->leaders[0].config, new->leaders[0].config) != 0;
         if (!new || fabs(loss) > noise || (noise == 0 && other_winner))
             changes[count++] = (change){old, new, loss};
     }
     for (size_t i = 0; i < after->count; i++)
-        if (!ksi_entries_find(before, after->items[i]))
+        if (!ksi_stored_set_find(before, after->items[i]))
             changes[count++] = (change){NULL, after->items[i], loss_between(NULL, after->items[i])};
     qsort(changes, count, sizeof *changes, compare_changes);
     return count;
 }
 
-static ks_status print_changes(const ksi_entries *before, const ksi_entries *after,
+static ks_status print_changes(const ksi_stored_set *before, const ksi_stored_set *after,
                                const ks_diff_options *options, char **text, size_t *regressions)
 {
     change *changes = calloc(before->count + after->count + 1, sizeof *changes);
@@ -197,13 +197,13 @@ ks_status ks_results_diff(const ks_results *before, const ks_results *after,
     if (!(options.noise >= 0))
         return ksi_fail(KS_ERROR_ARGUMENT, "noise must not be negative; 0.03 stands for 3%%");
 
-    ksi_entries old, new = {0};
-    ks_status status = ksi_results_entries(before, NULL, &old);
+    ksi_stored_set old, new = {0};
+    ks_status status = ksi_results_list(before, NULL, &old);
     if (status == KS_OK)
-        status = ksi_results_entries(after, NULL, &new);
+        status = ksi_results_list(after, NULL, &new);
     if (status == KS_OK)
         status = print_changes(&old, &new, &options, text, regressions);
-    ksi_entries_clear(&old);
-    ksi_entries_clear(&new);
+    ksi_stored_set_clear(&old);
+    ksi_stored_set_clear(&new);
     return status;
 }

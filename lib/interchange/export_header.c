@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "interchange/export_foreign.h"
+#include "interchange/foreign_writer.h"
 
 static const char prologue[] =
     "/* Tuned configurations, written by libkernelselect. This header needs no library.\n"
@@ -124,7 +124,8 @@ static void print_settings(ksi_text *text, const char *kind, size_t number, json
     ksi_text_printf(text, "{NULL, NULL, 0}};\n");
 }
 
-static void print_row(ksi_text *table, const ksi_entry *entry, size_t number, json_t *problem)
+static void print_row(ksi_text *table, const ksi_stored_record *entry, size_t number,
+                      json_t *problem)
 {
     ksi_text_printf(table, "    {");
     print_literal(table, entry->family);
@@ -144,7 +145,8 @@ static void print_row(ksi_text *table, const ksi_entry *entry, size_t number, js
     ksi_text_printf(table, "\", ks_tuned_sizes_%zu, ks_tuned_config_%zu},\n", number, number);
 }
 
-static ks_status print_entry(ksi_text *text, ksi_text *table, const ksi_entry *entry, size_t number)
+static ks_status print_entry(ksi_text *text, ksi_text *table, const ksi_stored_record *entry,
+                             size_t number)
 {
     const char *best = entry->leaders[0].config;
     json_t *problem, *config = NULL;
@@ -158,14 +160,14 @@ static ks_status print_entry(ksi_text *text, ksi_text *table, const ksi_entry *e
     return status;
 }
 
-ks_status ksi_entries_export_header(const ksi_entries *entries, char **header)
+ks_status ksi_stored_set_export_header(const ksi_stored_set *entries, char **header)
 {
     ksi_text text = {0}, table = {0};
     ks_status status = KS_OK;
     ksi_text_add(&text, prologue, strlen(prologue));
     ksi_text_printf(&table, "\nstatic const ks_tuned ks_tuned_table[] = {\n");
     for (size_t index = 0, number = 0; index < entries->count && status == KS_OK; number++)
-        status = print_entry(&text, &table, ksi_entries_next_subject(entries, &index), number);
+        status = print_entry(&text, &table, ksi_stored_set_next_subject(entries, &index), number);
     ksi_text_printf(&table, "    {NULL, NULL, NULL, NULL, NULL},\n};\n\n%s", epilogue);
 
     text.failed |= table.failed;

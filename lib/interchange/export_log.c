@@ -1,13 +1,14 @@
 /* Every trial of a recording, as a table or for other tools. */
+#include <math.h>
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "base/sized.h"
-#include "model/problem.h"
-#include "interchange/export_foreign.h"
-#include "results/results.h"
 #include "base/table.h"
-#include "logs/trial_log.h"
+#include "interchange/foreign_writer.h"
+#include "interchange/load_recording.h"
+#include "model/problem.h"
+#include "results/filter.h"
 
 /* The trials of one problem of one recording. */
 typedef struct subject {
@@ -29,12 +30,13 @@ static ks_status matches(subject candidate, const ks_export_options *filter, boo
     ksi_json_dump(&problem, json, JSON_COMPACT);
     json_decref(json);
 
-    ksi_entry entry = {.family = (char *)recording->family->name,
-                       .gpu = recording->device->name,
-                       .problem = problem.data,
-                       .source = "a trial"};
-    ksi_entries entries = {(ksi_entry *[]){&entry}, .count = 1};
-    ks_status status = problem.failed ? ksi_out_of_memory() : ksi_entries_filter(&entries, filter);
+    ksi_stored_record entry = {.family = (char *)recording->family->name,
+                               .gpu = recording->device->name,
+                               .problem = problem.data,
+                               .source = "a trial"};
+    ksi_stored_set entries = {(ksi_stored_record *[]){&entry}, .count = 1};
+    ks_status status =
+        problem.failed ? ksi_out_of_memory() : ksi_stored_set_filter(&entries, filter);
     *matched = entries.count == 1;
     free(problem.data);
     return status;
@@ -99,21 +101,21 @@ typedef struct layout {
     ksi_table table;
 } layout;
 
-typedef ks_status row_fn(layout *, const ksi_recording *, const ksi_recorded *);
+typedef ks_status row_fn(layout *, const ksi_recording *, const ksi_recorded_trial *);
 
 static ks_status for_each_row(const selection *selected, row_fn *visit, layout *columns)
 {
     for (size_t i = 0; i < selected->count; i++) {
         const ksi_recording *recording = selected->subjects[i].recording;
-        for (size_t j = 0; j < recording->entry_count; j++)
-            if (recording->entries[j].problem == selected->subjects[i].problem)
-                KSI_TRY(visit(columns, recording, &recording->entries[j]));
+        for (size_t j = 0; j < recording->trial_count; j++)
+            if (recording->trials[j].problem == selected->subjects[i].problem)
+                KSI_TRY(visit(columns, recording, &recording->trials[j]));
     }
     return KS_OK;
 }
 
 static ks_status note_columns(layout *columns, const ksi_recording *recording,
-                              const ksi_recorded *entry)
+                              const ksi_recorded_trial *entry)
 {
     int failed = 0;
     for (size_t i = 0; i < recording->family->parameter_count; i++)
@@ -124,7 +126,20 @@ static ks_status note_columns(layout *columns, const ksi_recording *recording,
     return failed ? ksi_out_of_memory() : KS_OK;
 }
 
-static ks_status add_row(layout *columns, const ksi_recording *recording, const ksi_recorded *entry)
+/* A number keeps all its digits. NULL and NaN leave the cell empty. */
+static void add_value(ksi_table *table, const ks_value *value)
+{
+    if (!value || (value->type == KS_VALUE_REAL && !isfinite(value->real))) {
+        ksi_table_text(table, NULL);
+        return;
+    }
+    ksi_text text = {0};
+    ksi_value_print(&text, value);
+    (value->type == KS_VALUE_STRING ? ksi_table_take : ksi_table_take_number)(table, &text);
+}
+
+static ks_status add_row(layout *columns, const ksi_recording *recording,
+                         const ksi_recorded_trial *entry)
 {
     const ks_trial *trial = entry->trial;
     ksi_table *table = &columns->table;
@@ -143,10 +158,10 @@ static ks_status add_row(layout *columns, const ksi_recording *recording, const 
     const char *name;
     json_t *unused;
     json_object_foreach (columns->parameters, name, unused) {
-        ksi_table_value(table, ks_config_value(&trial->config, name));
+        add_value(table, ks_config_value(&trial->config, name));
     }
     json_object_foreach (columns->signals, name, unused) {
-        ksi_table_value(table, &(ks_value){KS_VALUE_REAL, .real = ks_trial_signal(trial, name)});
+        add_value(table, &(ks_value){KS_VALUE_REAL, .real = ks_trial_signal(trial, name)});
     }
     return KS_OK;
 }

@@ -7,12 +7,12 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/sized.h"
+#include "interchange/foreign_reader.h"
+#include "logs/trial_log.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "model/recorded_family.h"
-#include "interchange/recording_foreign.h"
 #include "results/results.h"
-#include "logs/trial_log.h"
 
 /* NULL if it is absent. A unit must end its word: "ms/step" is no rate. */
 static const char *find_clue(const char *name, const char *clue)
@@ -292,8 +292,8 @@ ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found)
  * counts. first_in_race[] gets the index at which each problem's last race began, or SIZE_MAX. */
 static void find_final_races(const ksi_recording *recording, size_t *first_in_race)
 {
-    for (size_t i = 0; i < recording->entry_count; i++) {
-        const ksi_recorded *entry = &recording->entries[i], *before = i ? entry - 1 : NULL;
+    for (size_t i = 0; i < recording->trial_count; i++) {
+        const ksi_recorded_trial *entry = &recording->trials[i], *before = i ? entry - 1 : NULL;
         if (entry->phase != KSI_PHASE_RACE)
             first_in_race[entry->problem] = SIZE_MAX;
         else if (!before || before->phase != KSI_PHASE_RACE || before->problem != entry->problem)
@@ -302,7 +302,7 @@ static void find_final_races(const ksi_recording *recording, size_t *first_in_ra
 }
 
 static ks_status add_trial(ksi_importer *importer, const ksi_recording *recording,
-                           const ksi_method *method, const ksi_recorded *entry)
+                           const ksi_method *method, const ksi_recorded_trial *entry)
 {
     const ks_trial *trial = entry->trial;
     ksi_measurement found = {
@@ -331,9 +331,9 @@ static ksi_method method_of(const ksi_importer *importer, const ksi_recording *r
     const char *stated = ksi_json_string_at(recording->header, "stated_objective");
     if (!stated || strcmp(stated, "time") == 0)
         return recording->method;
-    for (size_t i = 0; ksi_import_guess_objective(stated, &guessed) && i < recording->entry_count;
+    for (size_t i = 0; ksi_import_guess_objective(stated, &guessed) && i < recording->trial_count;
          i++)
-        if (isfinite(ks_trial_signal(recording->entries[i].trial, stated)))
+        if (isfinite(ks_trial_signal(recording->trials[i].trial, stated)))
             return guessed;
     ksi_log(KS_LOG_WARNING, "%s: ranking by time, since it is not clear how to rank by %s",
             importer->path, stated);
@@ -348,8 +348,8 @@ static ks_status add_recording(ksi_importer *importer, const ksi_recording *reco
     find_final_races(recording, first_in_race);
     ksi_method method = method_of(importer, recording);
     ks_status status = KS_OK;
-    for (size_t i = 0; i < recording->entry_count && status == KS_OK; i++) {
-        const ksi_recorded *entry = &recording->entries[i];
+    for (size_t i = 0; i < recording->trial_count && status == KS_OK; i++) {
+        const ksi_recorded_trial *entry = &recording->trials[i];
         size_t first = first_in_race[entry->problem];
         bool counts = first == SIZE_MAX ? entry->phase == KSI_PHASE_SEARCH : i >= first;
         if (counts && entry->trial->outcome == KS_OUTCOME_OK)
@@ -398,13 +398,13 @@ static ks_status store(const ksi_importer *importer, ks_results *results)
     }
     ksi_text_printf(&text, "]}");
 
-    ksi_entries entries = {0};
+    ksi_stored_set entries = {0};
     ks_status status =
         text.failed ? ksi_out_of_memory()
-                    : ksi_entries_parse(text.data, text.length, importer->path, &entries, NULL);
+                    : ksi_stored_set_parse(text.data, text.length, importer->path, &entries, NULL);
     if (status == KS_OK)
-        status = ksi_results_merge_entries(results, &entries);
-    ksi_entries_clear(&entries);
+        status = ksi_results_merge_set(results, &entries);
+    ksi_stored_set_clear(&entries);
     free(text.data);
     return status;
 }

@@ -2,7 +2,7 @@
  * problem. */
 #pragma once
 
-#include "results/entries.h"
+#include "results/stored_set.h"
 
 typedef struct ksi_importer {
     const char *path;

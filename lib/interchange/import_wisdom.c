@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "model/recorded_family.h"
+#include "interchange/foreign_reader.h"
 #include "interchange/import.h"
-#include "interchange/recording_foreign.h"
+#include "model/recorded_family.h"
 
 bool ksi_is_wisdom(const char *data)
 {

@@ -1,9 +1,10 @@
 library_sources += files(
   'export.c',
-  'export_foreign.c',
   'export_header.c',
   'export_log.c',
+  'foreign_reader.c',
+  'foreign_writer.c',
   'import.c',
   'import_wisdom.c',
-  'recording_foreign.c',
+  'load_recording.c',
 )

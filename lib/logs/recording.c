@@ -3,24 +3,10 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "base/file.h"
 #include "model/config.h"
 #include "model/problem.h"
-#include "interchange/recording_foreign.h"
-#include "logs/trial_log.h"
 
-ks_status ksi_recording_load(const char *path, ksi_recording **recording)
-{
-    *recording = NULL;
-    char *data;
-    size_t size;
-    KSI_TRY(ksi_read_file(path, &data, &size));
-    ks_status status = ksi_is_trial_log(data, size)
-                           ? ksi_trial_log_read(path, data, size, NULL, recording)
-                           : ksi_foreign_recording_read(path, data, size, recording);
-    free(data);
-    return status;
-}
+const char *const ksi_phase_names[KSI_PHASE_RACE + 1] = {"search", "profile", "race"};
 
 size_t ksi_recording_find_problem(const ksi_recording *recording, const ks_problem *problem)
 {
@@ -36,14 +22,14 @@ ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase
     ks_status status = KSI_RESERVE(recording->problems, recording->problem_capacity, problem + 1);
     if (status == KS_OK)
         status =
-            KSI_RESERVE(recording->entries, recording->entry_capacity, recording->entry_count + 1);
+            KSI_RESERVE(recording->trials, recording->trial_capacity, recording->trial_count + 1);
     if (status != KS_OK) {
         ks_trial_release(trial);
         return status;
     }
     if (problem == recording->problem_count)
         recording->problems[recording->problem_count++] = trial->problem;
-    recording->entries[recording->entry_count++] = (ksi_recorded){trial, phase, problem, at};
+    recording->trials[recording->trial_count++] = (ksi_recorded_trial){trial, phase, problem, at};
     return KS_OK;
 }
 
@@ -52,8 +38,8 @@ static ks_status recorded_space(const ksi_recording *recording, size_t problem, 
     ks_config *configs = NULL;
     size_t count = 0, capacity = 0;
     ks_status status = KS_OK;
-    for (size_t i = 0; i < recording->entry_count && status == KS_OK; i++) {
-        const ksi_recorded *entry = &recording->entries[i];
+    for (size_t i = 0; i < recording->trial_count && status == KS_OK; i++) {
+        const ksi_recorded_trial *entry = &recording->trials[i];
         if (entry->problem != problem || entry->phase != KSI_PHASE_SEARCH ||
             ksi_config_why_illegal(recording->device, &entry->trial->problem,
                                    &entry->trial->config))
@@ -79,8 +65,8 @@ ks_status ksi_lookup_fill(const ksi_recording *recording, const ks_problem *prob
     if (!lookup->timed || !lookup->profiled)
         return ksi_out_of_memory();
 
-    for (size_t i = 0; i < recording->entry_count; i++) {
-        const ksi_recorded *entry = &recording->entries[i];
+    for (size_t i = 0; i < recording->trial_count; i++) {
+        const ksi_recorded_trial *entry = &recording->trials[i];
         if (entry->problem != wanted || entry->phase == KSI_PHASE_RACE)
             continue;
         size_t index = ksi_space_find(lookup->space, &entry->trial->config);
@@ -111,9 +97,9 @@ void ksi_recording_release(ksi_recording *recording)
 {
     while (recording) {
         ksi_recording *next = recording->next;
-        for (size_t i = 0; i < recording->entry_count; i++)
-            ks_trial_release(recording->entries[i].trial);
-        free(recording->entries);
+        for (size_t i = 0; i < recording->trial_count; i++)
+            ks_trial_release(recording->trials[i].trial);
+        free(recording->trials);
         free(recording->problems);
         json_decref(recording->header);
         ks_device_release(recording->device);

@@ -3,18 +3,19 @@
 
 #include "model/space.h"
 #include "model/trial.h"
-#include "results/records.h"
+#include "results/record.h"
 
 typedef enum ksi_phase { KSI_PHASE_SEARCH, KSI_PHASE_PROFILE, KSI_PHASE_RACE } ksi_phase;
+extern const char *const ksi_phase_names[KSI_PHASE_RACE + 1];
 
 /* Besides the file's own numbers, a trial has the signals "compile_seconds" and
  * "benchmark_seconds" if the file says what it cost. */
-typedef struct ksi_recorded {
+typedef struct ksi_recorded_trial {
     ks_trial *trial;
     ksi_phase phase; /* other tools' files have only KSI_PHASE_SEARCH */
     size_t problem;  /* index into the recording's problems */
     int64_t at;      /* microseconds since 1970; 0 if unknown */
-} ksi_recorded;
+} ksi_recorded_trial;
 
 /* The trials of one family and source, on one GPU, by one method. */
 typedef struct ksi_recording {
@@ -29,14 +30,11 @@ typedef struct ksi_recording {
 
     ks_problem *problems;
     size_t problem_count, problem_capacity;
-    ksi_recorded *entries; /* in the file's order; a log may have a configuration several times */
-    size_t entry_count, entry_capacity;
+    ksi_recorded_trial *trials; /* in the file's order; a log may repeat a configuration */
+    size_t trial_count, trial_capacity;
 
     struct ksi_recording *next; /* a trial log may hold several: the one begun last is first */
 } ksi_recording;
-
-/* Gzipped or not. KS_ERROR_UNSUPPORTED if it is JSON, but none of the three formats. */
-ks_status ksi_recording_load(const char *path, ksi_recording **recording);
 
 /* Also those that follow it. */
 void ksi_recording_release(ksi_recording *recording);

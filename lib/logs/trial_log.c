@@ -13,8 +13,6 @@
 #include "model/config.h"
 #include "model/problem.h"
 
-const char *const ksi_phase_names[KSI_PHASE_RACE + 1] = {"search", "profile", "race"};
-
 struct ksi_trial_log {
     int descriptor;
     char *path;

@@ -8,8 +8,6 @@
 #define KSI_TRIAL_LOG_FORMAT "kernelselect-trial-log"
 enum { KSI_TRIAL_LOG_VERSION = 1 };
 
-extern const char *const ksi_phase_names[KSI_PHASE_RACE + 1];
-
 typedef struct ksi_trial_log ksi_trial_log;
 
 /* What a run says about itself in its first line. */

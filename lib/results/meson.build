@@ -1,9 +1,11 @@
 library_sources += files(
   'decoder.c',
-  'entries.c',
-  'entry.c',
   'filter.c',
-  'records.c',
+  'record.c',
+  'record_index.c',
   'results.c',
   'scanner.c',
+  'stored_family.c',
+  'stored_record.c',
+  'stored_set.c',
 )

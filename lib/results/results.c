@@ -9,16 +9,17 @@
 
 #include "base/embedded.h"
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/numbers.h"
 #include "base/sized.h"
-#include "base/lock.h"
+#include "results/filter.h"
 
 enum { CACHED_FAMILIES = 8 };
 
 typedef struct layer {
     char *name; /* as it was given; NULL for the buffer, and for a writable layer with no file */
     char *path; /* absolute, since the host may change its directory */
-    ksi_entries entries;
+    ksi_stored_set entries;
 } layer;
 
 struct ks_results {
@@ -27,34 +28,34 @@ struct ks_results {
     pthread_mutex_t file_lock; /* held across reading and writing files; taken first */
     pthread_mutex_t lock;      /* held briefly, for what follows */
 
-    ksi_entries unsaved; /* these are in the writable layer too */
-    ksi_records *snapshots[CACHED_FAMILIES];
+    ksi_stored_set unsaved; /* these are in the writable layer too */
+    ksi_record_index *snapshots[CACHED_FAMILIES];
     size_t snapshots_made;
 
     size_t layer_count;
     layer layers[]; /* the writable one first */
 };
 
-static ks_status read_shipped(ksi_entries *shipped)
+static ks_status read_shipped(ksi_stored_set *shipped)
 {
     for (size_t i = 0; i < ksi_embedded_file_count; i++) {
         const ksi_embedded_file *file = &ksi_embedded_files[i];
         if (strncmp(file->name, "results/", strlen("results/")) != 0)
             continue;
-        ksi_entries entries;
-        KSI_TRY(ksi_entries_parse(file->text, file->size, "shipped", &entries, NULL));
-        ks_status status = ksi_entries_merge(shipped, &entries, KSI_NEWEST_WINS);
-        ksi_entries_clear(&entries);
+        ksi_stored_set entries;
+        KSI_TRY(ksi_stored_set_parse(file->text, file->size, "shipped", &entries, NULL));
+        ks_status status = ksi_stored_set_merge(shipped, &entries, KSI_NEWEST_WINS);
+        ksi_stored_set_clear(&entries);
         KSI_TRY(status);
     }
     return KS_OK;
 }
 
 /* Read on first need, and kept for the life of the process. */
-static ks_status get_shipped(const ks_results *results, const ksi_entries **entries)
+static ks_status get_shipped(const ks_results *results, const ksi_stored_set **entries)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static ksi_entries shipped, none;
+    static ksi_stored_set shipped, none;
     static bool is_read;
     *entries = results->with_shipped ? &shipped : &none;
 
@@ -68,29 +69,29 @@ static ks_status get_shipped(const ks_results *results, const ksi_entries **entr
     return status;
 }
 
-static ks_status load(const char *path, const char *name, ksi_entries *entries)
+static ks_status load(const char *path, const char *name, ksi_stored_set *entries)
 {
     char *text;
     size_t size;
     KSI_TRY(ksi_read_file(path, &text, &size));
-    ks_status status = ksi_entries_parse(text, size, name, entries, NULL);
+    ks_status status = ksi_stored_set_parse(text, size, name, entries, NULL);
     free(text);
     return status;
 }
 
 /* The writable file may be missing, or empty as mktemp leaves it. */
-static ks_status load_writable(const layer *from, ksi_entries *entries, char **unknown)
+static ks_status load_writable(const layer *from, ksi_stored_set *entries, char **unknown)
 {
     char *text;
     size_t size = 0;
     ks_status status = ksi_read_file(from->path, &text, &size);
     if (status == KS_OK && size > 0)
-        status = ksi_entries_parse(text, size, from->name, entries, unknown);
+        status = ksi_stored_set_parse(text, size, from->name, entries, unknown);
     free(text);
     return status == KS_ERROR_NOT_FOUND ? KS_OK : status;
 }
 
-static ks_status load_buffer(const void *buffer, size_t size, ksi_entries *entries)
+static ks_status load_buffer(const void *buffer, size_t size, ksi_stored_set *entries)
 {
     if (size > KSI_MAX_FILE_BYTES)
         return ksi_fail(KS_ERROR_LIMIT, "the buffer holds more than the limit of %d MiB",
@@ -100,7 +101,7 @@ static ks_status load_buffer(const void *buffer, size_t size, ksi_entries *entri
     ksi_text text = {0};
     ksi_text_add(&text, buffer, size);
     ks_status status = text.failed ? ksi_out_of_memory()
-                                   : ksi_entries_parse(text.data, size, "buffer", entries, NULL);
+                                   : ksi_stored_set_parse(text.data, size, "buffer", entries, NULL);
     free(text.data);
     return status;
 }
@@ -108,23 +109,23 @@ static ks_status load_buffer(const void *buffer, size_t size, ksi_entries *entri
 static void forget_snapshots(ks_results *results)
 {
     for (size_t i = 0; i < CACHED_FAMILIES; i++) {
-        ksi_records_release(results->snapshots[i]);
+        ksi_index_release(results->snapshots[i]);
         results->snapshots[i] = NULL;
     }
 }
 
-static void swap(ksi_entries *a, ksi_entries *b)
+static void swap(ksi_stored_set *a, ksi_stored_set *b)
 {
-    ksi_entries first = *a;
+    ksi_stored_set first = *a;
     *a = *b;
     *b = first;
 }
 
 /* Puts fresh[i] in place of each of the first `count` layers that has a file. */
-static ks_status install(ks_results *results, ksi_entries *fresh, size_t count)
+static ks_status install(ks_results *results, ksi_stored_set *fresh, size_t count)
 {
     pthread_mutex_lock(&results->lock);
-    ks_status status = ksi_entries_merge(&fresh[0], &results->unsaved, KSI_NEWEST_WINS);
+    ks_status status = ksi_stored_set_merge(&fresh[0], &results->unsaved, KSI_NEWEST_WINS);
     for (size_t i = 0; i < count && status == KS_OK; i++)
         if (results->layers[i].path)
             swap(&results->layers[i].entries, &fresh[i]);
@@ -136,7 +137,7 @@ static ks_status install(ks_results *results, ksi_entries *fresh, size_t count)
 ks_status ks_results_reload(ks_results *results)
 {
     KSI_REQUIRE(results);
-    ksi_entries *fresh = calloc(results->layer_count, sizeof *fresh);
+    ksi_stored_set *fresh = calloc(results->layer_count, sizeof *fresh);
     if (!fresh)
         return ksi_out_of_memory();
 
@@ -153,7 +154,7 @@ ks_status ks_results_reload(ks_results *results)
     pthread_mutex_unlock(&results->file_lock);
 
     for (size_t i = 0; i < results->layer_count; i++)
-        ksi_entries_clear(&fresh[i]);
+        ksi_stored_set_clear(&fresh[i]);
     free(fresh);
     return status;
 }
@@ -218,20 +219,21 @@ ks_status ks_results_open(const ks_results_options *given, ks_results **results)
 }
 
 /* Under the file's lock. `written` gets what the file now holds. */
-static ks_status rewrite(const layer *file, const ksi_entries *additions, ksi_entries *written)
+static ks_status rewrite(const layer *file, const ksi_stored_set *additions,
+                         ksi_stored_set *written)
 {
     const char *path = file->path;
     if (access(path, W_OK) != 0 && errno != ENOENT)
         return ksi_fail_errno("write", path);
-    ksi_entries entries = {0};
+    ksi_stored_set entries = {0};
     char *unknown = NULL;
     ksi_text text = {0};
     ks_status status = load_writable(file, &entries, &unknown);
     if (status == KS_OK)
-        status = ksi_entries_merge(&entries, additions, KSI_NEWEST_WINS);
+        status = ksi_stored_set_merge(&entries, additions, KSI_NEWEST_WINS);
     if (status == KS_OK)
-        ksi_entries_print(&text, &entries, unknown);
-    ksi_entries_clear(&entries);
+        ksi_stored_set_print(&text, &entries, unknown);
+    ksi_stored_set_clear(&entries);
     free(unknown);
 
     if (status == KS_OK && text.failed)
@@ -240,7 +242,7 @@ static ks_status rewrite(const layer *file, const ksi_entries *additions, ksi_en
         status = ksi_fail(KS_ERROR_LIMIT, "%s would hold more than the limit of %d MiB", path,
                           KSI_MAX_FILE_BYTES >> 20);
     if (status == KS_OK) /* first, so that nothing is written that cannot be read back */
-        status = ksi_entries_parse(text.data, text.length, file->name, written, NULL);
+        status = ksi_stored_set_parse(text.data, text.length, file->name, written, NULL);
     if (status == KS_OK)
         status = ksi_replace_file(path, text.data, text.length, DEFFILEMODE);
     free(text.data);
@@ -248,14 +250,14 @@ static ks_status rewrite(const layer *file, const ksi_entries *additions, ksi_en
 }
 
 /* Other threads may have added more since `saved` was copied. */
-static void mark_saved(ks_results *results, const ksi_entries *saved)
+static void mark_saved(ks_results *results, const ksi_stored_set *saved)
 {
     pthread_mutex_lock(&results->lock);
-    ksi_entries *unsaved = &results->unsaved;
+    ksi_stored_set *unsaved = &results->unsaved;
     size_t kept = 0;
     for (size_t i = 0; i < unsaved->count; i++) {
-        if (ksi_entries_find(saved, unsaved->items[i]) == unsaved->items[i])
-            ksi_entry_release(unsaved->items[i]);
+        if (ksi_stored_set_find(saved, unsaved->items[i]) == unsaved->items[i])
+            ksi_stored_release(unsaved->items[i]);
         else
             unsaved->items[kept++] = unsaved->items[i];
     }
@@ -263,10 +265,10 @@ static void mark_saved(ks_results *results, const ksi_entries *saved)
     pthread_mutex_unlock(&results->lock);
 }
 
-static ks_status save(ks_results *results, ksi_entries *additions, ksi_entries *written)
+static ks_status save(ks_results *results, ksi_stored_set *additions, ksi_stored_set *written)
 {
     pthread_mutex_lock(&results->lock);
-    ks_status status = ksi_entries_merge(additions, &results->unsaved, KSI_FIRST_WINS);
+    ks_status status = ksi_stored_set_merge(additions, &results->unsaved, KSI_FIRST_WINS);
     pthread_mutex_unlock(&results->lock);
     KSI_TRY(status);
 
@@ -285,12 +287,12 @@ ks_status ks_results_save(ks_results *results)
     KSI_REQUIRE(results);
     if (!ksi_results_have_file(results))
         return ksi_fail(KS_ERROR_ARGUMENT, "these results were opened without a path to save to");
-    ksi_entries additions = {0}, written = {0};
+    ksi_stored_set additions = {0}, written = {0};
     pthread_mutex_lock(&results->file_lock);
     ks_status status = save(results, &additions, &written);
     pthread_mutex_unlock(&results->file_lock);
-    ksi_entries_clear(&additions);
-    ksi_entries_clear(&written);
+    ksi_stored_set_clear(&additions);
+    ksi_stored_set_clear(&written);
     return status;
 }
 
@@ -299,12 +301,12 @@ bool ksi_results_have_file(const ks_results *results)
     return results->layers[0].path;
 }
 
-ks_status ksi_results_merge_entries(ks_results *results, const ksi_entries *more)
+ks_status ksi_results_merge_set(ks_results *results, const ksi_stored_set *more)
 {
     pthread_mutex_lock(&results->lock);
-    ks_status status = ksi_entries_merge(&results->unsaved, more, KSI_NEWEST_WINS);
+    ks_status status = ksi_stored_set_merge(&results->unsaved, more, KSI_NEWEST_WINS);
     if (status == KS_OK)
-        status = ksi_entries_merge(&results->layers[0].entries, more, KSI_NEWEST_WINS);
+        status = ksi_stored_set_merge(&results->layers[0].entries, more, KSI_NEWEST_WINS);
     forget_snapshots(results);
     pthread_mutex_unlock(&results->lock);
     return status;
@@ -314,89 +316,90 @@ ks_status ks_results_merge(ks_results *results, const char *path)
 {
     KSI_REQUIRE(results);
     KSI_REQUIRE(path);
-    ksi_entries more;
+    ksi_stored_set more;
     KSI_TRY(load(path, path, &more));
-    ks_status status = ksi_results_merge_entries(results, &more);
-    ksi_entries_clear(&more);
+    ks_status status = ksi_results_merge_set(results, &more);
+    ksi_stored_set_clear(&more);
     return status;
 }
 
 ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record)
 {
-    ksi_entry *entry;
-    KSI_TRY(ksi_entry_from_record(record, "memory", &entry));
-    ks_status status = ksi_results_merge_entries(results, &(ksi_entries){&entry, .count = 1});
-    ksi_entry_release(entry);
+    ksi_stored_record *entry;
+    KSI_TRY(ksi_stored_from_record(record, "memory", &entry));
+    ks_status status = ksi_results_merge_set(results, &(ksi_stored_set){&entry, .count = 1});
+    ksi_stored_release(entry);
     return status;
 }
 
 ks_status ksi_results_add(ks_results *results, const ksi_record *record)
 {
-    ksi_entry *entry;
-    KSI_TRY(ksi_entry_from_record(record, "memory", &entry));
+    ksi_stored_record *entry;
+    KSI_TRY(ksi_stored_from_record(record, "memory", &entry));
     pthread_mutex_lock(&results->lock);
 
     /* The record it replaces may come from a machine whose clock is ahead. */
-    const ksi_entry *old = ksi_entries_find(&results->layers[0].entries, entry);
+    const ksi_stored_record *old = ksi_stored_set_find(&results->layers[0].entries, entry);
     if (old)
         entry->measured_at = ksi_max(entry->measured_at, old->measured_at + 1);
 
-    ks_status status = ksi_entries_put(&results->unsaved, entry);
+    ks_status status = ksi_stored_set_put(&results->unsaved, entry);
     if (status == KS_OK)
-        status = ksi_entries_put(&results->layers[0].entries, entry);
+        status = ksi_stored_set_put(&results->layers[0].entries, entry);
     forget_snapshots(results);
     pthread_mutex_unlock(&results->lock);
-    ksi_entry_release(entry);
+    ksi_stored_release(entry);
     return status;
 }
 
-ks_status ksi_results_entries(const ks_results *results, const ks_export_options *filter,
-                              ksi_entries *entries)
+ks_status ksi_results_list(const ks_results *results, const ks_export_options *filter,
+                           ksi_stored_set *entries)
 {
-    *entries = (ksi_entries){0};
-    const ksi_entries *shipped;
+    *entries = (ksi_stored_set){0};
+    const ksi_stored_set *shipped;
     ks_status status = get_shipped(results, &shipped);
     pthread_mutex_lock((pthread_mutex_t *)&results->lock);
     for (size_t i = 0; i < results->layer_count && status == KS_OK; i++)
-        status = ksi_entries_merge(entries, &results->layers[i].entries, KSI_FIRST_WINS);
+        status = ksi_stored_set_merge(entries, &results->layers[i].entries, KSI_FIRST_WINS);
     pthread_mutex_unlock((pthread_mutex_t *)&results->lock);
     if (status == KS_OK)
-        status = ksi_entries_merge(entries, shipped, KSI_FIRST_WINS);
+        status = ksi_stored_set_merge(entries, shipped, KSI_FIRST_WINS);
     if (status == KS_OK && filter)
-        status = ksi_entries_filter(entries, filter);
+        status = ksi_stored_set_filter(entries, filter);
     if (status != KS_OK)
-        ksi_entries_clear(entries);
+        ksi_stored_set_clear(entries);
     return status;
 }
 
-static ks_status take_snapshot(ks_results *results, const ks_family *family, ksi_records **records)
+static ks_status take_snapshot(ks_results *results, const ks_family *family,
+                               ksi_record_index **records)
 {
     for (size_t i = 0; i < CACHED_FAMILIES; i++) {
-        if (results->snapshots[i] && ksi_records_family(results->snapshots[i]) == family) {
-            *records = ksi_records_retain(results->snapshots[i]);
+        if (results->snapshots[i] && ksi_index_family(results->snapshots[i]) == family) {
+            *records = ksi_index_retain(results->snapshots[i]);
             return KS_OK;
         }
     }
     size_t count = results->layer_count;
-    const ksi_entries **layers = calloc(count + 1, sizeof(ksi_entries *));
+    const ksi_stored_set **layers = calloc(count + 1, sizeof(ksi_stored_set *));
     if (!layers)
         return ksi_out_of_memory();
     for (size_t i = 0; i < count; i++)
         layers[i] = &results->layers[i].entries;
     ks_status status = get_shipped(results, &layers[count]);
     if (status == KS_OK)
-        status = ksi_records_resolve(family, layers, count + 1, records);
+        status = ksi_index_create(family, layers, count + 1, records);
     free(layers);
     KSI_TRY(status);
 
-    ksi_records **slot = &results->snapshots[results->snapshots_made++ % CACHED_FAMILIES];
-    ksi_records_release(*slot);
-    *slot = ksi_records_retain(*records);
+    ksi_record_index **slot = &results->snapshots[results->snapshots_made++ % CACHED_FAMILIES];
+    ksi_index_release(*slot);
+    *slot = ksi_index_retain(*records);
     return KS_OK;
 }
 
-ks_status ksi_results_records(const ks_results *results, const ks_family *family,
-                              ksi_records **records)
+ks_status ksi_results_index(const ks_results *results, const ks_family *family,
+                            ksi_record_index **records)
 {
     *records = NULL;
     pthread_mutex_lock((pthread_mutex_t *)&results->lock);
@@ -415,9 +418,9 @@ void ks_results_release(ks_results *results)
     if (!results || !ksi_unref(&results->refs))
         return;
     forget_snapshots(results);
-    ksi_entries_clear(&results->unsaved);
+    ksi_stored_set_clear(&results->unsaved);
     for (size_t i = 0; i < results->layer_count; i++) {
-        ksi_entries_clear(&results->layers[i].entries);
+        ksi_stored_set_clear(&results->layers[i].entries);
         free(results->layers[i].name);
         free(results->layers[i].path);
     }

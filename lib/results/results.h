@@ -1,21 +1,24 @@
-/* What the rest of lib/store sees of a ks_results. */
+/* What the rest of the library sees of a ks_results. */
 #pragma once
 
-#include "results/entries.h"
+#include "results/record_index.h"
 
-/* The entries that no upper layer hides and that match the family, GPU and problem of `filter`
- * (which has been read; NULL matches all). Give them to ksi_entries_clear(). */
-ks_status ksi_results_entries(const ks_results *results, const ks_export_options *filter,
-                              ksi_entries *entries);
+ks_status ksi_results_index(const ks_results *results, const ks_family *family,
+                            ksi_record_index **records);
+
+/* The records that no upper layer hides and that match the family, GPU and problem of `filter`
+ * (NULL matches all). Give them to ksi_stored_set_clear(). */
+ks_status ksi_results_list(const ks_results *results, const ks_export_options *filter,
+                           ksi_stored_set *listed);
 
 /* As ks_results_merge(). */
-ks_status ksi_results_merge_entries(ks_results *results, const ksi_entries *more);
+ks_status ksi_results_merge_set(ks_results *results, const ksi_stored_set *more);
 
-/* Drops the entries that do not match. */
-ks_status ksi_entries_filter(ksi_entries *entries, const ks_export_options *filter);
+/* Copies a record into the writable layer, in place of any with its key. */
+ks_status ksi_results_add(ks_results *results, const ksi_record *record);
 
-/* Makes a snapshot of `layers`, the top one first. */
-ks_status ksi_records_resolve(const ks_family *family, const ksi_entries *const *layers,
-                              size_t layer_count, ksi_records **records);
+/* For a record that is not fresh: a newer one of its key stays. */
+ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record);
 
-const ks_family *ksi_records_family(const ksi_records *records);
+bool ksi_results_have_file(const ks_results *results);
+ks_results *ksi_results_retain(const ks_results *results);

@@ -7,7 +7,7 @@
 struct ks_choice {
     ks_choice_info info;
     ks_config config;
-    ksi_records *records;
+    ksi_record_index *records;
 };
 
 const char *ks_origin_name(ks_origin origin)
@@ -20,7 +20,7 @@ const char *ks_origin_name(ks_origin origin)
     return KSI_NAME(names, origin);
 }
 
-ks_status ksi_choice_create(const ksi_decision *decision, const ksi_records *records,
+ks_status ksi_choice_create(const ksi_decision *decision, const ksi_record_index *records,
                             int32_t driver_version, int32_t nvrtc_version, ks_choice **choice)
 {
     ks_choice *made = *choice = calloc(1, sizeof *made);
@@ -34,7 +34,7 @@ ks_status ksi_choice_create(const ksi_decision *decision, const ksi_records *rec
                                   .origin = decision->origin};
     const ksi_record *record = decision->record;
     if (record) {
-        made->records = ksi_records_retain(records);
+        made->records = ksi_index_retain(records);
         made->info.record_problem = &record->problem;
         made->info.record_gpu = record->gpu;
         made->info.record_source = record->source;
@@ -51,10 +51,10 @@ ks_status ks_results_choose(const ks_results *results, const ks_device *device,
     KSI_REQUIRE(results);
     KSI_REQUIRE(device);
     KSI_REQUIRE(problem);
-    ksi_records *records;
-    KSI_TRY(ksi_results_records(results, problem->family, &records));
+    ksi_record_index *records;
+    KSI_TRY(ksi_results_index(results, problem->family, &records));
     ks_device room;
-    device = ksi_records_describe(records, device, &room);
+    device = ksi_index_describe(records, device, &room);
     ksi_decision decision;
     ks_status status = ksi_choose(records, device, problem, workspace_bytes, &decision);
     if (status == KS_OK) {
@@ -63,7 +63,7 @@ ks_status ks_results_choose(const ks_results *results, const ks_device *device,
         status = ksi_choice_create(&decision, records, device->info.driver_version,
                                    compiles_here ? ksi_nvrtc_version(true) : 0, choice);
     }
-    ksi_records_release(records);
+    ksi_index_release(records);
     return status;
 }
 
@@ -76,7 +76,7 @@ void ks_choice_release(ks_choice *choice)
 {
     if (!choice)
         return;
-    ksi_records_release(choice->records);
+    ksi_index_release(choice->records);
     ks_family_release((ks_family *)choice->config.family);
     free(choice);
 }

@@ -19,7 +19,7 @@ static const float other_gpu_distance =
 static const float farthest_distance = 7; /* past this, a record tells less than the model */
 
 typedef struct chooser {
-    const ksi_records *records;
+    const ksi_record_index *records;
     const ks_device *device;
     const ks_problem *problem;
     size_t offered;
@@ -102,11 +102,11 @@ static double gpu_penalty(const chooser *c, const ksi_record *record)
 static size_t nearest_serving(chooser *c, size_t gpu, ksi_neighbor *found)
 {
     size_t most = c->has_model ? NEIGHBORS : 1;
-    size_t count = ksi_records_nearest(c->records, gpu, c->problem, NULL, NULL, found, most);
+    size_t count = ksi_index_nearest(c->records, gpu, c->problem, NULL, NULL, found, most);
     for (size_t i = 0; i < count; i++)
         if (!first_serving(c, found[i].record))
-            return ksi_records_nearest(c->records, gpu, c->problem, has_serving_leader, c, found,
-                                       most);
+            return ksi_index_nearest(c->records, gpu, c->problem, has_serving_leader, c, found,
+                                     most);
     return count;
 }
 
@@ -114,8 +114,8 @@ static size_t nearest_serving(chooser *c, size_t gpu, ksi_neighbor *found)
 static size_t find_neighbors(chooser *c, bool own_gpu, double *to_beat, ksi_neighbor *neighbors)
 {
     size_t count = 0;
-    for (size_t gpu = 0; gpu < ksi_records_gpu_count(c->records); gpu++) {
-        const ksi_record *sample = ksi_records_gpu(c->records, gpu);
+    for (size_t gpu = 0; gpu < ksi_index_gpu_count(c->records); gpu++) {
+        const ksi_record *sample = ksi_index_gpu(c->records, gpu);
         if (ksi_record_is_of(sample, c->device) != own_gpu)
             continue;
         double penalty = gpu_penalty(c, sample);
@@ -265,7 +265,7 @@ static bool take_leader(chooser *c, const ksi_record *record, ks_origin origin,
 
 static bool choose_quickly(chooser *c, ksi_decision *decision)
 {
-    const ksi_record *exact = ksi_records_find(c->records, c->device, c->problem, NULL);
+    const ksi_record *exact = ksi_index_find(c->records, c->device, c->problem, NULL);
     if (take_leader(c, exact, KS_ORIGIN_EXACT, decision))
         return true;
 
@@ -321,8 +321,8 @@ static ks_status choose_from_whole_space(chooser *c, ksi_decision *decision)
     return KS_OK;
 }
 
-ks_status ksi_choose(const ksi_records *records, const ks_device *device, const ks_problem *problem,
-                     size_t workspace_bytes, ksi_decision *decision)
+ks_status ksi_choose(const ksi_record_index *records, const ks_device *device,
+                     const ks_problem *problem, size_t workspace_bytes, ksi_decision *decision)
 {
     chooser c = {records,  device,
                  problem,  workspace_bytes,

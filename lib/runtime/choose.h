@@ -1,7 +1,7 @@
 /* Choosing a configuration from stored results, without timing anything. */
 #pragma once
 
-#include "results/records.h"
+#include "results/results.h"
 
 typedef struct ksi_decision {
     ks_config config;
@@ -13,9 +13,9 @@ typedef struct ksi_decision {
     size_t workspace_bytes, most_workspace_bytes;
 } ksi_decision;
 
-ks_status ksi_choose(const ksi_records *records, const ks_device *device, const ks_problem *problem,
-                     size_t workspace_bytes, ksi_decision *decision);
+ks_status ksi_choose(const ksi_record_index *records, const ks_device *device,
+                     const ks_problem *problem, size_t workspace_bytes, ksi_decision *decision);
 
 /* Retains `records`, which may be NULL if the decision has no record. */
-ks_status ksi_choice_create(const ksi_decision *decision, const ksi_records *records,
+ks_status ksi_choice_create(const ksi_decision *decision, const ksi_record_index *records,
                             int32_t driver_version, int32_t nvrtc_version, ks_choice **choice);

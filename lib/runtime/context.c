@@ -169,10 +169,10 @@ ks_status ks_context_export_misses(const ks_context *context, const ks_family *f
     KSI_REQUIRE_OUT(text);
     KSI_REQUIRE(context);
     KSI_REQUIRE(family);
-    ksi_records *records;
-    KSI_TRY(ksi_results_records(context->results, family, &records));
+    ksi_record_index *records;
+    KSI_TRY(ksi_results_index(context->results, family, &records));
     ks_status status = ksi_misses_export(context->misses, family, records, context->device, text);
-    ksi_records_release(records);
+    ksi_index_release(records);
     return status;
 }
 

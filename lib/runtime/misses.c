@@ -3,8 +3,8 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "model/problem.h"
 #include "base/table.h"
+#include "model/problem.h"
 
 ksi_misses *ksi_misses_create(void)
 {
@@ -88,8 +88,8 @@ static ks_status print_workload(const ks_family *family, const tally *tallies, s
     return ksi_table_to_string(&table, KS_FORMAT_CSV, text);
 }
 
-ks_status ksi_misses_export(ksi_misses *misses, const ks_family *family, const ksi_records *records,
-                            const ks_device *device, char **text)
+ks_status ksi_misses_export(ksi_misses *misses, const ks_family *family,
+                            const ksi_record_index *records, const ks_device *device, char **text)
 {
     uint32_t known = ksi_misses_count(misses); /* a problem never changes once it is noted */
     tally *tallies = calloc(known + 1, sizeof *tallies);
@@ -98,7 +98,7 @@ ks_status ksi_misses_export(ksi_misses *misses, const ks_family *family, const k
     size_t count = 0;
     for (uint32_t miss = 1; miss <= known; miss++) {
         tally next = {&misses->problems[miss], 0};
-        if (next.problem->family != family || ksi_records_find(records, device, next.problem, NULL))
+        if (next.problem->family != family || ksi_index_find(records, device, next.problem, NULL))
             continue;
         for (size_t stripe = 0; stripe < KSI_MISS_STRIPES; stripe++)
             next.launches += misses->launches[stripe][miss];

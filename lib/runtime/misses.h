@@ -3,7 +3,7 @@
 
 #include <pthread.h>
 
-#include "results/records.h"
+#include "results/results.h"
 
 enum {
     KSI_MAX_MISSES = 1 << 16,
@@ -39,5 +39,5 @@ static inline void ksi_misses_count_launch(ksi_misses *misses, uint32_t miss)
 uint32_t ksi_misses_count(ksi_misses *misses);
 
 /* A workload of those that were launched and that `records` still lacks, most frequent first. */
-ks_status ksi_misses_export(ksi_misses *misses, const ks_family *family, const ksi_records *records,
-                            const ks_device *device, char **text);
+ks_status ksi_misses_export(ksi_misses *misses, const ks_family *family,
+                            const ksi_record_index *records, const ks_device *device, char **text);

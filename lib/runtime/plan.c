@@ -99,7 +99,8 @@ static ks_status take_callers(const ks_plan *plan, const ks_config *config, ksi_
     return KS_OK;
 }
 
-static ks_status fill(ks_plan *plan, const ks_plan_options *options, const ksi_records *records)
+static ks_status fill(ks_plan *plan, const ks_plan_options *options,
+                      const ksi_record_index *records)
 {
     ks_context *context = plan->context;
     const ks_problem *problem = &plan->problem;
@@ -111,7 +112,7 @@ static ks_status fill(ks_plan *plan, const ks_plan_options *options, const ksi_r
     KSI_TRY(ksi_loader_get(context->loader, problem, &decision.config, KSI_WAIT, &variant));
     plan->variant = variant;
     plan->workspace_bytes = decision.workspace_bytes;
-    if (records && !ksi_records_find(records, context->device, problem, NULL))
+    if (records && !ksi_index_find(records, context->device, problem, NULL))
         plan->miss = ksi_misses_note(context->misses, problem);
     return ksi_choice_create(&decision, records, context->device->info.driver_version,
                              variant->nvrtc_version, &plan->choice);
@@ -130,12 +131,12 @@ ks_status ks_plan_create(ks_context *context, const ks_problem *problem,
         return ksi_out_of_memory();
     *made = (ks_plan){.context = ksi_retain(context), .problem = *problem};
 
-    ksi_records *records = NULL;
+    ksi_record_index *records = NULL;
     ks_status status =
-        options.config ? KS_OK : ksi_results_records(context->results, problem->family, &records);
+        options.config ? KS_OK : ksi_results_index(context->results, problem->family, &records);
     if (status == KS_OK)
         status = fill(made, &options, records);
-    ksi_records_release(records);
+    ksi_index_release(records);
     if (status == KS_OK)
         *plan = made;
     else

@@ -19,13 +19,13 @@ static ks_status choose(ks_context *context, const ksi_request *request, draft *
 {
     const ks_problem *problem = &request->problem;
     made->edition = context->edition;
-    ksi_records *records;
-    KSI_TRY(ksi_results_records(context->results, problem->family, &records));
+    ksi_record_index *records;
+    KSI_TRY(ksi_results_index(context->results, problem->family, &records));
     ksi_decision decision;
     ks_status status =
         ksi_choose(records, context->device, problem, request->workspace_bytes, &decision);
-    made->has_record = ksi_records_find(records, context->device, problem, NULL);
-    ksi_records_release(records);
+    made->has_record = ksi_index_find(records, context->device, problem, NULL);
+    ksi_index_release(records);
     KSI_TRY(status);
 
     made->config = decision.config;

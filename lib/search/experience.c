@@ -95,9 +95,9 @@ ks_status ksi_experience_samples(const ksi_search *search, const ksi_experience 
     *count = 0;
     const ksi_recording *recording = experience->recording;
     size_t capacity = 0;
-    size_t total = recording ? recording->entry_count : experience->earlier->attempt_count;
+    size_t total = recording ? recording->trial_count : experience->earlier->attempt_count;
     for (size_t i = 0; i < total; i++) {
-        const ksi_recorded *entry = recording ? &recording->entries[i] : NULL;
+        const ksi_recorded_trial *entry = recording ? &recording->trials[i] : NULL;
         if (entry && (entry->phase != KSI_PHASE_SEARCH ||
                       &recording->problems[entry->problem] != experience->problem))
             continue;
@@ -116,11 +116,11 @@ ks_status ksi_experience_samples(const ksi_search *search, const ksi_experience 
 size_t ksi_find_leaders(const ksi_search *search, ksi_past_leader found[KSI_MOST_LEADERS])
 {
     double distances[KSI_MOST_LEADERS] = {0};
-    size_t count = 0, gpus = search->records ? ksi_records_gpu_count(search->records) : 0;
+    size_t count = 0, gpus = search->records ? ksi_index_gpu_count(search->records) : 0;
     for (size_t gpu = 0; gpu < gpus; gpu++) {
         ksi_neighbor neighbors[NEAREST_RECORDS];
-        size_t near = ksi_records_nearest(search->records, gpu, search->problem, NULL, NULL,
-                                          neighbors, NEAREST_RECORDS);
+        size_t near = ksi_index_nearest(search->records, gpu, search->problem, NULL, NULL,
+                                        neighbors, NEAREST_RECORDS);
         for (size_t i = 0; i < near; i++) {
             const ksi_record *record = neighbors[i].record;
             double distance =

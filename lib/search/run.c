@@ -51,7 +51,7 @@ static bool has_objective_of(const ksi_record *record, const ksi_method *method)
 static const ksi_record *find_replaced(const ks_run *run, const ks_problem *problem)
 {
     const ks_device *device = run->collector->device;
-    return run->records ? ksi_records_find(run->records, device, problem, &run->method) : NULL;
+    return run->records ? ksi_index_find(run->records, device, problem, &run->method) : NULL;
 }
 
 /* The record in use, however it was timed, unless only another has this run's objective. */
@@ -60,7 +60,7 @@ static const ksi_record *find_stored(const ks_run *run, const ks_problem *proble
     const ks_device *device = run->collector->device;
     const ksi_record *replaced = find_replaced(run, problem);
     const ksi_record *serving =
-        run->records ? ksi_records_find(run->records, device, problem, NULL) : NULL;
+        run->records ? ksi_index_find(run->records, device, problem, NULL) : NULL;
     return replaced && !has_objective_of(serving, &run->method) ? replaced : serving;
 }
 
@@ -114,8 +114,8 @@ static ks_status add_given_tasks(ks_run *run, const ks_tune_options *options, si
 
 static void add_stale_tasks(ks_run *run)
 {
-    for (size_t i = 0; i < ksi_records_count(run->records); i++) {
-        const ksi_record *record = ksi_records_at(run->records, i);
+    for (size_t i = 0; i < ksi_index_count(run->records); i++) {
+        const ksi_record *record = ksi_index_at(run->records, i);
         if (is_stale(run, record) && record == find_stored(run, &record->problem) &&
             check_problem(run, &record->problem, 1) == KS_OK)
             add_task(run, &record->problem, 1);
@@ -161,7 +161,7 @@ static void fill_queue(ks_run *run)
 static ks_status create_tasks(ks_run *run, const ks_tune_options *options)
 {
     bool all_stale = options->refresh && options->problem_count == 0;
-    size_t count = all_stale                ? ksi_records_count(run->records)
+    size_t count = all_stale                ? ksi_index_count(run->records)
                    : options->problem_count ? options->problem_count
                                             : ks_collector_problem_count(run->collector);
     if ((count == 0 && !all_stale) || (options->problem_count && !options->problems))
@@ -211,7 +211,7 @@ static ks_status set_up(ks_run *run, const ks_tune_options *options)
     KSI_TRY(choose_strategy(run, options));
     if (options->results) {
         run->results = ksi_results_retain(options->results);
-        KSI_TRY(ksi_results_records(run->results, run->collector->family, &run->records));
+        KSI_TRY(ksi_results_index(run->results, run->collector->family, &run->records));
     }
     KSI_TRY(create_tasks(run, options));
     KSI_TRY(ksi_budget_read(options->budget, run->queue_count, run->strategy->exhaustive,
@@ -443,7 +443,7 @@ void ks_run_release(ks_run *run)
     free(run->counters_note);
     ksi_trial_log_close(run->log);
     ksi_recording_release(run->logged);
-    ksi_records_release(run->records);
+    ksi_index_release(run->records);
     ks_results_release(run->results);
     ks_selector_release(run->selector);
     ks_collector_release(run->collector);

@@ -1,9 +1,9 @@
 /* A tuning run: its problems take turns, each with a share of the budget that is left. */
 #pragma once
 
+#include "logs/trial_log.h"
 #include "search/strategy.h"
 #include "signals/collector.h"
-#include "logs/trial_log.h"
 
 typedef struct ksi_task {
     ks_problem problem;
@@ -45,7 +45,7 @@ struct ks_run {
     void *user;
 
     ks_results *results;
-    ksi_records *records;
+    ksi_record_index *records;
     ksi_trial_log *log;
     ksi_recording *logged; /* what the log held when the run began */
 

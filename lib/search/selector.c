@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "base/ranking.h"
 #include "base/sized.h"
+#include "interchange/load_recording.h"
 #include "model/config.h"
 #include "search/prior.h"
 

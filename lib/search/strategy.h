@@ -8,7 +8,7 @@
 
 #include "model/space.h"
 #include "model/trial.h"
-#include "results/records.h"
+#include "results/results.h"
 
 typedef struct ksi_attempt {
     size_t index; /* in the space */
@@ -32,7 +32,7 @@ typedef struct ksi_search {
     uint32_t *attempt_number; /* by index in the space: from 1, or 0 if it has not been tried */
     size_t best;              /* among the attempts; KSI_ABSENT until one has worked */
 
-    const ksi_records *records;       /* the family's stored results, or NULL */
+    const ksi_record_index *records;  /* the family's stored results, or NULL */
     const ksi_record *stored;         /* the one of them for this problem, or NULL */
     const struct ksi_search *earlier; /* the run's previous search, or NULL */
 } ksi_search;

@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "interchange/load_recording.h"
 #include "model/config.h"
 #include "signals/collector.h"
-#include "logs/recording.h"
 
 typedef struct recording_source {
     ksi_source source;
@@ -165,7 +165,7 @@ static const ksi_source_ops ops = {
 static ks_status load(const char *path, recording_source *replay)
 {
     KSI_TRY(ksi_recording_load(path, &replay->recording));
-    while (replay->recording->entry_count == 0) {
+    while (replay->recording->trial_count == 0) {
         ksi_recording *empty = replay->recording;
         if (!empty->next)
             return ksi_fail(KS_ERROR_FORMAT, "%s holds no trials", path);
@@ -181,8 +181,8 @@ static ks_status load(const char *path, recording_source *replay)
     ksi_recording_release(recording->next);
     recording->next = NULL;
 
-    for (size_t i = 0; i < recording->entry_count; i++)
-        replay->has_counters |= recording->entries[i].phase == KSI_PHASE_PROFILE;
+    for (size_t i = 0; i < recording->trial_count; i++)
+        replay->has_counters |= recording->trials[i].phase == KSI_PHASE_PROFILE;
     replay->lookups = calloc(recording->problem_count, sizeof *replay->lookups);
     if (!replay->lookups)
         return ksi_out_of_memory();
@@ -214,7 +214,7 @@ ks_status ks_collector_replay(const char *path, ks_collector **collector)
     (*collector)->source = &replay->source;
     (*collector)->method = by_time;
     (*collector)->source_hash = recording->source_hash;
-    (*collector)->recorded_at = recording->entries[0].at;
+    (*collector)->recorded_at = recording->trials[0].at;
     (*collector)->replaying = true;
     return KS_OK;
 }

@@ -8,7 +8,7 @@
 #include <kernelselect/collector.h>
 
 #include "model/trial.h"
-#include "results/records.h"
+#include "results/results.h"
 
 typedef struct ksi_source ksi_source;
 

@@ -220,39 +220,39 @@ void ksi_folder_close(ksi_folder *folder)
 }
 
 /* The fastest wins, not the newest, so that it does not matter when each shard ran. */
-static ks_status keep_fastest(const ksi_folder *folder, size_t round, ksi_entries *fastest)
+static ks_status keep_fastest(const ksi_folder *folder, size_t round, ksi_stored_set *fastest)
 {
     char path[PATH_MAX], *text;
     size_t size;
-    ksi_entries entries = {0};
+    ksi_stored_set entries = {0};
     KSI_TRY(ksi_round_path(folder, round, "results.json", path));
     KSI_TRY(ksi_read_file(path, &text, &size));
-    ks_status status = ksi_entries_parse(text, size, path, &entries, NULL);
+    ks_status status = ksi_stored_set_parse(text, size, path, &entries, NULL);
     for (size_t i = 0; status == KS_OK && i < entries.count; i++) {
-        const ksi_entry *held = ksi_entries_find(fastest, entries.items[i]);
+        const ksi_stored_record *held = ksi_stored_set_find(fastest, entries.items[i]);
         if (!held || entries.items[i]->leaders[0].time_us < held->leaders[0].time_us)
-            status = ksi_entries_put(fastest, entries.items[i]);
+            status = ksi_stored_set_put(fastest, entries.items[i]);
     }
-    ksi_entries_clear(&entries);
+    ksi_stored_set_clear(&entries);
     free(text);
     return status;
 }
 
-ks_status ksi_save_entries(const char *path, const ksi_entries *entries)
+ks_status ksi_save_records(const char *path, const ksi_stored_set *entries)
 {
     ksi_text text = {0};
-    ksi_entries_print(&text, entries, NULL);
+    ksi_stored_set_print(&text, entries, NULL);
     return save_text(path, &text);
 }
 
 /* The file may have been tuned into since it was last gathered. */
-static ks_status add_to_results(const char *path, const ksi_entries *entries)
+static ks_status add_to_results(const char *path, const ksi_stored_set *entries)
 {
     ks_results *results;
     KSI_TRY(ks_results_open(
         &(ks_results_options){KS_RESULTS_OPTIONS_INIT, .path = path, .without_shipped = true},
         &results));
-    ks_status status = ksi_results_merge_entries(results, entries);
+    ks_status status = ksi_results_merge_set(results, entries);
     if (status == KS_OK)
         status = ks_results_save(results);
     ks_results_release(results);
@@ -265,13 +265,13 @@ ks_status ks_study_merge(const char *path)
     char file[PATH_MAX];
     KSI_TRY(top_path(path, "results.json", file));
     ksi_folder folder;
-    ksi_entries fastest = {0};
+    ksi_stored_set fastest = {0};
     ks_status status = ksi_folder_open(path, &folder);
     for (size_t round = 0; status == KS_OK && round < folder.round_count; round++)
         status = keep_fastest(&folder, round, &fastest);
     if (status == KS_OK)
         status = add_to_results(file, &fastest);
-    ksi_entries_clear(&fastest);
+    ksi_stored_set_clear(&fastest);
     ksi_folder_close(&folder);
     return status;
 }

@@ -30,7 +30,7 @@ typedef struct round_state {
 
     decision *decisions; /* a row of problems for each strategy */
     json_t *searches;
-    ksi_entries leaders;
+    ksi_stored_set leaders;
 
     char task[256];
     decision *row;     /* of the strategy that is tuning */
@@ -297,10 +297,10 @@ static ks_status keep_leaders(round_state *round, const ks_problem *problem, con
         .leader_count = count,
         .measured_at = ksi_collector_date(collector),
     };
-    ksi_entry *entry;
-    KSI_TRY(ksi_entry_from_record(&record, "memory", &entry));
-    ks_status status = ksi_entries_put(&round->leaders, entry);
-    ksi_entry_release(entry);
+    ksi_stored_record *entry;
+    KSI_TRY(ksi_stored_from_record(&record, "memory", &entry));
+    ks_status status = ksi_stored_set_put(&round->leaders, entry);
+    ksi_stored_release(entry);
     return status;
 }
 
@@ -382,7 +382,7 @@ static ks_status carry_out(round_state *round)
 
     char path[PATH_MAX];
     KSI_TRY(ksi_round_path(folder, round->number, "results.json", path));
-    KSI_TRY(ksi_save_entries(path, &round->leaders));
+    KSI_TRY(ksi_save_records(path, &round->leaders));
     KSI_TRY(ksi_round_path(folder, round->number, "decisions.json", path));
     return ksi_save_json(path, json_pack("{ss si ss sI sO}", "format", KSI_ROUND_FORMAT, "version",
                                          KSI_RUN_VERSION, "budget", round->budget_label, "seed",
@@ -403,7 +403,7 @@ ks_status ksi_round_run(ksi_campaign *campaign, size_t number)
         .searches = json_array(),
     };
     ks_status status = round.decisions && round.searches ? carry_out(&round) : ksi_out_of_memory();
-    ksi_entries_clear(&round.leaders);
+    ksi_stored_set_clear(&round.leaders);
     json_decref(round.searches);
     free(round.decisions);
     return status;

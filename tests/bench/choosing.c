@@ -6,12 +6,12 @@
  * log's best time over that of the choice. */
 #include <math.h>
 
+#include "interchange/load_recording.h"
 #include "model/config.h"
 #include "model/problem.h"
+#include "results/results.h"
 #include "runtime.h"
 #include "runtime/choose.h"
-#include "logs/recording.h"
-#include "results/results.h"
 
 enum { CHOSEN, NEAREST, MODEL, WAYS };
 static const char *const ways[WAYS] = {"chosen", "nearest", "model"};
@@ -22,42 +22,42 @@ static struct {
 } totals[WAYS];
 
 /* With `problem` NULL, none at all. */
-static ksi_records *records_without(const ksi_records *all, const ks_family *family,
-                                    const ks_problem *problem)
+static ksi_record_index *records_without(const ksi_record_index *all, const ks_family *family,
+                                         const ks_problem *problem)
 {
     ks_results *rest;
-    ksi_records *records;
+    ksi_record_index *records;
     MUST(ks_results_open(&(ks_results_options){KS_RESULTS_OPTIONS_INIT, .without_shipped = true},
                          &rest));
-    for (size_t i = 0; problem && i < ksi_records_count(all); i++)
-        if (!ksi_problem_equal(&ksi_records_at(all, i)->problem, problem))
-            MUST(ksi_results_add(rest, ksi_records_at(all, i)));
-    MUST(ksi_results_records(rest, family, &records));
+    for (size_t i = 0; problem && i < ksi_index_count(all); i++)
+        if (!ksi_problem_equal(&ksi_index_at(all, i)->problem, problem))
+            MUST(ksi_results_add(rest, ksi_index_at(all, i)));
+    MUST(ksi_results_index(rest, family, &records));
     ks_results_release(rest);
     return records;
 }
 
 /* NaN if the log has no time for the choice. */
 static double time_of_choice(const ksi_recording *log, const ksi_lookup *times,
-                             const ksi_records *all, const ks_problem *problem, int way)
+                             const ksi_record_index *all, const ks_problem *problem, int way)
 {
     ksi_family_ops without_model = *log->family->ops;
     without_model.estimate_us = NULL;
     ks_family plain = *log->family;
     plain.ops = &without_model;
     ks_problem posed = *problem;
-    ksi_records *records = records_without(all, log->family, way == MODEL ? NULL : problem);
+    ksi_record_index *records = records_without(all, log->family, way == MODEL ? NULL : problem);
     if (way == NEAREST)
         posed.family = &plain;
 
     ksi_decision decision;
     MUST(ksi_choose(records, log->device, &posed, SIZE_MAX, &decision));
-    ksi_records_release(records);
+    ksi_index_release(records);
     decision.config.family = log->family;
     return ks_trial_time_us(ksi_lookup_find(times, &decision.config, KSI_PHASE_SEARCH));
 }
 
-static void score(const ksi_recording *log, const ksi_records *all, const ks_problem *problem)
+static void score(const ksi_recording *log, const ksi_record_index *all, const ks_problem *problem)
 {
     ksi_lookup times;
     MUST(ksi_lookup_fill(log, problem, &times));
@@ -93,12 +93,12 @@ int main(int argc, char **argv)
     printf("%8s%8s%8s\n", ways[CHOSEN], ways[NEAREST], ways[MODEL]);
     for (int i = 2; i < argc; i++) {
         ksi_recording *log;
-        ksi_records *all;
+        ksi_record_index *all;
         MUST(ksi_recording_load(argv[i], &log));
-        MUST(ksi_results_records(results, log->family, &all));
+        MUST(ksi_results_index(results, log->family, &all));
         for (size_t j = 0; j < log->problem_count; j++)
             score(log, all, &log->problems[j]);
-        ksi_records_release(all);
+        ksi_index_release(all);
         ksi_recording_release(log);
     }
     for (int way = 0; way < WAYS; way++)

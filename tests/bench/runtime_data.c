@@ -6,8 +6,8 @@
 #include "families/builtin.h"
 #include "model/config.h"
 #include "model/space.h"
+#include "results/results.h"
 #include "runtime.h"
-#include "results/records.h"
 
 ks_gemm_args random_product(uint64_t *seed)
 {

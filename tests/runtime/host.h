@@ -7,8 +7,8 @@
 
 #include "check.h"
 #include "cuda/driver.h"
+#include "results/results.h"
 #include "standin.h"
-#include "results/records.h"
 
 #define assert_cu(name, ...) assert_ok(KSI_CU(name, __VA_ARGS__))
 

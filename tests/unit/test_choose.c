@@ -5,7 +5,7 @@
 #include "made_up_results.h"
 #include "model/config.h"
 #include "model/problem.h"
-#include "results/records.h"
+#include "results/results.h"
 
 static const ks_value tiles[] = {KSI_INTEGER(8),  KSI_INTEGER(16), KSI_INTEGER(24),
                                  KSI_INTEGER(32), KSI_INTEGER(48), KSI_INTEGER(64)};
@@ -279,43 +279,43 @@ TEST(the_index_finds_what_a_scan_of_all_records_would)
         assert_ok(ksi_results_add(results, &(ksi_record){random_problem(&seed), .gpu = "g",
                                                          .method = {.name = "m"},
                                                          .leaders = &leader, .leader_count = 1}));
-    ksi_records *records;
-    assert_ok(ksi_results_records(results, &plain, &records));
+    ksi_record_index *records;
+    assert_ok(ksi_results_index(results, &plain, &records));
     for (int query = 0; query < 200; query++) {
         ks_problem problem = random_problem(&seed);
         ksi_neighbor found[MOST];
-        assert_int_equal(ksi_records_nearest(records, 0, &problem, NULL, NULL, found, MOST), MOST);
+        assert_int_equal(ksi_index_nearest(records, 0, &problem, NULL, NULL, found, MOST), MOST);
         for (size_t rank = 0; rank < MOST; rank++) {
             double distance = ksi_problem_distance(&found[rank].record->problem, &problem);
             size_t nearer = 0;
-            for (size_t i = 0; i < ksi_records_count(records); i++)
-                nearer += ksi_problem_distance(&ksi_records_at(records, i)->problem, &problem) <
+            for (size_t i = 0; i < ksi_index_count(records); i++)
+                nearer += ksi_problem_distance(&ksi_index_at(records, i)->problem, &problem) <
                           distance - 1e-4;
             assert_true(nearer <= rank && fabs(distance - found[rank].distance) < 1e-4);
         }
     }
-    ksi_records_release(records);
+    ksi_index_release(records);
 }
 
 TEST(records_describe_a_gpu_that_the_library_does_not_know)
 {
     given(RESULTS(RECORD_WITH("NVIDIA H20", 128, LEADER(8, 1), "made-up",
                               ",\"capability\":90,\"sm_count\":78")));
-    ksi_records *records;
+    ksi_record_index *records;
     ks_device *named, *other, room;
-    assert_ok(ksi_results_records(results, &plain, &records));
+    assert_ok(ksi_results_index(results, &plain, &records));
     assert_ok(ks_device_from_name("h20", &named));
     assert_ok(ks_device_from_name("H21", &other));
-    const ks_device_info *info = &ksi_records_describe(records, named, &room)->info;
+    const ks_device_info *info = &ksi_index_describe(records, named, &room)->info;
     assert_string_equal(info->name, "h20");
     assert_int_equal(info->capability, 90);
     assert_int_equal(info->sm_count, 78);
     assert_int_equal(info->shared_bytes_per_sm, 228 << 10);
-    assert_ptr_equal(ksi_records_describe(records, other, &room), other);
+    assert_ptr_equal(ksi_index_describe(records, other, &room), other);
     assert_string_equal(ks_origin_name(choose(&modelled, "h20", 1 << 20, 0)->origin), "model");
     ks_device_release(named);
     ks_device_release(other);
-    ksi_records_release(records);
+    ksi_index_release(records);
 }
 
 int main(void)

@@ -2,8 +2,8 @@
 #include <zlib.h>
 
 #include "base/file.h"
+#include "interchange/load_recording.h"
 #include "landscape.h"
-#include "logs/recording.h"
 
 #define TEXT(...) #__VA_ARGS__
 

@@ -46,10 +46,10 @@ static void assert_holds(const char *path, const char *expected)
 static size_t count_records(const char *path)
 {
     ks_results *results = open_file(path);
-    ksi_entries entries;
-    assert_ok(ksi_results_entries(results, NULL, &entries));
+    ksi_stored_set entries;
+    assert_ok(ksi_results_list(results, NULL, &entries));
     size_t count = entries.count;
-    ksi_entries_clear(&entries);
+    ksi_stored_set_clear(&entries);
     ks_results_release(results);
     return count;
 }

@@ -198,10 +198,10 @@ TEST(tuning_again_never_makes_things_worse)
     bool stale;
     ks_config kept = stored_choice(results, &land, &stale);
     assert_true(bowl(&land.problem, &kept) == 100);
-    ksi_records *records;
-    assert_ok(ksi_results_records(results, land.problem.family, &records));
-    assert_int_equal(ksi_records_at(records, 0)->leader_count, KSI_MAX_LEADERS);
-    ksi_records_release(records);
+    ksi_record_index *records;
+    assert_ok(ksi_results_index(results, land.problem.family, &records));
+    assert_int_equal(ksi_index_at(records, 0)->leader_count, KSI_MAX_LEADERS);
+    ksi_index_release(records);
     ks_results_release(results);
     ks_collector_release(land.collector);
 }
@@ -232,15 +232,15 @@ TEST(a_record_is_not_replaced_without_its_leader_being_tried)
     ks_run_release(TUNE(&land, "default", .results = results));
     land.collector->method = usual;
     ks_run_release(TUNE(&land, "exhaustive", .results = results));
-    ksi_records *records;
-    assert_ok(ksi_results_records(results, land.problem.family, &records));
-    ksi_record rival = *ksi_records_at(records, 0);
+    ksi_record_index *records;
+    assert_ok(ksi_results_index(results, land.problem.family, &records));
+    ksi_record rival = *ksi_index_at(records, 0);
     rival.method.name = "warm stand-in";
     rival.measured_at += 1000 * INT64_C(1000000);
     rival.leaders += 3;
     rival.leader_count = 1;
     assert_ok(ksi_results_add(results, &rival));
-    ksi_records_release(records);
+    ksi_index_release(records);
 
     for (int64_t budget = 1; budget <= 2; budget++)
         assert_int_equal(best_of(TUNE(&land, "random", .results = results,

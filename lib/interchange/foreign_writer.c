@@ -1,5 +1,5 @@
 /* T4 results and metadata, and Kernel Tuner's cache. Both count time in milliseconds. */
-#include "interchange/export_foreign.h"
+#include "interchange/foreign_writer.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -243,18 +243,18 @@ ks_status ksi_fail_several_sheets(void)
 }
 
 /* As choosing has it for a family that is known only by its records. */
-static bool serves_before(const ksi_entry *a, const ksi_entry *b)
+static bool serves_before(const ksi_stored_record *a, const ksi_stored_record *b)
 {
     if (!a->method.objective != !b->method.objective)
         return !a->method.objective;
     return a->measured_at > b->measured_at;
 }
 
-const ksi_entry *ksi_entries_next_subject(const ksi_entries *entries, size_t *index)
+const ksi_stored_record *ksi_stored_set_next_subject(const ksi_stored_set *entries, size_t *index)
 {
-    const ksi_entry *serving = entries->items[*index];
+    const ksi_stored_record *serving = entries->items[*index];
     while (++*index < entries->count) {
-        const ksi_entry *entry = entries->items[*index];
+        const ksi_stored_record *entry = entries->items[*index];
         if (strcmp(entry->family, serving->family) != 0 ||
             ksi_gpu_name_compare(entry->gpu, serving->gpu) != 0 ||
             strcmp(entry->problem_key, serving->problem_key) != 0)
@@ -264,7 +264,8 @@ const ksi_entry *ksi_entries_next_subject(const ksi_entries *entries, size_t *in
     return serving;
 }
 
-static ks_status add_leader(const ksi_entry *entry, const ksi_entry_leader *leader, json_t *trials)
+static ks_status add_leader(const ksi_stored_record *entry, const ksi_stored_leader *leader,
+                            json_t *trials)
 {
     json_t *config;
     KSI_TRY(ksi_json_parse(leader->config, strlen(leader->config), entry->source, &config));
@@ -275,12 +276,12 @@ static ks_status add_leader(const ksi_entry *entry, const ksi_entry_leader *lead
     return json_array_append_new(trials, trial) == 0 ? KS_OK : ksi_out_of_memory();
 }
 
-ks_status ksi_entries_export_sheet(const ksi_entries *entries, ks_format format, char **text)
+ks_status ksi_stored_set_export_sheet(const ksi_stored_set *entries, ks_format format, char **text)
 {
     if (entries->count == 0)
         return ksi_fail(KS_ERROR_NOT_FOUND, "no record matches");
     size_t end = 0;
-    const ksi_entry *entry = ksi_entries_next_subject(entries, &end);
+    const ksi_stored_record *entry = ksi_stored_set_next_subject(entries, &end);
     if (end < entries->count)
         return ksi_fail_several_sheets();
 

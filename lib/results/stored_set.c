@@ -1,4 +1,4 @@
-#include "results/entries.h"
+#include "results/stored_set.h"
 
 #include <stdlib.h>
 
@@ -7,21 +7,21 @@
 
 enum { FORMAT_VERSION = 1 };
 
-void ksi_entries_clear(ksi_entries *entries)
+void ksi_stored_set_clear(ksi_stored_set *entries)
 {
     for (size_t i = 0; i < entries->count; i++)
-        ksi_entry_release(entries->items[i]);
+        ksi_stored_release(entries->items[i]);
     free(entries->items);
-    *entries = (ksi_entries){0};
+    *entries = (ksi_stored_set){0};
 }
 
 /* The index of the first entry that is not before `like`. */
-static size_t position_of(const ksi_entries *entries, const ksi_entry *like)
+static size_t position_of(const ksi_stored_set *entries, const ksi_stored_record *like)
 {
     size_t low = 0, high = entries->count;
     while (low < high) {
         size_t middle = (low + high) / 2;
-        if (ksi_entry_compare(entries->items[middle], like) < 0)
+        if (ksi_stored_compare(entries->items[middle], like) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -29,28 +29,28 @@ static size_t position_of(const ksi_entries *entries, const ksi_entry *like)
     return low;
 }
 
-ksi_entry *ksi_entries_find(const ksi_entries *entries, const ksi_entry *like)
+ksi_stored_record *ksi_stored_set_find(const ksi_stored_set *entries, const ksi_stored_record *like)
 {
     size_t at = position_of(entries, like);
-    bool found = at < entries->count && ksi_entry_compare(entries->items[at], like) == 0;
+    bool found = at < entries->count && ksi_stored_compare(entries->items[at], like) == 0;
     return found ? entries->items[at] : NULL;
 }
 
-ks_status ksi_entries_put(ksi_entries *entries, ksi_entry *entry)
+ks_status ksi_stored_set_put(ksi_stored_set *entries, ksi_stored_record *entry)
 {
     KSI_TRY(KSI_RESERVE(entries->items, entries->capacity, entries->count + 1));
     size_t at = position_of(entries, entry);
-    ksi_entry *old = ksi_entries_find(entries, entry);
+    ksi_stored_record *old = ksi_stored_set_find(entries, entry);
     if (!old)
         memmove(entries->items + at + 1, entries->items + at,
-                (entries->count++ - at) * sizeof(ksi_entry *));
+                (entries->count++ - at) * sizeof(ksi_stored_record *));
     entries->items[at] = ksi_retain(entry);
-    ksi_entry_release(old);
+    ksi_stored_release(old);
     return KS_OK;
 }
 
 /* Of two entries with one key. NULL if out of memory. */
-static ksi_entry *newest(ksi_entry *a, ksi_entry *b)
+static ksi_stored_record *newest(ksi_stored_record *a, ksi_stored_record *b)
 {
     if (a == b || a->measured_at != b->measured_at)
         return a->measured_at > b->measured_at ? a : b;
@@ -60,9 +60,9 @@ static ksi_entry *newest(ksi_entry *a, ksi_entry *b)
     if (lead != 0)
         return (lead > 0) != a->method.maximize ? a : b;
     ksi_text first = {0}, second = {0};
-    ksi_entry_print(&first, a);
-    ksi_entry_print(&second, b);
-    ksi_entry *winner = NULL;
+    ksi_stored_print(&first, a);
+    ksi_stored_print(&second, b);
+    ksi_stored_record *winner = NULL;
     if (!first.failed && !second.failed)
         winner = strcmp(first.data, second.data) >= 0 ? a : b;
     free(first.data);
@@ -70,60 +70,60 @@ static ksi_entry *newest(ksi_entry *a, ksi_entry *b)
     return winner;
 }
 
-ks_status ksi_entries_merge(ksi_entries *entries, const ksi_entries *more,
-                            ksi_precedence precedence)
+ks_status ksi_stored_set_merge(ksi_stored_set *entries, const ksi_stored_set *more,
+                               ksi_precedence precedence)
 {
-    ksi_entries merged = {0};
+    ksi_stored_set merged = {0};
     KSI_TRY(KSI_RESERVE(merged.items, merged.capacity, entries->count + more->count));
     for (size_t i = 0, j = 0; i < entries->count || j < more->count;) {
         int order = i == entries->count ? 1
                     : j == more->count  ? -1
-                                        : ksi_entry_compare(entries->items[i], more->items[j]);
-        ksi_entry *next = order <= 0 ? entries->items[i] : more->items[j];
+                                        : ksi_stored_compare(entries->items[i], more->items[j]);
+        ksi_stored_record *next = order <= 0 ? entries->items[i] : more->items[j];
         if (order == 0 && precedence == KSI_NEWEST_WINS)
             next = newest(next, more->items[j]);
         if (!next) {
-            ksi_entries_clear(&merged);
+            ksi_stored_set_clear(&merged);
             return ksi_out_of_memory();
         }
         merged.items[merged.count++] = ksi_retain(next);
         i += order <= 0;
         j += order >= 0;
     }
-    ksi_entries_clear(entries);
+    ksi_stored_set_clear(entries);
     *entries = merged;
     return KS_OK;
 }
 
 static int compare_items(const void *a, const void *b)
 {
-    return ksi_entry_compare(*(ksi_entry *const *)a, *(ksi_entry *const *)b);
+    return ksi_stored_compare(*(ksi_stored_record *const *)a, *(ksi_stored_record *const *)b);
 }
 
 /* A file that was joined by hand, or by git, may be out of order and have a key twice. */
-static ks_status put_in_order(ksi_entries *entries)
+static ks_status put_in_order(ksi_stored_set *entries)
 {
-    ksi_entry **items = entries->items;
+    ksi_stored_record **items = entries->items;
     size_t ordered = 1;
     while (ordered < entries->count && compare_items(&items[ordered - 1], &items[ordered]) < 0)
         ordered++;
     if (ordered >= entries->count)
         return KS_OK;
 
-    qsort(items, entries->count, sizeof(ksi_entry *), compare_items);
+    qsort(items, entries->count, sizeof(ksi_stored_record *), compare_items);
     ks_status status = KS_OK;
     size_t last = 0;
     for (size_t i = 1; i < entries->count; i++) {
-        if (ksi_entry_compare(items[last], items[i]) != 0) {
+        if (ksi_stored_compare(items[last], items[i]) != 0) {
             items[++last] = items[i];
             continue;
         }
-        ksi_entry *winner = newest(items[last], items[i]);
+        ksi_stored_record *winner = newest(items[last], items[i]);
         if (!winner) {
             status = ksi_out_of_memory();
             winner = items[last];
         }
-        ksi_entry_release(winner == items[i] ? items[last] : items[i]);
+        ksi_stored_release(winner == items[i] ? items[last] : items[i]);
         items[last] = winner;
     }
     entries->count = last + 1;
@@ -134,7 +134,7 @@ static ks_status put_in_order(ksi_entries *entries)
 typedef struct file_reader {
     const char *text, *source;
     ksi_scanner scanner;
-    ksi_entries *entries;
+    ksi_stored_set *entries;
     ksi_text unknown;
     bool has_format, has_records;
     int64_t version;
@@ -143,10 +143,11 @@ typedef struct file_reader {
 static ks_status read_records(file_reader *reader)
 {
     ksi_scanner *scanner = &reader->scanner;
-    ksi_entries *entries = reader->entries;
+    ksi_stored_set *entries = reader->entries;
     for (bool more = ksi_scan_open(scanner, '['); more; more = ksi_scan_next(scanner, ']')) {
         KSI_TRY(KSI_RESERVE(entries->items, entries->capacity, entries->count + 1));
-        ks_status status = ksi_entry_read(scanner, reader->source, &entries->items[entries->count]);
+        ks_status status =
+            ksi_stored_read(scanner, reader->source, &entries->items[entries->count]);
         if (status != KS_OK)
             return ksi_fail_in(status, "%s:%zu: record %zu", reader->source,
                                ksi_line_of(reader->text, scanner->at), entries->count + 1);
@@ -225,10 +226,10 @@ static ks_status read_file(file_reader *reader, size_t size)
     return reader->unknown.failed ? ksi_out_of_memory() : put_in_order(reader->entries);
 }
 
-ks_status ksi_entries_parse(const char *text, size_t size, const char *source, ksi_entries *entries,
-                            char **unknown)
+ks_status ksi_stored_set_parse(const char *text, size_t size, const char *source,
+                               ksi_stored_set *entries, char **unknown)
 {
-    *entries = (ksi_entries){0};
+    *entries = (ksi_stored_set){0};
     file_reader reader = {.text = text,
                           .source = source,
                           .scanner = {.at = text + ksi_bom_length(text, size)},
@@ -237,7 +238,7 @@ ks_status ksi_entries_parse(const char *text, size_t size, const char *source, k
     ks_status status = reader.scanner.seen ? read_file(&reader, size) : ksi_out_of_memory();
     free(reader.scanner.seen);
     if (status != KS_OK)
-        ksi_entries_clear(entries);
+        ksi_stored_set_clear(entries);
     if (status == KS_OK && unknown)
         *unknown = reader.unknown.data;
     else
@@ -245,13 +246,13 @@ ks_status ksi_entries_parse(const char *text, size_t size, const char *source, k
     return status;
 }
 
-void ksi_entries_print(ksi_text *text, const ksi_entries *entries, const char *unknown)
+void ksi_stored_set_print(ksi_text *text, const ksi_stored_set *entries, const char *unknown)
 {
     ksi_text_printf(text, "{\"format\":" KSI_RESULTS_FORMAT ",\"version\":%d%s,\"records\":[",
                     FORMAT_VERSION, unknown ? unknown : "");
     for (size_t i = 0; i < entries->count; i++) {
         ksi_text_printf(text, "%s\n", i ? "," : "");
-        ksi_entry_print(text, entries->items[i]);
+        ksi_stored_print(text, entries->items[i]);
     }
     ksi_text_printf(text, "\n]}\n");
 }

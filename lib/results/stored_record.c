@@ -1,4 +1,4 @@
-#include "results/entry.h"
+#include "results/stored_record.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -100,32 +100,32 @@ typedef struct field {
 } field;
 
 static const field leader_fields[] = {
-    {"\"config\"", OBJECT, true, offsetof(ksi_entry_leader, config)},
-    {"\"time_us\"", REAL, false, offsetof(ksi_entry_leader, time_us)},
-    {"\"spread\"", REAL, false, offsetof(ksi_entry_leader, spread)},
-    {"\"score\"", REAL, false, offsetof(ksi_entry_leader, score)},
+    {"\"config\"", OBJECT, true, offsetof(ksi_stored_leader, config)},
+    {"\"time_us\"", REAL, false, offsetof(ksi_stored_leader, time_us)},
+    {"\"spread\"", REAL, false, offsetof(ksi_stored_leader, spread)},
+    {"\"score\"", REAL, false, offsetof(ksi_stored_leader, score)},
     {0},
 };
 
 static const field entry_fields[] = {
-    {"\"family\"", STRING, true, offsetof(ksi_entry, family)},
-    {"\"gpu\"", STRING, true, offsetof(ksi_entry, gpu)},
-    {"\"problem\"", OBJECT, true, offsetof(ksi_entry, problem)},
-    {"\"sizes\"", ARRAY, false, offsetof(ksi_entry, size_order)},
+    {"\"family\"", STRING, true, offsetof(ksi_stored_record, family)},
+    {"\"gpu\"", STRING, true, offsetof(ksi_stored_record, gpu)},
+    {"\"problem\"", OBJECT, true, offsetof(ksi_stored_record, problem)},
+    {"\"sizes\"", ARRAY, false, offsetof(ksi_stored_record, size_order)},
     {"\"leaders\"", LEADERS, true, 0},
-    {"\"method\"", STRING, true, offsetof(ksi_entry, method.name)},
-    {"\"capability\"", COUNT, false, offsetof(ksi_entry, capability)},
-    {"\"sm_count\"", COUNT, false, offsetof(ksi_entry, sm_count)},
-    {"\"driver\"", COUNT, false, offsetof(ksi_entry, method.driver_version)},
-    {"\"nvrtc\"", COUNT, false, offsetof(ksi_entry, method.nvrtc_version)},
-    {"\"source_hash\"", HASH, false, offsetof(ksi_entry, source_hash)},
-    {"\"measured_at\"", TIMESTAMP, false, offsetof(ksi_entry, measured_at)},
-    {"\"objective\"", STRING, false, offsetof(ksi_entry, method.objective)},
-    {"\"maximize\"", BOOLEAN, false, offsetof(ksi_entry, method.maximize)},
+    {"\"method\"", STRING, true, offsetof(ksi_stored_record, method.name)},
+    {"\"capability\"", COUNT, false, offsetof(ksi_stored_record, capability)},
+    {"\"sm_count\"", COUNT, false, offsetof(ksi_stored_record, sm_count)},
+    {"\"driver\"", COUNT, false, offsetof(ksi_stored_record, method.driver_version)},
+    {"\"nvrtc\"", COUNT, false, offsetof(ksi_stored_record, method.nvrtc_version)},
+    {"\"source_hash\"", HASH, false, offsetof(ksi_stored_record, source_hash)},
+    {"\"measured_at\"", TIMESTAMP, false, offsetof(ksi_stored_record, measured_at)},
+    {"\"objective\"", STRING, false, offsetof(ksi_stored_record, method.objective)},
+    {"\"maximize\"", BOOLEAN, false, offsetof(ksi_stored_record, method.maximize)},
     {0},
 };
 
-static ks_status read_leaders(ksi_scanner *scanner, ksi_token name, ksi_entry *entry);
+static ks_status read_leaders(ksi_scanner *scanner, ksi_token name, ksi_stored_record *entry);
 
 static ks_status read_field(ksi_scanner *scanner, ksi_token name, const field *known, void *object)
 {
@@ -190,7 +190,7 @@ static ks_status read_fields(ksi_scanner *scanner, const field *fields, void *ob
     return status == KS_OK && kept.failed ? ksi_out_of_memory() : status;
 }
 
-static ks_status read_leaders(ksi_scanner *scanner, ksi_token name, ksi_entry *entry)
+static ks_status read_leaders(ksi_scanner *scanner, ksi_token name, ksi_stored_record *entry)
 {
     if (ksi_scan_peek(scanner) != '[')
         return fail_type(name, "an array");
@@ -198,8 +198,8 @@ static ks_status read_leaders(ksi_scanner *scanner, ksi_token name, ksi_entry *e
     KSI_TRY(KSI_RESERVE(entry->leaders, capacity, KSI_MAX_LEADERS));
     for (bool more = ksi_scan_open(scanner, '['); more; more = ksi_scan_next(scanner, ']')) {
         KSI_TRY(KSI_RESERVE(entry->leaders, capacity, entry->leader_count + 1));
-        ksi_entry_leader *leader = &entry->leaders[entry->leader_count++];
-        *leader = (ksi_entry_leader){.time_us = NAN, .spread = NAN, .score = NAN};
+        ksi_stored_leader *leader = &entry->leaders[entry->leader_count++];
+        *leader = (ksi_stored_leader){.time_us = NAN, .spread = NAN, .score = NAN};
         KSI_TRY(read_fields(scanner, leader_fields, leader, &leader->unknown));
         if (leader->time_us <= 0 || (isnan(leader->time_us) && isnan(leader->score)))
             return ksi_fail(KS_ERROR_FORMAT, "\"time_us\" must be a positive number");
@@ -261,7 +261,7 @@ static bool move_forward(member *members, size_t from, size_t to)
 
 /* Sizes come before traits. Bare ones, as in 512x128, go by their order, which a tool that sorts
  * keys has changed. */
-static ks_status restore_size_order(ksi_entry *entry, member *members, size_t count)
+static ks_status restore_size_order(ksi_stored_record *entry, member *members, size_t count)
 {
     bool moved = false;
     size_t place = 0;
@@ -290,7 +290,7 @@ static ks_status restore_size_order(ksi_entry *entry, member *members, size_t co
     return ksi_text_finish(&text, &entry->problem);
 }
 
-static ks_status make_problem_key(ksi_entry *entry, const member *in_order, size_t count)
+static ks_status make_problem_key(ksi_stored_record *entry, const member *in_order, size_t count)
 {
     member members[MAX_FIELDS];
     memcpy(members, in_order, count * sizeof *members);
@@ -309,7 +309,7 @@ static ks_status make_problem_key(ksi_entry *entry, const member *in_order, size
     return ksi_text_finish(&key, &entry->problem_key);
 }
 
-static ks_status settle_problem(ksi_entry *entry)
+static ks_status settle_problem(ksi_stored_record *entry)
 {
     member members[MAX_FIELDS];
     size_t count = 0;
@@ -324,7 +324,7 @@ static ks_status settle_problem(ksi_entry *entry)
     return restore_size_order(entry, members, count);
 }
 
-static ks_status create_entry(ksi_entry **entry)
+static ks_status create_entry(ksi_stored_record **entry)
 {
     *entry = calloc(1, sizeof **entry);
     if (!*entry)
@@ -333,7 +333,7 @@ static ks_status create_entry(ksi_entry **entry)
     return KS_OK;
 }
 
-static ks_status finish_entry(ks_status status, const char *source, ksi_entry **entry)
+static ks_status finish_entry(ks_status status, const char *source, ksi_stored_record **entry)
 {
     if (status == KS_OK)
         status = settle_problem(*entry);
@@ -342,13 +342,13 @@ static ks_status finish_entry(ks_status status, const char *source, ksi_entry **
     if (status == KS_OK)
         status = ksi_copy_string(source, &(*entry)->source);
     if (status != KS_OK) {
-        ksi_entry_release(*entry);
+        ksi_stored_release(*entry);
         *entry = NULL;
     }
     return status;
 }
 
-ks_status ksi_entry_read(ksi_scanner *scanner, const char *source, ksi_entry **entry)
+ks_status ksi_stored_read(ksi_scanner *scanner, const char *source, ksi_stored_record **entry)
 {
     KSI_TRY(create_entry(entry));
     ks_status status = read_fields(scanner, entry_fields, *entry, &(*entry)->unknown);
@@ -381,7 +381,7 @@ static double to_digits(double value, int digits)
     return round(value * scale) / scale;
 }
 
-static ks_status copy_record(const ksi_record *record, ksi_entry *entry)
+static ks_status copy_record(const ksi_record *record, ksi_stored_record *entry)
 {
     entry->source_hash = record->source_hash;
     entry->capability = record->capability;
@@ -404,7 +404,7 @@ static ks_status copy_record(const ksi_record *record, ksi_entry *entry)
         if (!(isfinite(from->time_us) && from->time_us > 0))
             return ksi_fail(KS_ERROR_ARGUMENT, "a stored time must be a positive number");
         bool scored = record->method.objective && isfinite(from->score);
-        entry->leaders[i] = (ksi_entry_leader){
+        entry->leaders[i] = (ksi_stored_leader){
             .time_us = to_digits(from->time_us, 6),
             .spread = to_digits(from->spread, 2),
             .score = to_digits(scored ? from->score : from->time_us, 6),
@@ -414,13 +414,14 @@ static ks_status copy_record(const ksi_record *record, ksi_entry *entry)
     return KS_OK;
 }
 
-ks_status ksi_entry_from_record(const ksi_record *record, const char *source, ksi_entry **entry)
+ks_status ksi_stored_from_record(const ksi_record *record, const char *source,
+                                 ksi_stored_record **entry)
 {
     KSI_TRY(create_entry(entry));
     return finish_entry(copy_record(record, *entry), source, entry);
 }
 
-void ksi_entry_release(ksi_entry *entry)
+void ksi_stored_release(ksi_stored_record *entry)
 {
     if (!entry || !ksi_unref(&entry->refs))
         return;
@@ -486,13 +487,13 @@ static void print_size_order(ksi_text *text, const char *problem)
                         names[i].start, i + 1 < count ? "" : "]");
 }
 
-void ksi_entry_print(ksi_text *text, const ksi_entry *entry)
+void ksi_stored_print(ksi_text *text, const ksi_stored_record *entry)
 {
     print_string(text, "{\"family\":", entry->family);
     print_string(text, ",\"gpu\":", entry->gpu);
     ksi_text_printf(text, ",\"problem\":%s,\"leaders\":[", entry->problem);
     for (size_t i = 0; i < entry->leader_count; i++) {
-        const ksi_entry_leader *leader = &entry->leaders[i];
+        const ksi_stored_leader *leader = &entry->leaders[i];
         ksi_text_printf(text, "%s{\"config\":%s", i ? "," : "", leader->config);
         print_real(text, "time_us", leader->time_us);
         print_real(text, "spread", leader->spread);
@@ -520,7 +521,7 @@ void ksi_entry_print(ksi_text *text, const ksi_entry *entry)
     ksi_text_printf(text, "%s}", entry->unknown ? entry->unknown : "");
 }
 
-int ksi_entry_compare(const ksi_entry *a, const ksi_entry *b)
+int ksi_stored_compare(const ksi_stored_record *a, const ksi_stored_record *b)
 {
     int order = strcmp(a->family, b->family);
     if (order == 0)

@@ -1,5 +1,4 @@
-/* One family's records: resolved from entries, and indexed for exact and nearest look-ups. */
-#include "results/results.h"
+#include "results/record_index.h"
 
 #include <math.h>
 #include <stdlib.h>
@@ -9,7 +8,7 @@
 
 typedef struct resolved {
     ksi_record record;
-    ksi_entry *entry; /* holds the record's strings */
+    ksi_stored_record *entry; /* holds the record's strings */
     size_t layer;
 } resolved;
 
@@ -24,7 +23,7 @@ typedef struct group {
     const point *first, *end;
 } group;
 
-struct ksi_records {
+struct ksi_record_index {
     ksi_refs refs;
     ks_family *family;
     resolved *items;
@@ -38,23 +37,15 @@ struct ksi_records {
     size_t gpu_count;
 };
 
-int ksi_method_compare(const ksi_method *a, const ksi_method *b)
-{
-    int order = strcmp(a->name, b->name);
-    if (order == 0)
-        order = strcmp(a->objective ? a->objective : "", b->objective ? b->objective : "");
-    return order ? order : a->maximize - b->maximize;
-}
-
 typedef struct resolver {
-    ksi_records *records;
+    ksi_record_index *records;
     ksi_decoder *decoder;
 } resolver;
 
 /* Leaders that this build cannot express are left out. Fails, with the reason, if all are. */
-static ks_status resolve_entry(resolver *r, ksi_entry *entry, size_t layer)
+static ks_status resolve_entry(resolver *r, ksi_stored_record *entry, size_t layer)
 {
-    ksi_records *records = r->records;
+    ksi_record_index *records = r->records;
     ksi_record record = {
         .source_hash = entry->source_hash,
         .gpu = entry->gpu,
@@ -67,7 +58,7 @@ static ks_status resolve_entry(resolver *r, ksi_entry *entry, size_t layer)
     };
     KSI_TRY(ksi_decode_problem(r->decoder, entry->problem, &record.problem));
     for (size_t i = 0; i < entry->leader_count && record.leader_count < KSI_MAX_LEADERS; i++) {
-        const ksi_entry_leader *from = &entry->leaders[i];
+        const ksi_stored_leader *from = &entry->leaders[i];
         ksi_leader *leader = &records->leaders[records->leader_count];
         *leader =
             (ksi_leader){.time_us = from->time_us, .spread = from->spread, .score = from->score};
@@ -83,12 +74,12 @@ static ks_status resolve_entry(resolver *r, ksi_entry *entry, size_t layer)
     return KS_OK;
 }
 
-static ks_status resolve_layer(resolver *r, const ksi_entries *entries, size_t layer)
+static ks_status resolve_layer(resolver *r, const ksi_stored_set *entries, size_t layer)
 {
     enum { MOST_WARNINGS = 5 };
     size_t skipped = 0;
     for (size_t i = 0; i < entries->count; i++) {
-        ksi_entry *entry = entries->items[i];
+        ksi_stored_record *entry = entries->items[i];
         if (strcmp(entry->family, r->records->family->name) != 0)
             continue;
         ks_status status = resolve_entry(r, entry, layer);
@@ -156,10 +147,10 @@ static int compare_items(const void *first, const void *second)
         order = has_own_objective(&b->record) - has_own_objective(&a->record);
     if (order == 0)
         order = compare_integers(b->record.measured_at, a->record.measured_at);
-    return order ? order : ksi_entry_compare(a->entry, b->entry);
+    return order ? order : ksi_stored_compare(a->entry, b->entry);
 }
 
-static void drop_hidden(ksi_records *records)
+static void drop_hidden(ksi_record_index *records)
 {
     resolved *items = records->items;
     size_t kept = 0;
@@ -169,7 +160,7 @@ static void drop_hidden(ksi_records *records)
         for (size_t j = kept; !hidden && j-- > 0 && !compare_subjects(&items[j].record, record);)
             hidden = ksi_method_compare(&items[j].record.method, &record->method) == 0;
         if (hidden)
-            ksi_entry_release(items[i].entry);
+            ksi_stored_release(items[i].entry);
         else
             items[kept++] = items[i];
     }
@@ -184,7 +175,7 @@ static point locate(const ks_problem *problem)
     return located;
 }
 
-static void build_index(ksi_records *records)
+static void build_index(ksi_record_index *records)
 {
     point *next = records->points;
     size_t group_count = 0;
@@ -205,13 +196,13 @@ static void build_index(ksi_records *records)
     records->first_group[records->gpu_count] = group_count;
 }
 
-static ks_status fill(resolver *r, const ksi_entries *const *layers, size_t layer_count)
+static ks_status fill(resolver *r, const ksi_stored_set *const *layers, size_t layer_count)
 {
-    ksi_records *records = r->records;
+    ksi_record_index *records = r->records;
     size_t most = 1, most_leaders = 1;
     for (size_t i = 0; i < layer_count; i++) {
         for (size_t j = 0; j < layers[i]->count; j++) {
-            const ksi_entry *entry = layers[i]->items[j];
+            const ksi_stored_record *entry = layers[i]->items[j];
             if (strcmp(entry->family, records->family->name) == 0) {
                 most++;
                 most_leaders += (size_t)ksi_min((int64_t)entry->leader_count, KSI_MAX_LEADERS);
@@ -236,8 +227,8 @@ static ks_status fill(resolver *r, const ksi_entries *const *layers, size_t laye
     return KS_OK;
 }
 
-ks_status ksi_records_resolve(const ks_family *family, const ksi_entries *const *layers,
-                              size_t layer_count, ksi_records **records)
+ks_status ksi_index_create(const ks_family *family, const ksi_stored_set *const *layers,
+                           size_t layer_count, ksi_record_index **records)
 {
     resolver r = {.records = calloc(1, sizeof *r.records)};
     if (!r.records)
@@ -249,47 +240,40 @@ ks_status ksi_records_resolve(const ks_family *family, const ksi_entries *const 
     if (status == KS_OK)
         *records = r.records;
     else
-        ksi_records_release(r.records);
+        ksi_index_release(r.records);
     return status;
 }
 
-const ks_family *ksi_records_family(const ksi_records *records)
+const ks_family *ksi_index_family(const ksi_record_index *records)
 {
     return records->family;
 }
 
-size_t ksi_records_count(const ksi_records *records)
+size_t ksi_index_count(const ksi_record_index *records)
 {
     return records->count;
 }
 
-const ksi_record *ksi_records_at(const ksi_records *records, size_t index)
+const ksi_record *ksi_index_at(const ksi_record_index *records, size_t index)
 {
     return &records->items[index].record;
 }
 
-size_t ksi_records_gpu_count(const ksi_records *records)
+size_t ksi_index_gpu_count(const ksi_record_index *records)
 {
     return records->gpu_count;
 }
 
-const ksi_record *ksi_records_gpu(const ksi_records *records, size_t gpu)
+const ksi_record *ksi_index_gpu(const ksi_record_index *records, size_t gpu)
 {
     return &records->groups[records->first_group[gpu]].first->item->record;
 }
 
-bool ksi_record_is_of(const ksi_record *record, const ks_device *device)
-{
-    int32_t sm_count = device->info.sm_count;
-    return (record->sm_count == sm_count || record->sm_count == 0 || sm_count == 0) &&
-           ksi_gpu_name_compare(record->gpu, device->name) == 0;
-}
-
-const ks_device *ksi_records_describe(const ksi_records *records, const ks_device *device,
-                                      ks_device *room)
+const ks_device *ksi_index_describe(const ksi_record_index *records, const ks_device *device,
+                                    ks_device *room)
 {
     for (size_t gpu = 0; gpu < records->gpu_count && device->info.capability == 0; gpu++) {
-        const ksi_record *record = ksi_records_gpu(records, gpu);
+        const ksi_record *record = ksi_index_gpu(records, gpu);
         if (ksi_record_is_of(record, device) &&
             ksi_device_guess(device, record->capability, record->sm_count, room))
             return room;
@@ -311,7 +295,7 @@ static const point *position_in(const group *within, const ks_problem *problem)
     return low;
 }
 
-static const resolved *find_on_gpu(const ksi_records *records, size_t gpu,
+static const resolved *find_on_gpu(const ksi_record_index *records, size_t gpu,
                                    const ks_problem *problem)
 {
     for (size_t i = records->first_group[gpu]; i < records->first_group[gpu + 1]; i++) {
@@ -325,12 +309,12 @@ static const resolved *find_on_gpu(const ksi_records *records, size_t gpu,
     return NULL;
 }
 
-const ksi_record *ksi_records_find(const ksi_records *records, const ks_device *device,
-                                   const ks_problem *problem, const ksi_method *method)
+const ksi_record *ksi_index_find(const ksi_record_index *records, const ks_device *device,
+                                 const ks_problem *problem, const ksi_method *method)
 {
     const resolved *best = NULL, *end = records->items + records->count;
     for (size_t gpu = 0; gpu < records->gpu_count; gpu++) {
-        if (!ksi_record_is_of(ksi_records_gpu(records, gpu), device))
+        if (!ksi_record_is_of(ksi_index_gpu(records, gpu), device))
             continue;
         const resolved *first = find_on_gpu(records, gpu, problem);
         for (const resolved *item = first;
@@ -388,9 +372,8 @@ static float trait_distance(const ks_problem *a, const ks_problem *b)
     return (float)distance;
 }
 
-size_t ksi_records_nearest(const ksi_records *records, size_t gpu, const ks_problem *problem,
-                           ksi_record_test_fn *test, void *user, ksi_neighbor *neighbors,
-                           size_t most)
+size_t ksi_index_nearest(const ksi_record_index *records, size_t gpu, const ks_problem *problem,
+                         ksi_record_test_fn *test, void *user, ksi_neighbor *neighbors, size_t most)
 {
     search s = {locate(problem), test, user, neighbors, .most = most, .reach = INFINITY};
 
@@ -407,31 +390,17 @@ size_t ksi_records_nearest(const ksi_records *records, size_t gpu, const ks_prob
     return s.count;
 }
 
-const char *ksi_record_staleness(const ksi_record *record, int32_t driver_version,
-                                 int32_t nvrtc_version)
-{
-    const ksi_method *then = &record->method;
-    uint64_t source_hash = record->problem.family->source_hash;
-    if (source_hash && record->source_hash && source_hash != record->source_hash)
-        return "the kernel's source has changed";
-    if (driver_version && then->driver_version && driver_version != then->driver_version)
-        return "the driver has changed";
-    if (nvrtc_version && then->nvrtc_version && nvrtc_version != then->nvrtc_version)
-        return "NVRTC has changed";
-    return NULL;
-}
-
-ksi_records *ksi_records_retain(const ksi_records *records)
+ksi_record_index *ksi_index_retain(const ksi_record_index *records)
 {
     return ksi_retain(records);
 }
 
-void ksi_records_release(ksi_records *records)
+void ksi_index_release(ksi_record_index *records)
 {
     if (!records || !ksi_unref(&records->refs))
         return;
     for (size_t i = 0; i < records->count; i++)
-        ksi_entry_release(records->items[i].entry);
+        ksi_stored_release(records->items[i].entry);
     free(records->items);
     free(records->leaders);
     free(records->points);

@@ -1,4 +1,4 @@
-#include "interchange/recording_foreign.h"
+#include "interchange/foreign_reader.h"
 
 #include <ctype.h>
 #include <math.h>

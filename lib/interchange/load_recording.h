@@ -1,0 +1,7 @@
+/* Reads a recording from a file in any of the formats that hold every trial. */
+#pragma once
+
+#include "logs/recording.h"
+
+/* Gzipped or not. KS_ERROR_UNSUPPORTED if it is JSON, but of none of those formats. */
+ks_status ksi_recording_load(const char *path, ksi_recording **recording);
