@@ -33,23 +33,6 @@ static size_t foresee_walk(const ksi_search *search, void *state, size_t *indexe
     return count;
 }
 
-size_t ksi_random_untried(const ksi_search *search, uint64_t *random)
-{
-    size_t index;
-    do
-        index = ksi_random(random) % search->space->count;
-    while (ksi_attempt_at(search, index));
-    return index;
-}
-
-ks_status ksi_find_default(const ksi_search *search, size_t *index)
-{
-    ks_config config;
-    KSI_TRY(ksi_config_default(search->device, search->problem, &config));
-    *index = ksi_space_find(search->space, &config);
-    return KS_OK;
-}
-
 static size_t step_once(const ksi_search *search, walk *walker)
 {
     (void)search;

@@ -1,6 +1,7 @@
+#include "search/budget.h"
+
 #include "base/numbers.h"
 #include "base/sized.h"
-#include "search/run.h"
 
 enum { DEFAULT_BENCHMARKS_PER_PROBLEM = 40 };
 

@@ -1,8 +1,8 @@
 /* Measurements of other problems and GPUs, put in the terms of one search. */
 #pragma once
 
-#include "search/strategy.h"
 #include "logs/recording.h"
+#include "search/strategy.h"
 
 enum { KSI_MOST_EXPERIENCES = 4, KSI_MOST_LEADERS = 24 };
 

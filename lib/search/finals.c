@@ -1,8 +1,11 @@
-/* The end of a problem's search. A winner taken from a sequential sweep is often luck, so the
+/* A winner taken from a sequential sweep is often luck, so the
  * finalists are timed again side by side. All of them have been paid for already. */
+#include "search/finals.h"
+
 #include "base/numbers.h"
 #include "model/config.h"
-#include "search/run.h"
+#include "search/budget.h"
+#include "search/measure.h"
 
 /* A challenger must win by this much, or by half the two spreads up to the widest margin. */
 static const double near_tie = 0.01, widest_margin = 0.03;
@@ -13,7 +16,7 @@ static const double drift = 0.1;
 /* What is this much worse than the best is no finalist. */
 static const double hopeless = 0.5;
 
-enum { ATTEMPTS_PER_FINALIST = 32, MAX_CONTESTANTS = KSI_MAX_FINALISTS + 3 };
+enum { MAX_CONTESTANTS = KSI_MAX_FINALISTS + 3 };
 
 typedef struct finals {
     ks_trial *trials[MAX_CONTESTANTS];
@@ -21,38 +24,6 @@ typedef struct finals {
     const ks_trial *stored, *fallback; /* among the trials, or NULL; the latter is the default */
     bool is_cut_short;                 /* the race was due, and there was no time for it */
 } finals;
-
-static bool same_launch(const ks_trial *a, const ks_trial *b)
-{
-    return a->launch_hash && a->launch_hash == b->launch_hash;
-}
-
-size_t ksi_rank_attempts(const ksi_search *search, bool unprofiled, size_t *ranked, size_t most)
-{
-    size_t count = 0;
-    for (size_t i = 0; i < search->attempt_count; i++) {
-        const ksi_attempt *attempt = &search->attempts[i];
-        size_t place = count;
-        while (place > 0 && attempt->cost < search->attempts[ranked[place - 1]].cost)
-            place--;
-        bool wanted = place < most && isfinite(attempt->cost) && !(unprofiled && attempt->profiled);
-        for (size_t j = 0; wanted && j < place; j++)
-            wanted = !same_launch(attempt->trial, search->attempts[ranked[j]].trial);
-        if (!wanted)
-            continue;
-        count += count < most;
-        memmove(ranked + place + 1, ranked + place, (count - 1 - place) * sizeof *ranked);
-        ranked[place] = i;
-    }
-    return count;
-}
-
-/* The longer the sweep, the more of its leaders are there by luck. */
-size_t ksi_finalist_count(const ksi_search *search)
-{
-    int64_t due = (int64_t)search->attempt_count / ATTEMPTS_PER_FINALIST;
-    return (size_t)ksi_max(KSI_MAX_LEADERS, ksi_min(due, KSI_MAX_FINALISTS));
-}
 
 static ks_status enter(finals *race, const ksi_attempt *attempt, const ks_trial **entered)
 {
@@ -152,8 +123,7 @@ static ks_status add_record(const ks_run *run, const finals *race)
         .leaders = leaders,
         .leader_count = count,
     };
-    return run->collector->replaying ? ksi_results_merge_record(run->results, &record)
-                                     : ksi_results_add(run->results, &record);
+    return ksi_collector_store(run->collector, run->results, &record);
 }
 
 /* A run that has only confirmed the record would cost it its runners-up or its raced times. One

@@ -1,10 +1,12 @@
-/* The one tuning loop, in the steps that ks_tune() and an asking host both take. */
+/* The one tuning loop, which ks_tune() runs whole and an asking host takes step by step. */
 #include <stdlib.h>
 
 #include "base/array.h"
 #include "base/numbers.h"
 #include "model/config.h"
-#include "search/run.h"
+#include "search/budget.h"
+#include "search/finals.h"
+#include "search/measure.h"
 
 /* Profiling cycles are slow to start, so many kernels share one; the clock is read in between. */
 enum { PROFILES_PER_CYCLE = 64 };
@@ -23,10 +25,8 @@ static ks_status find_incumbents(const ks_run *run, ksi_task *task)
     task->replaced_index = first_leader_in(task->search.space, task->replaced);
     task->default_index = KSI_ABSENT;
 
-    /* Other tools' recordings name no default, and a refresh has no use for it. */
-    if (!task->problem.family->ops->default_config && run->collector->replaying)
-        return KS_OK;
-    if (run->strategy == &ksi_refresh_strategy && task->stored_index != KSI_ABSENT)
+    bool refreshes = run->strategy == &ksi_refresh_strategy && task->stored_index != KSI_ABSENT;
+    if (refreshes || !ksi_collector_has_default(run->collector))
         return KS_OK;
     return ksi_find_default(&task->search, &task->default_index);
 }
@@ -60,25 +60,6 @@ static ks_status begin_turn(ks_run *run)
     return strategy->begin ? strategy->begin(strategy, search, run->turn.state) : KS_OK;
 }
 
-void ksi_run_clear_turn(ks_run *run)
-{
-    ksi_turn *turn = &run->turn;
-    if (!turn->task)
-        return;
-    if (turn->state && run->strategy->end)
-        run->strategy->end(turn->state);
-    free(turn->state);
-    ksi_lookup_clear(&turn->logged);
-    ks_trial_release(turn->pending);
-
-    ksi_search *search = &turn->task->search;
-    ks_space_release(search->space);
-    free(search->attempt_number);
-    search->space = NULL;
-    search->attempt_number = NULL;
-    *turn = (ksi_turn){0};
-}
-
 /* Profiles that the strategy did not use go to the best attempts, to explain them. */
 static ks_status spend_remaining_profiles(ks_run *run)
 {
@@ -94,7 +75,8 @@ static ks_status spend_remaining_profiles(ks_run *run)
     return KS_OK;
 }
 
-ks_status ksi_run_end_turn(ks_run *run, ks_stop why)
+/* The search of this turn is over: profiles what is left to, and decides. */
+static ks_status end_turn(ks_run *run, ks_stop why)
 {
     if (why > run->hardest_limit)
         run->hardest_limit = why;
@@ -146,6 +128,7 @@ static ks_status make_pending(ks_run *run)
     return status;
 }
 
+/* Pays for the pending trial, which has been measured, and passes it on. */
 static ks_status add_attempt(ks_run *run, bool resumed)
 {
     ksi_turn *turn = &run->turn;
@@ -179,11 +162,6 @@ static ks_status add_attempt(ks_run *run, bool resumed)
     return KS_OK;
 }
 
-ks_status ksi_run_settle(ks_run *run)
-{
-    return add_attempt(run, false);
-}
-
 /* These depend on more than a log records: the search so far, the time limit, the expected data. */
 static bool may_end_otherwise(ks_outcome outcome)
 {
@@ -211,7 +189,8 @@ static ks_stop limit_on_whole_run(const ks_run *run)
     return run->info.benchmarks >= run->budget.benchmarks ? KS_STOP_BENCHMARKS : KS_STOP_RUNNING;
 }
 
-ks_status ksi_run_propose(ks_run *run)
+/* Sets turn.pending, or leaves it NULL when all is done. */
+static ks_status propose(ks_run *run)
 {
     while (!run->turn.pending) {
         if (!run->turn.task) {
@@ -228,7 +207,138 @@ ks_status ksi_run_propose(ks_run *run)
         if (!stop)
             KSI_TRY(make_pending(run));
         KSI_TRY(run->turn.pending ? resume_if_logged(run)
-                                  : ksi_run_end_turn(run, stop ? stop : KS_STOP_EXHAUSTED));
+                                  : end_turn(run, stop ? stop : KS_STOP_EXHAUSTED));
     }
     return KS_OK;
+}
+
+static ks_status fail_without_winner(const ks_run *run)
+{
+    if (run->info.stop == KS_STOP_CANCELLED)
+        return ksi_fail(KS_ERROR_CANCELLED, "the run was cancelled before any candidate was timed");
+    if (run->trial_count == 0)
+        return ksi_fail(KS_ERROR_BUDGET, "the budget of %s ran out before any candidate was timed",
+                        ks_stop_name(run->info.stop));
+    const ks_trial *first = run->trials[0];
+    bool exhausted = run->info.stop == KS_STOP_EXHAUSTED;
+    return ksi_fail(exhausted ? KS_ERROR_NOT_FOUND : KS_ERROR_BUDGET,
+                    "%snone of the %zu candidates tried worked; the first: %s: %s",
+                    exhausted ? "" : "the budget ran out, and ", run->trial_count,
+                    ks_outcome_name(first->outcome), ks_trial_failure(first));
+}
+
+static ks_status close_run(ks_run *run)
+{
+    ksi_budget_account(run);
+    run->info.stop = run->hardest_limit ? run->hardest_limit : KS_STOP_EXHAUSTED;
+    if (run->info.stop != KS_STOP_CANCELLED)
+        run->info.progress = 1;
+
+    ks_trial **winners = calloc(run->task_count + 1, sizeof(ks_trial *));
+    if (!winners)
+        return ksi_out_of_memory();
+    size_t count = 0;
+    for (size_t i = 0; i < run->task_count; i++)
+        if (run->tasks[i].winner)
+            winners[count++] = run->tasks[i].winner;
+    ks_status status =
+        ksi_trial_log_end(run->log, &run->info, ks_stop_name(run->info.stop), winners, count);
+    free(winners);
+    ksi_trial_log_close(run->log);
+    run->log = NULL;
+    return status == KS_OK && count == 0 && run->queue_count > 0 ? fail_without_winner(run)
+                                                                 : status;
+}
+
+static ks_status tune(ks_run *run)
+{
+    for (;;) {
+        KSI_TRY(propose(run));
+        if (!run->turn.pending)
+            return close_run(run);
+        ks_stop stop;
+        KSI_TRY(ksi_run_measure(run, &stop));
+        KSI_TRY(stop ? end_turn(run, stop) : add_attempt(run, false));
+    }
+}
+
+ks_status ks_tune(ks_collector *collector, const ks_tune_options *options, ks_run **run)
+{
+    KSI_REQUIRE_OUT(run);
+    KSI_REQUIRE(collector);
+    KSI_TRY(ksi_run_create(collector, options, false, run));
+    ks_status status = tune(*run);
+    if (status != KS_OK) {
+        ks_run_release(*run);
+        *run = NULL;
+    }
+    return status;
+}
+
+ks_status ks_run_begin(ks_collector *collector, const ks_tune_options *options, ks_run **run)
+{
+    KSI_REQUIRE_OUT(run);
+    KSI_REQUIRE(collector);
+    return ksi_run_create(collector, options, true, run);
+}
+
+static ks_status require_open(const ks_run *run)
+{
+    if (!run->told || run->info.stop)
+        return ksi_fail(KS_ERROR_ARGUMENT, "the run is not between ks_run_begin() and its finish");
+    return KS_OK;
+}
+
+/* A step that failed midway leaves nothing to go on from. */
+static ks_status stop_unless_ok(ks_status status, ks_run *run)
+{
+    if (status != KS_OK)
+        run->info.stop = KS_STOP_CANCELLED;
+    return status;
+}
+
+ks_status ks_run_ask(ks_run *run, const ks_problem **problem, const ks_config **config)
+{
+    KSI_REQUIRE_OUT(config);
+    if (problem)
+        *problem = NULL;
+    KSI_REQUIRE(run);
+    KSI_TRY(require_open(run));
+    KSI_TRY(stop_unless_ok(propose(run), run));
+    *config = ks_trial_config(run->turn.pending);
+    if (problem)
+        *problem = ks_trial_problem(run->turn.pending);
+    return KS_OK;
+}
+
+ks_status ks_run_tell(ks_run *run, ks_outcome outcome, double time_us)
+{
+    KSI_REQUIRE(run);
+    KSI_TRY(require_open(run));
+    ks_trial *trial = run->turn.pending;
+    if (!trial)
+        return ksi_fail(KS_ERROR_ARGUMENT, "ks_run_tell() must answer a ks_run_ask()");
+    if ((unsigned)outcome > KS_OUTCOME_TIMED_OUT)
+        return ksi_fail(KS_ERROR_ARGUMENT, "%d is no outcome", (int)outcome);
+    if (outcome == KS_OUTCOME_OK && !(time_us > 0 && isfinite(time_us)))
+        return ksi_fail(KS_ERROR_ARGUMENT, "a time must be positive, not %g", time_us);
+
+    trial->time_us = time_us;
+    ks_status status = outcome == KS_OUTCOME_OK
+                           ? ksi_collector_derive(run->collector, trial)
+                           : ksi_trial_fail(trial, outcome, "reported by the host");
+    return stop_unless_ok(status == KS_OK ? add_attempt(run, false) : status, run);
+}
+
+ks_status ks_run_finish(ks_run *run)
+{
+    KSI_REQUIRE(run);
+    KSI_TRY(require_open(run));
+    if (run->turn.task) {
+        ks_stop stop = ksi_budget_check(run);
+        KSI_TRY(stop_unless_ok(end_turn(run, stop ? stop : KS_STOP_CANCELLED), run));
+    }
+    if (run->turns_begun < run->queue_count && run->hardest_limit <= KS_STOP_EXHAUSTED)
+        run->hardest_limit = KS_STOP_CANCELLED;
+    return close_run(run);
 }

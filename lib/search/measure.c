@@ -1,9 +1,10 @@
-/* How the loop gets a proposal measured at the least cost. */
+#include "search/measure.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "search/run.h"
+#include "search/budget.h"
 #include "signals/bottleneck.h"
 
 /* Clocks move a time by several percent, so only what is slower by much more is dropped early. */
@@ -150,8 +151,7 @@ static ks_status time_pending(ks_run *run)
         turn->timing_seconds += seconds;
         turn->timing_count++;
     }
-    return run->collector->replaying ? KS_OK
-                                     : ks_trial_set_signal(trial, "benchmark_seconds", seconds);
+    return ksi_collector_note_seconds(run->collector, trial, "benchmark_seconds", seconds);
 }
 
 ks_status ksi_run_measure(ks_run *run, ks_stop *stop)

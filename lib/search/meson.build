@@ -9,6 +9,7 @@ library_sources += files(
   'measure.c',
   'prior.c',
   'run.c',
+  'search.c',
   'selector.c',
   'surrogate.c',
 )

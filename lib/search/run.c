@@ -1,12 +1,12 @@
-/* Setting a run up, its public calls, and what it reports. */
+/* Setting a run up, and what it reports. */
 #include "search/run.h"
 
 #include <stdlib.h>
 
 #include "base/numbers.h"
 #include "base/sized.h"
-#include "model/config.h"
 #include "model/problem.h"
+#include "search/budget.h"
 
 const char *ks_stop_name(ks_stop stop)
 {
@@ -88,14 +88,7 @@ static ks_status check_problem(const ks_run *run, const ks_problem *problem, dou
         return ksi_fail(KS_ERROR_ARGUMENT, "it is not a problem of the collector's family");
     if (!(weight >= 0 && isfinite(weight)))
         return ksi_fail(KS_ERROR_ARGUMENT, "its weight is %g", weight);
-    if (!run->collector->replaying) {
-        ks_config legal;
-        return ksi_config_default(run->collector->device, problem, &legal);
-    }
-    ks_space *recorded;
-    KSI_TRY(ks_collector_space(run->collector, problem, &recorded));
-    ks_space_release(recorded);
-    return KS_OK;
+    return ksi_collector_check_problem(run->collector, problem);
 }
 
 static ks_status add_given_tasks(ks_run *run, const ks_tune_options *options, size_t count)
@@ -222,17 +215,8 @@ static ks_status set_up(ks_run *run, const ks_tune_options *options)
     return options->log ? open_log(run, options->log) : KS_OK;
 }
 
-static ks_status keep_if_ok(ks_status status, ks_run **run)
-{
-    if (status != KS_OK) {
-        ks_run_release(*run);
-        *run = NULL;
-    }
-    return status;
-}
-
-static ks_status create(ks_collector *collector, const ks_tune_options *given, bool told,
-                        ks_run **run)
+ks_status ksi_run_create(ks_collector *collector, const ks_tune_options *given, bool told,
+                         ks_run **run)
 {
     ks_tune_options options;
     KSI_TRY(KSI_READ_SIZED(&options, given));
@@ -248,133 +232,12 @@ static ks_status create(ks_collector *collector, const ks_tune_options *given, b
                      .started = ksi_now()};
     if (told)
         (*run)->method.name = "told";
-    return keep_if_ok(set_up(*run, &options), run);
-}
-
-static ks_status fail_without_winner(const ks_run *run)
-{
-    if (run->info.stop == KS_STOP_CANCELLED)
-        return ksi_fail(KS_ERROR_CANCELLED, "the run was cancelled before any candidate was timed");
-    if (run->trial_count == 0)
-        return ksi_fail(KS_ERROR_BUDGET, "the budget of %s ran out before any candidate was timed",
-                        ks_stop_name(run->info.stop));
-    const ks_trial *first = run->trials[0];
-    bool exhausted = run->info.stop == KS_STOP_EXHAUSTED;
-    return ksi_fail(exhausted ? KS_ERROR_NOT_FOUND : KS_ERROR_BUDGET,
-                    "%snone of the %zu candidates tried worked; the first: %s: %s",
-                    exhausted ? "" : "the budget ran out, and ", run->trial_count,
-                    ks_outcome_name(first->outcome), ks_trial_failure(first));
-}
-
-static ks_status close_run(ks_run *run)
-{
-    ksi_budget_account(run);
-    run->info.stop = run->hardest_limit ? run->hardest_limit : KS_STOP_EXHAUSTED;
-    if (run->info.stop != KS_STOP_CANCELLED)
-        run->info.progress = 1;
-
-    ks_trial **winners = calloc(run->task_count + 1, sizeof(ks_trial *));
-    if (!winners)
-        return ksi_out_of_memory();
-    size_t count = 0;
-    for (size_t i = 0; i < run->task_count; i++)
-        if (run->tasks[i].winner)
-            winners[count++] = run->tasks[i].winner;
-    ks_status status =
-        ksi_trial_log_end(run->log, &run->info, ks_stop_name(run->info.stop), winners, count);
-    free(winners);
-    ksi_trial_log_close(run->log);
-    run->log = NULL;
-    return status == KS_OK && count == 0 && run->queue_count > 0 ? fail_without_winner(run)
-                                                                 : status;
-}
-
-static ks_status tune(ks_run *run)
-{
-    for (;;) {
-        KSI_TRY(ksi_run_propose(run));
-        if (!run->turn.pending)
-            return close_run(run);
-        ks_stop stop;
-        KSI_TRY(ksi_run_measure(run, &stop));
-        KSI_TRY(stop ? ksi_run_end_turn(run, stop) : ksi_run_settle(run));
+    ks_status status = set_up(*run, &options);
+    if (status != KS_OK) {
+        ks_run_release(*run);
+        *run = NULL;
     }
-}
-
-ks_status ks_tune(ks_collector *collector, const ks_tune_options *options, ks_run **run)
-{
-    KSI_REQUIRE_OUT(run);
-    KSI_REQUIRE(collector);
-    KSI_TRY(create(collector, options, false, run));
-    return keep_if_ok(tune(*run), run);
-}
-
-ks_status ks_run_begin(ks_collector *collector, const ks_tune_options *options, ks_run **run)
-{
-    KSI_REQUIRE_OUT(run);
-    KSI_REQUIRE(collector);
-    return create(collector, options, true, run);
-}
-
-static ks_status require_open(const ks_run *run)
-{
-    if (!run->told || run->info.stop)
-        return ksi_fail(KS_ERROR_ARGUMENT, "the run is not between ks_run_begin() and its finish");
-    return KS_OK;
-}
-
-/* A step that failed midway leaves nothing to go on from. */
-static ks_status stop_unless_ok(ks_status status, ks_run *run)
-{
-    if (status != KS_OK)
-        run->info.stop = KS_STOP_CANCELLED;
     return status;
-}
-
-ks_status ks_run_ask(ks_run *run, const ks_problem **problem, const ks_config **config)
-{
-    KSI_REQUIRE_OUT(config);
-    if (problem)
-        *problem = NULL;
-    KSI_REQUIRE(run);
-    KSI_TRY(require_open(run));
-    KSI_TRY(stop_unless_ok(ksi_run_propose(run), run));
-    *config = ks_trial_config(run->turn.pending);
-    if (problem)
-        *problem = ks_trial_problem(run->turn.pending);
-    return KS_OK;
-}
-
-ks_status ks_run_tell(ks_run *run, ks_outcome outcome, double time_us)
-{
-    KSI_REQUIRE(run);
-    KSI_TRY(require_open(run));
-    ks_trial *trial = run->turn.pending;
-    if (!trial)
-        return ksi_fail(KS_ERROR_ARGUMENT, "ks_run_tell() must answer a ks_run_ask()");
-    if ((unsigned)outcome > KS_OUTCOME_TIMED_OUT)
-        return ksi_fail(KS_ERROR_ARGUMENT, "%d is no outcome", (int)outcome);
-    if (outcome == KS_OUTCOME_OK && !(time_us > 0 && isfinite(time_us)))
-        return ksi_fail(KS_ERROR_ARGUMENT, "a time must be positive, not %g", time_us);
-
-    trial->time_us = time_us;
-    ks_status status = outcome == KS_OUTCOME_OK
-                           ? ksi_collector_derive(run->collector, trial)
-                           : ksi_trial_fail(trial, outcome, "reported by the host");
-    return stop_unless_ok(status == KS_OK ? ksi_run_settle(run) : status, run);
-}
-
-ks_status ks_run_finish(ks_run *run)
-{
-    KSI_REQUIRE(run);
-    KSI_TRY(require_open(run));
-    if (run->turn.task) {
-        ks_stop stop = ksi_budget_check(run);
-        KSI_TRY(stop_unless_ok(ksi_run_end_turn(run, stop ? stop : KS_STOP_CANCELLED), run));
-    }
-    if (run->turns_begun < run->queue_count && run->hardest_limit <= KS_STOP_EXHAUSTED)
-        run->hardest_limit = KS_STOP_CANCELLED;
-    return close_run(run);
 }
 
 void ks_run_cancel(const ks_run *run)
@@ -422,6 +285,25 @@ size_t ks_run_trial_count(const ks_run *run)
 const ks_trial *ks_run_trial(const ks_run *run, size_t index)
 {
     return index < ks_run_trial_count(run) ? run->trials[index] : NULL;
+}
+
+void ksi_run_clear_turn(ks_run *run)
+{
+    ksi_turn *turn = &run->turn;
+    if (!turn->task)
+        return;
+    if (turn->state && run->strategy->end)
+        run->strategy->end(turn->state);
+    free(turn->state);
+    ksi_lookup_clear(&turn->logged);
+    ks_trial_release(turn->pending);
+
+    ksi_search *search = &turn->task->search;
+    ks_space_release(search->space);
+    free(search->attempt_number);
+    search->space = NULL;
+    search->attempt_number = NULL;
+    *turn = (ksi_turn){0};
 }
 
 void ks_run_release(ks_run *run)

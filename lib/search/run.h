@@ -65,63 +65,9 @@ struct ks_run {
     atomic_bool cancelled;
 };
 
-/* budget.c */
-
-ks_status ksi_budget_read(const ks_budget *given, size_t problem_count, bool exhaustive,
-                          ks_budget *budget);
-
-/* Sets each queued task's fraction_due. */
-void ksi_budget_weigh(ks_run *run);
-
-/* Gives the turn that is beginning its share. */
-void ksi_budget_share(ks_run *run);
-
-/* When the turn must stop searching. */
-double ksi_budget_deadline(const ks_run *run);
-
-/* The limit that ends the turn now, or KS_STOP_RUNNING. */
-ks_stop ksi_budget_check(const ks_run *run);
-
-/* Whether the run may still spend seconds on what follows a search. */
-bool ksi_budget_has_time(const ks_run *run);
-
-/* Brings the seconds and the progress in the run's info up to date. */
-void ksi_budget_account(ks_run *run);
-
-/* loop.c */
-
-/* Sets turn.pending, or leaves it NULL when all is done. */
-ks_status ksi_run_propose(ks_run *run);
-
-/* Pays for the pending trial, which has been measured, and passes it on. */
-ks_status ksi_run_settle(ks_run *run);
-
-/* The search of this turn is over: profiles what is left to, and decides. */
-ks_status ksi_run_end_turn(ks_run *run, ks_stop why);
+/* Reads the options and queues the problems. With `told`, the host does the measuring. */
+ks_status ksi_run_create(ks_collector *collector, const ks_tune_options *options, bool told,
+                         ks_run **run);
 
 /* Frees what only a turn needs. */
 void ksi_run_clear_turn(ks_run *run);
-
-/* measure.c */
-
-/* Measures the pending trial, unless a limit that it sets in *stop comes first. */
-ks_status ksi_run_measure(ks_run *run, ks_stop *stop);
-
-/* Times the trials again, interleaved, unless the budget ends first. */
-ks_status ksi_run_race(ks_run *run, ks_trial *const *trials, size_t count, bool *raced);
-
-/* `attempts` are positions in the turn's search. */
-ks_status ksi_run_profile(ks_run *run, const size_t *attempts, size_t count);
-
-/* finals.c */
-
-enum { KSI_MAX_FINALISTS = 16 };
-
-/* Fills `ranked` with the positions of the best attempts that worked, best first, leaving out
- * those that are the same launch as a better one. */
-size_t ksi_rank_attempts(const ksi_search *search, bool unprofiled, size_t *ranked, size_t most);
-
-size_t ksi_finalist_count(const ksi_search *search);
-
-/* Races the turn's finalists, sets its winner, and adds the record. */
-ks_status ksi_run_decide(ks_run *run);

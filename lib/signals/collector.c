@@ -165,6 +165,36 @@ int64_t ksi_collector_date(const ks_collector *collector)
     return collector->replaying ? collector->recorded_at : ksi_microseconds_since_1970();
 }
 
+ks_status ksi_collector_check_problem(ks_collector *collector, const ks_problem *problem)
+{
+    if (!collector->source || !collector->source->ops->space) {
+        ks_config legal;
+        return ksi_config_default(collector->device, problem, &legal);
+    }
+    ks_space *space;
+    KSI_TRY(ks_collector_space(collector, problem, &space));
+    ks_space_release(space);
+    return KS_OK;
+}
+
+bool ksi_collector_has_default(const ks_collector *collector)
+{
+    return !collector->replaying || collector->family->ops->default_config;
+}
+
+ks_status ksi_collector_note_seconds(const ks_collector *collector, ks_trial *trial,
+                                     const char *signal, double seconds)
+{
+    return collector->replaying ? KS_OK : ks_trial_set_signal(trial, signal, seconds);
+}
+
+ks_status ksi_collector_store(const ks_collector *collector, ks_results *results,
+                              const ksi_record *record)
+{
+    return collector->replaying ? ksi_results_merge_record(results, record)
+                                : ksi_results_add(results, record);
+}
+
 double ksi_trial_score(const ks_trial *trial, const ksi_method *method)
 {
     if (trial->outcome != KS_OUTCOME_OK)

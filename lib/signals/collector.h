@@ -36,7 +36,21 @@ ks_status ksi_collector_profile(ks_collector *, ks_trial *const *trials, size_t 
  */
 ks_status ksi_collector_derive(const ks_collector *, ks_trial *trial);
 
-/* For a record of its measurements: a replay must not pass for news. */
+/* Fails unless it can measure at least one configuration of the problem. */
+ks_status ksi_collector_check_problem(ks_collector *collector, const ks_problem *problem);
+
+/* False for other tools' recordings, which name no default configuration. */
+bool ksi_collector_has_default(const ks_collector *collector);
+
+/* Notes in a signal how long a measurement took. A replayed trial keeps what was recorded. */
+ks_status ksi_collector_note_seconds(const ks_collector *collector, ks_trial *trial,
+                                     const char *signal, double seconds);
+
+/* Adds a record of its measurements. A replayed one does not replace a newer record. */
+ks_status ksi_collector_store(const ks_collector *collector, ks_results *results,
+                              const ksi_record *record);
+
+/* When its measurements were taken: now, or the date of the recording. */
 int64_t ksi_collector_date(const ks_collector *collector);
 
 /* The objective's value, or NaN if the trial failed. */

@@ -328,7 +328,7 @@ static ks_status race_choices(round_state *round, size_t problem, field *race)
 
     /* Other tools' recordings name no default. */
     ks_config fallback = {0};
-    if (!collector->replaying || collector->family->ops->default_config) {
+    if (ksi_collector_has_default(collector)) {
         KSI_TRY(ksi_config_default(collector->device, posed, &fallback));
         enter(race, &fallback);
     }
