@@ -11,6 +11,7 @@
 #include "gemm.h"
 #include "layernorm.h"
 #include "results.h"
+#include "scales.h"
 #include "space.h"
 #include "study.h"
 #include "trial.h"
