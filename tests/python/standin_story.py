@@ -4,45 +4,45 @@ A process loads one driver for life, so test_package.py runs this as a program.
 """
 
 import ctypes
+import itertools
 import math
 import signal
-import sys
 import tempfile
-import types
 
 import numpy
 import pytest
 
 import kernelselect as ks
+from kernelselect import _frameworks
 
 driver = ctypes.CDLL("libcuda.so.1")
-allocated = []
+allocated, addresses = [], itertools.count(1 << 32, 1 << 32)
 
 
 class Tensor:
-    """As much of a contiguous torch.Tensor as the package reads."""
-
-    is_cuda, itemsize = True, 2
+    """A contiguous array with no memory behind it."""
 
     def __init__(self, *shape, dtype="torch.bfloat16", ordinal=0):
         self.shape, self.dtype, self.ordinal = shape, dtype, ordinal
+        self.address = next(addresses)
 
     def stride(self):
         return tuple(math.prod(self.shape[axis + 1 :]) for axis in range(len(self.shape)))
 
-    def get_device(self):
-        return self.ordinal
-
     def data_ptr(self):
-        return 0 if 0 in self.shape else id(self) << 8
+        return 0 if 0 in self.shape else self.address
 
-    def new_empty(self, shape):
+    def new_empty(self, shape, dtype=None):
         allocated.append(shape)
         return Tensor(*shape, dtype=self.dtype, ordinal=self.ordinal)
 
 
-streams = types.SimpleNamespace(_cuda_getCurrentRawStream=lambda ordinal: 0)
-sys.modules["torch"] = types.SimpleNamespace(Tensor=Tensor, _C=streams)
+_frameworks.frameworks[Tensor] = _frameworks.Framework(
+    layout=lambda x: (x.shape, x.stride(), x.dtype, x.ordinal),
+    address=Tensor.data_ptr,
+    empty=Tensor.new_empty,
+    current_stream=lambda ordinal: 0,
+)
 
 
 def launches():
@@ -74,7 +74,7 @@ def workspace_comes_from_the_framework():
     assert plan.choice.workspace_bytes > 0
     for options in {}, {"plan": plan}:
         ks.gemm(a, b, **options)
-        assert allocated[-2:] == [(1023, 1025), (plan.choice.workspace_bytes // 2,)]
+        assert allocated[-2:] == [(1023, 1025), (plan.choice.workspace_bytes,)]
     before = launches()
     assert ks.gemm(Tensor(0, 8), Tensor(8, 8)).shape == (0, 8)
     assert ks.layernorm(Tensor(0, 8), Tensor(8)).shape == (0, 8)

@@ -7,13 +7,14 @@ header defines them. The library's own check of those arguments still runs.
 import ctypes
 import sys
 import types
+import weakref
 
 import numpy
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
 import kernelselect as ks
-from kernelselect import _arrays, _launch
+from kernelselect import _dlpack, _frameworks, _launch
 from kernelselect._library import bare, lib
 
 RANDOM = numpy.random.default_rng(0)
@@ -88,7 +89,7 @@ def pretend(monkeypatch):
     monkeypatch.setattr(bare, "ks_gemm", pretend_gemm)
     monkeypatch.setattr(bare, "ks_layernorm", pretend_layernorm)
     yield
-    _arrays.frameworks.clear()
+    _frameworks.frameworks.pop(Array, None)
 
 
 def views(*shape):
@@ -143,6 +144,72 @@ def test_layernorm_takes_row_strides():
         numpy.testing.assert_allclose(ks.layernorm(x, residual=x, out=x), right, atol=1e-5)
 
 
+class Foreign:
+    """Known only by DLPack, as it was before version 1.0. It notes the streams that wait for it."""
+
+    def __init__(self, array):
+        self.array, self.streams = array.view(numpy.ndarray), []
+
+    def __dlpack_device__(self):
+        return 2, 0
+
+    def __dlpack__(self, stream):
+        self.streams.append(stream)
+        return self.array.__dlpack__()
+
+
+class Standard(Foreign):
+    """With DLPack 1.0, and a namespace of the array API standard."""
+
+    dtype, device = "float32", "gpu"
+
+    def __dlpack__(self, stream, max_version, copy):
+        self.streams.append(stream)
+        return self.array.__dlpack__(max_version=max_version, copy=copy)
+
+    def __array_namespace__(self):
+        return types.SimpleNamespace(empty=lambda shape, dtype, device: Standard(random(*shape)))
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    streams = []
+    monkeypatch.setattr(_dlpack, "_own_stream", lambda ordinal: 77)
+    monkeypatch.setattr(_dlpack, "_wait_for", streams.append)
+    return streams
+
+
+def test_dlpack_arrays_are_ordered_with_the_launch_and_get_their_own_kind_back(waits):
+    for a in views(2, 5, 7):
+        lent, b = Standard(a), random(3, 7).T
+        product = ks.gemm(lent, Foreign(b))
+        assert (type(product), lent.streams, product.streams) == (Standard, [77], [77])
+        assert waits.pop() == 77
+        numpy.testing.assert_allclose(product.array, a @ b, rtol=1e-5)
+    assert ks.gemm_problem(lent, Foreign(b))["layout"] == "nt"
+
+
+def test_dlpack_arrays_among_native_ones_run_on_their_stream_and_are_given_back(waits):
+    x, out = random(4, 7), Foreign(random(4, 7))
+    assert ks.layernorm(x, out=out) is out
+    assert (out.streams, waits) == ([1], [0])
+    numpy.testing.assert_allclose(out.array, normalized(x), atol=1e-5)
+    memory = weakref.ref(out.array)
+    del out
+    assert memory() is None
+
+
+def test_dlpack_outputs_must_be_writable_and_have_an_allocator(waits, monkeypatch):
+    frozen = Standard(random(4, 4))
+    frozen.array.flags.writeable = False
+    with pytest.raises(ValueError, match="a writable output"):
+        ks.layernorm(frozen, out=frozen)
+    for package in "torch", "cupy":
+        monkeypatch.delitem(sys.modules, package, raising=False)
+    with pytest.raises(TypeError, match="pass the outputs"):
+        ks.layernorm(Foreign(random(4, 4)))
+
+
 def on_second_gpu(array):
     array.device = types.SimpleNamespace(id=1)
     return array
@@ -164,7 +231,6 @@ SQUARE = random(4, 4)
         (lambda: ks.gemm(random(8, 8)[::2, ::2], SQUARE), ValueError, r"a with rows or col"),
         (lambda: ks.gemm(SQUARE[::-1], SQUARE), ValueError, r"strides \(-4, 1\)"),
         (lambda: ks.gemm(SQUARE, SQUARE, out=random(4, 4).T), ValueError, "out with rows"),
-        (lambda: ks.gemm(SQUARE, random(4, 4), out=SQUARE), ValueError, "apart from a and b"),
         (lambda: ks.gemm(SQUARE, SQUARE, bias=random(5)), ValueError, r"bias of shape \(4,\)"),
         (lambda: ks.gemm(SQUARE, SQUARE, bias=SQUARE[:, 0]), ValueError, "bias with adjacent"),
         (lambda: ks.gemm(SQUARE, SQUARE, activation="tanh"), ValueError, "relu, gelu, silu"),

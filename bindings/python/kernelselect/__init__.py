@@ -26,8 +26,9 @@ from ._errors import (
     UnavailableError,
     UnsupportedError,
 )
+from ._gemm import gemm, gemm_problem
 from ._kernel import Kernel, describe, tune_kernel
-from ._launch import gemm, gemm_problem, layernorm, layernorm_problem
+from ._layernorm import layernorm, layernorm_problem
 from ._library import lib as _lib
 from ._library import set_log_level
 from ._model import Config, Device, Family, Problem, Space, Workload

@@ -1,76 +1,13 @@
-"""PyTorch's and CuPy's arrays, seen alike. Neither is imported unless its arrays come in."""
+"""Checks of an array's shape, strides, type and device, whichever framework it comes from."""
 
 import itertools
-import sys
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
 
 from ._enums import dtype_name
 
 # Shape, strides in elements, type, and the GPU's ordinal or -1. It is a plain tuple because every
 # launch makes one for each array, to look up what was worked out for the last launch like it.
 Layout = tuple[Sequence[int], Sequence[int], object, int]
-
-
-@dataclass(frozen=True, slots=True)
-class Framework:
-    layout: Callable[[Any], Layout]
-    address: Callable[[Any], int]
-    empty: Callable[[Any, Sequence[int]], Any]  # of that array's type, and on its device
-    current_stream: Callable[[int], int]
-
-
-def _torch() -> Framework:
-    torch = sys.modules["torch"]
-    return Framework(
-        layout=lambda x: (x.shape, x.stride(), x.dtype, x.get_device() if x.is_cuda else -1),
-        address=torch.Tensor.data_ptr,
-        empty=torch.Tensor.new_empty,
-        # As Triton does: torch.cuda.current_stream() alone would cost as much as the launch.
-        current_stream=lambda ordinal: torch._C._cuda_getCurrentRawStream(ordinal),
-    )
-
-
-def _cupy() -> Framework:
-    cupy = sys.modules["cupy"]
-
-    def layout(x: Any) -> Layout:
-        width = x.itemsize
-        if any(stride % width for stride in x.strides):
-            raise ValueError(f"expected strides of whole elements, not {x.strides} bytes")
-        return x.shape, tuple([stride // width for stride in x.strides]), x.dtype, x.device.id
-
-    def empty(like: Any, shape: Sequence[int]) -> Any:
-        with like.device:
-            return cupy.empty(shape, like.dtype)
-
-    return Framework(
-        layout=layout,
-        address=lambda x: x.data.ptr,
-        empty=empty,
-        current_stream=lambda ordinal: cupy.cuda.get_current_stream(ordinal).ptr,
-    )
-
-
-class _Frameworks(dict[type, Framework]):
-    def __missing__(self, kind: type) -> Framework:
-        for package, name, make in ("torch", "Tensor", _torch), ("cupy", "ndarray", _cupy):
-            if issubclass(kind, getattr(sys.modules.get(package), name, ())):
-                return self.setdefault(kind, make())
-        found = f"{kind.__module__}.{kind.__name__}"
-        raise TypeError(f"expected a PyTorch tensor or a CuPy array on a GPU, not {found}")
-
-
-frameworks = _Frameworks()  # by the array's type
-
-
-def layout_of(array: object) -> Layout | None:
-    return None if array is None else frameworks[type(array)].layout(array)
-
-
-def address_of(array: object) -> int | None:
-    return None if array is None else frameworks[type(array)].address(array)
 
 
 class Operand:

@@ -226,7 +226,7 @@ class Description(Handle):
         family._is_host_function = "measure" in self._callbacks
         if self._is_complete:
             family._signature = [
-                (name, str(argument.dtype), argument.kind == "scalar")
+                (name, str(argument.dtype), argument.kind)
                 for name, argument in self._arguments.items()
                 if argument.kind != "constant"
             ]

@@ -8,11 +8,12 @@ import struct
 from collections.abc import Callable, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
-from ._arrays import Framework, Layout, Operand, frameworks
+from ._arrays import Layout, Operand
 from ._collector import Collector, Observer
 from ._context import Context, Plan
 from ._description import Argument, Description, Restriction, Verifier
 from ._enums import ARRAY_DTYPES, dtype_name
+from ._frameworks import Framework, frameworks
 from ._library import PathLike, lib
 from ._model import ConfigLike, DeviceLike, Family, ProblemLike, Value
 from ._results import Choice, ResultsLike, as_results
@@ -210,7 +211,7 @@ class Kernel:
 
     def __call__(self, problem: ProblemLike, *arguments: Any) -> None:
         signature = self.family._signature or [
-            (f"argument {index}", None, not hasattr(given, "shape") or not given.shape)
+            (f"argument {index}", None, "inout" if getattr(given, "shape", ()) else "scalar")
             for index, given in enumerate(arguments)
         ]
         if len(arguments) != len(signature):
@@ -219,12 +220,15 @@ class Kernel:
 
         values, ordinal = [], None
         framework: Framework | None = None
-        for (name, dtype, is_scalar), given in zip(signature, arguments, strict=True):
-            if is_scalar:
+        for (name, dtype, kind), given in zip(signature, arguments, strict=True):
+            if kind == "scalar":
                 values.append(_scalar_bytes(name, given, dtype))
                 continue
             own = frameworks[type(given)]
+            own.admit((), (given,))
             ordinal = _checked_ordinal(name, own.layout(given), dtype, ordinal)
+            if kind == "output":  # describe() calls every plain array "inout", inputs too
+                own.before_writing(given)
             framework = framework or own
             values.append(struct.pack("P", own.address(given)))
 

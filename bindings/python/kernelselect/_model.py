@@ -111,7 +111,7 @@ class Family(Handle):
     _owner: object = None  # keeps its callbacks, or the collector that it came from, alive
     _has_callbacks = False
     _is_host_function = False
-    _signature: Sequence[tuple[str, str | None, bool]] = ()  # name, dtype, whether a scalar
+    _signature: Sequence[tuple[str, str | None, str]] = ()  # name, dtype, kind
 
     def __init__(self, name: str) -> None:
         self._create(lib.ks_family_builtin, encode(name))
