@@ -72,6 +72,8 @@ typedef struct ks_run_info {
     double progress;           /* from 0 to 1, by the limit that is nearest to being reached */
     const char *counters_note; /* NULL, or why tuning went on without counters */
     ks_stop stop;
+    const char *objective; /* the signal tuned for, or NULL for time. Since 1.1. */
+    bool maximize;         /* higher values of `objective` are better. Since 1.1. */
 } ks_run_info;
 
 /* Called on the tuning thread after each trial. Return false to cancel. */

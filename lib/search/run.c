@@ -225,6 +225,8 @@ ks_status ksi_run_create(ks_collector *collector, const ks_tune_options *given, 
         return ksi_out_of_memory();
     **run = (ks_run){.collector = ksi_retain(collector),
                      .method = collector->method,
+                     .info.objective = collector->method.objective,
+                     .info.maximize = collector->method.maximize,
                      .seed = options.seed,
                      .told = told,
                      .progress = options.progress,

@@ -148,6 +148,8 @@ class ks_run_info(ctypes.Structure):
         (double, "progress"),
         (string, "counters_note"),
         (enum, "stop"),
+        (string, "objective"),
+        (boolean, "maximize"),
     )
 
 
