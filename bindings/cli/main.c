@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "command.h"
 
@@ -19,9 +20,11 @@ static void list_commands(FILE *out, const char *prefix)
     for (size_t i = 0; i < COUNT(commands); i++)
         if (commands[i]->summary && strncmp(commands[i]->name, prefix, strlen(prefix)) == 0)
             fprintf(out, "  %-16s%s\n", commands[i]->name, commands[i]->summary);
+    if (!*prefix)
+        fprintf(out, "  %-16s%s\n", "report",
+                "write an HTML page about a tuning run or an experiment");
     fputs("\nFAMILY is gemm, layernorm, a kernel description, or a kernel in the results file.\n"
           "PROBLEM is like m=4096,n=4096,k=4096,dtype=bf16,layout=nt, or bare sizes: 512x512.\n"
-          "For an HTML page about runs and trial logs: python -m kernelselect report RUN...\n"
           "Each command takes --help. The exit status is 0, 1 for a failure, 2 for wrong usage.\n",
           out);
 }
@@ -53,6 +56,17 @@ static int run(const command *chosen, int count, char **arguments)
     return status;
 }
 
+/* The Python package draws the page. `arguments` end with NULL, which `count` includes. */
+static noreturn void run_report(int count, char **arguments)
+{
+    char *python[] = {"python3", "-m", "kernelselect"};
+    char **line = allocated(calloc(COUNT(python) + (size_t)count, sizeof *line));
+    memcpy(line, python, sizeof python);
+    memcpy(line + COUNT(python), arguments, (size_t)count * sizeof *line);
+    execvp(line[0], line);
+    fail("report needs python3, with the package kernelselect[report]: %s", strerror(errno));
+}
+
 int main(int argc, char **argv)
 {
     const char *first = argc > 1 ? argv[1] : "", *second = argc > 2 ? argv[2] : "";
@@ -60,6 +74,8 @@ int main(int argc, char **argv)
         printf("kselect %s\n", ks_version());
         return EXIT_SUCCESS;
     }
+    if (strcmp(first, "report") == 0)
+        run_report(argc, argv + 1);
 
     bool is_group = false;
     for (size_t i = 0; i < COUNT(commands); i++) {

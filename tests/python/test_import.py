@@ -5,7 +5,7 @@ import json
 import pytest
 
 import kernelselect as ks
-from kernelselect._report import reading
+from kernelselect._report import sources
 
 
 def records(path):
@@ -33,7 +33,7 @@ def test_a_log_gives_a_record_for_each_objective(command, tmp_path, tuned):
 
 
 def test_a_report_shows_the_winner_for_each_objective(tmp_path, tuned):
-    (section,) = reading.read(tmp_path / "log.jsonl")
+    (section,) = sources.read(tmp_path / "log.jsonl")
     chosen = {choice.strategy: choice.time_us for choice in section.choices}
     assert chosen == {"selector": 10, "selector for gain": 40}
 

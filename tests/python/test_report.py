@@ -13,18 +13,17 @@ from xml.etree import ElementTree
 
 import pytest
 import studied
+from browser import MARKUP, drawn
 
 import kernelselect as ks
-from kernelselect._report import figures, reading
-
-MARKUP = "</script><img src=x onerror=\"document.title='run'\"> & 'a.b[0]'"
+from kernelselect._report import figures, sources
 
 # Once the figures are drawn, picks the last problem from the last explorer's menu.
-PICK = """<script>setTimeout(() => {
-    const menu = [...document.querySelectorAll("select[name=problem]")].pop();
-    menu.selectedIndex = menu.length - 1;
-    menu.dispatchEvent(new Event("change"));
-}, 5000)</script>"""
+PICK = """
+const menu = [...document.querySelectorAll("select[name=problem]")].pop();
+menu.selectedIndex = menu.length - 1;
+menu.dispatchEvent(new Event("change"));
+"""
 
 
 @pytest.fixture
@@ -49,18 +48,6 @@ def report(tmp_path):
     return write
 
 
-def drawn(page):
-    """The page's body after its scripts have run with no network, and without them."""
-    if not shutil.which("chromium"):
-        pytest.skip("Chromium is not installed")
-    page.write_text(page.read_text() + PICK)
-    line = ["chromium", "--headless", "--no-sandbox", "--disable-gpu", "--dump-dom"]
-    line += ["--host-resolver-rules=MAP * ~NOTFOUND", "--virtual-time-budget=10000"]
-    line += [f"--user-data-dir={page.parent / 'profile'}", page.as_uri()]
-    dom = subprocess.run(line, capture_output=True, text=True, timeout=300, check=True).stdout
-    return re.sub(r"<script.*?</script>", "", dom, flags=re.DOTALL)
-
-
 def labels(dom):
     return {unescape(text) for text in re.findall(r">([^<]*)</text>", dom)}
 
@@ -78,10 +65,10 @@ def test_runs_and_a_log_are_drawn_and_names_stay_text(log, report, command, tmp_
     lines[0]["strategy"] = MARKUP
     log.write_text("".join(json.dumps(line) + "\n" for line in [*lines, lines[1] | profile]))
 
-    dom = drawn(report("a", "b", log, "--svg", "figures"))
+    dom = drawn(report("a", "b", log, "--svg", "figures"), PICK)
     assert "<title>kernelselect report</title>" in dom
     assert dom.count("<svg") == 12
-    assert not re.search(r"<(img|b|link)\b", re.sub(r'"[^"]*"', "", dom))
+    assert not re.search(r"<(img|link)\b|<b>mine", re.sub(r'="[^"]*"', "", dom))
     assert {"<b>mine</b>", "latency", "tile", "unroll"} <= labels(dom)
     assert MARKUP in unescape(dom)
     assert "Worst regression first" in dom
@@ -94,7 +81,7 @@ def test_runs_and_a_log_are_drawn_and_names_stay_text(log, report, command, tmp_
 
 
 def test_the_curve_and_the_speed_ups_are_the_logs(log):
-    (section,) = reading.read(log)
+    (section,) = sources.read(log)
     rows = {each.name: each.spec["data"]["values"] for each in figures.draw(section, [])}
     defaults = {n: studied.time_us(n, 0, 1) / n for each in studied.SIZES.values() for n in each}
     speeds = {row["problem"]: row["speed"] for row in rows["speed-up"]}
@@ -110,7 +97,7 @@ def test_what_is_still_growing_is_shown_as_far_as_it_goes(log, report, command, 
     lines = log.read_bytes().splitlines(keepends=True)
     (tmp_path / "begun.jsonl").write_bytes(lines[0])
     log.write_bytes(b"".join(lines[:9]) + lines[9][:40])
-    assert len(reading.read(log)[0].searches[0].times) == 8
+    assert len(sources.read(log)[0].searches[0].times) == 8
     page = report("run", log, "begun.jsonl").read_text()
     assert (page.count("Not finished"), page.count('<div class="figure">')) == (3, 6)
 
@@ -118,10 +105,10 @@ def test_what_is_still_growing_is_shown_as_far_as_it_goes(log, report, command, 
 def test_a_log_reads_the_same_however_it_was_saved(log, tmp_path):
     text = log.read_text().replace("\n", "\r\n").replace('"n":8}', '"n":8.0}')
     (tmp_path / "saved.gz").write_bytes(gzip.compress(text.encode("utf-8-sig")))
-    assert reading.read(tmp_path / "saved.gz")[0].searches == reading.read(log)[0].searches
+    assert sources.read(tmp_path / "saved.gz")[0].searches == sources.read(log)[0].searches
     lines = [json.dumps(json.loads(line), indent=2) for line in log.read_text().splitlines()]
     (tmp_path / "indented.jsonl").write_text("\n".join(lines))
-    assert reading.read(tmp_path / "indented.jsonl")[0].searches == reading.read(log)[0].searches
+    assert sources.read(tmp_path / "indented.jsonl")[0].searches == sources.read(log)[0].searches
 
 
 def test_bad_input_is_named_and_no_log_is_written_over(log, report, tmp_path):
@@ -131,7 +118,8 @@ def test_bad_input_is_named_and_no_log_is_written_over(log, report, tmp_path):
     header, trial = log.read_text().splitlines(keepends=True)[:2]
     for text, cause in [
         ("", "has no line of a trial log"),
-        (trial, ":1: it is not a kernelselect-trial-log"),
+        (trial, "not a trial log"),
+        (trial + header, ":1: it is not a kernelselect-trial-log"),
         (header + "{\n" + trial, ":2: not a line of a trial log"),
         (header + trial.replace("outcome", "result"), ":2: 'outcome' is missing"),
     ]:

@@ -32,6 +32,7 @@ from ._layernorm import layernorm, layernorm_problem
 from ._library import lib as _lib
 from ._library import set_log_level
 from ._model import Config, Device, Family, Problem, Space, Workload
+from ._report import report
 from ._results import Choice, Results, export_log
 from ._study import Experiment, compare_runs, merge_shards, race_revisions, summarize_run
 from ._tuning import UNLIMITED, Baseline, Budget, Run, RunInfo, Selector, tune
@@ -88,6 +89,7 @@ __all__ = [
     "layernorm_problem",
     "merge_shards",
     "race_revisions",
+    "report",
     "set_log_level",
     "summarize_run",
     "tune",

@@ -108,6 +108,7 @@ class Run(Handle):
     _release = lib.ks_run_release
     family: Family
     _kept: object
+    _gpu: str
 
     @classmethod
     def begin(
@@ -129,11 +130,11 @@ class Run(Handle):
 
     @classmethod
     def _start(
-        cls, function: Any, tuner: Handle, family: Family, options: _abi.ks_tune_options
+        cls, function: Any, tuner: Any, family: Family, options: _abi.ks_tune_options
     ) -> "Run":
         with calling_back():
             run = cls._made_by(function, tuner, ctypes.byref(options))
-        run.family = family
+        run.family, run._gpu = family, tuner.device.name
         run._kept = tuner if isinstance(tuner, Collector) else None  # for its observers
         return run
 

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from statistics import geometric_mean, quantiles
 
 from .._enums import BOTTLENECKS
-from .reading import Json, Section, spelled
+from .reading import Section
+from .tuning import Json, spelled
 
 WIDTH = 640
 MOST_STEPS = 60  # of a curve
@@ -70,7 +71,7 @@ def _steps(longest: int) -> list[int]:
 
 def _curves(section: Section) -> dict[str, list[list[float]]]:
     """By strategy: for each search, the fraction of the best speed that each trial left it at."""
-    best = {problem: section.best_us(problem) for problem in section.trials}
+    best = section.best_us()
     curves = defaultdict(list)
     for search in section.searches:
         reached = [0.0]
@@ -99,14 +100,14 @@ def best_so_far(section: Section) -> Iterator[Figure]:
                     "high": high,
                 }
             )
-    if not rows:
+    if not rows or not section.trials:
         return
     x = _number("benchmarks", "benchmarks", type="log" if longest > MOST_STEPS else "linear")
     band = {"y": _number("low", "fraction of the best speed"), "y2": {"field": "high"}}
     line = {"y": _number("median", "fraction of the best speed"), "tooltip": _tooltip(*rows[0])}
     yield Figure(
         "best-so-far",
-        "Best so far",
+        "Progress of the search",
         "The median over problems and seeds, in a band from the lower to the upper quartile. 1 is "
         "the optimum where that is known, and else the best time seen."
         + " It shows the largest budget."
@@ -153,7 +154,7 @@ def budget_curve(section: Section, summary: list[Json]) -> Iterator[Figure]:
 
 def speed_ups(section: Section) -> Iterator[Figure]:
     has_default = any(choice.default_us for choice in section.choices)
-    best = {name: section.best_us(name) for name in {choice.problem for choice in section.choices}}
+    best = section.best_us()
     budgets = list(dict.fromkeys(choice.budget for choice in section.choices))
     ratios = defaultdict(list)
     for choice in section.choices:
