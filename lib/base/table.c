@@ -166,24 +166,17 @@ static void print_markdown(const ksi_table *table, ksi_text *text)
     }
 }
 
-static void print_json_string(ksi_text *text, const char *string)
-{
-    json_t *json = json_string(string);
-    ksi_json_dump(text, json, 0);
-    json_decref(json);
-}
-
 static void print_json(const ksi_table *table, ksi_text *text)
 {
     ksi_text_printf(text, "[");
     for (size_t i = 0; i < table->cell_count; i++) {
         size_t column = i % table->column_count;
         ksi_text_printf(text, "%s%s", i > 0 ? "," : "", column == 0 ? "\n{" : "");
-        print_json_string(text, table->columns[column]);
+        ksi_json_print_string(text, table->columns[column]);
         ksi_text_printf(text, ":");
         const ksi_cell *cell = &table->cells[i];
         if (cell->text && !cell->is_number)
-            print_json_string(text, cell->text);
+            ksi_json_print_string(text, cell->text);
         else
             ksi_text_printf(text, "%s", cell->text ? cell->text : "null");
         ksi_text_add(text, "}", column + 1 == table->column_count);

@@ -1,78 +1,87 @@
 /* Results, and what changed between two of them, as text. */
-#include "results/results.h"
-
 #include <float.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/sized.h"
 #include "base/table.h"
+#include "base/timestamp.h"
 #include "interchange/foreign_writer.h"
+#include "model/config.h"
+#include "results/results.h"
+#include "results/results_file.h"
 
 /* A problem or a configuration, spelled as the command line takes it. */
-static void add_settings(ksi_table *table, const char *json)
+static void add_settings(ksi_table *table, json_t *settings)
 {
-    ksi_text text = {0};
-    ksi_scanner scanner = {.at = json};
-    for (bool more = ksi_scan_open(&scanner, '{'); more; more = ksi_scan_next(&scanner, '}')) {
-        ksi_text_add(&text, ",", text.length > 0);
-        ksi_token_decode(&text, ksi_scan_name(&scanner));
-        ksi_text_add(&text, "=", 1);
-        ksi_token value = ksi_scan_value(&scanner);
+    ksi_text text = {.failed = !settings};
+    const char *name;
+    json_t *value;
+    json_object_foreach (settings, name, value) {
+        ksi_text_printf(&text, "%s%s=", text.length > 0 ? "," : "", name);
         int64_t whole;
-        if (ksi_token_integer(value, &whole))
+        if (ksi_json_integer(value, &whole))
             ksi_text_printf(&text, "%lld", (long long)whole);
+        else if (json_is_string(value))
+            ksi_text_printf(&text, "%s", json_string_value(value));
         else
-            ksi_token_print(&text, value);
+            ksi_json_print(&text, value);
     }
     ksi_table_take(table, &text);
 }
 
-static void add_subject(ksi_table *table, const ksi_stored_record *entry)
+static void add_winner(ksi_table *table, const ksi_stored_record *stored)
 {
-    ksi_table_text(table, entry->family);
-    ksi_table_text(table, entry->gpu);
-    add_settings(table, entry->problem);
+    json_t *config = ksi_unpack_object(stored->leaders[0].config);
+    add_settings(table, config);
+    json_decref(config);
 }
 
-static void add_row(ksi_table *table, const ksi_stored_record *entry, bool in_full)
+static void add_subject(ksi_table *table, const ksi_stored_record *stored)
 {
-    const ksi_stored_leader *best = &entry->leaders[0];
-    add_subject(table, entry);
+    ksi_table_text(table, stored->family);
+    ksi_table_text(table, stored->gpu);
+    add_settings(table, stored->problem);
+}
+
+static void add_row(ksi_table *table, const ksi_stored_record *stored, bool in_full)
+{
+    const ksi_stored_leader *best = &stored->leaders[0];
+    add_subject(table, stored);
     ksi_table_number(table, best->time_us, 3);
-    ksi_table_text(table, entry->method.name);
-    add_settings(table, best->config);
+    ksi_table_text(table, stored->method.name);
+    add_winner(table, stored);
     if (!in_full)
         return;
-    ksi_table_text(table, entry->method.objective);
-    ksi_table_number(table, entry->method.objective ? best->score : NAN, 6);
+    ksi_table_text(table, stored->method.objective);
+    ksi_table_number(table, stored->method.objective ? best->score : NAN, 6);
     ksi_table_number(table, best->spread, 4);
     ksi_text measured_at = {0};
-    if (entry->measured_at)
-        ksi_print_timestamp(&measured_at, entry->measured_at);
+    if (stored->measured_at)
+        ksi_print_timestamp(&measured_at, stored->measured_at);
     ksi_table_take(table, &measured_at);
 }
 
-static ks_status print_table(const ksi_stored_set *entries, ks_format format, char **text)
+static ks_status print_table(const ksi_stored_set *set, ks_format format, char **text)
 {
     static const char *const columns[] = {"family", "gpu",        "problem",   "time_us",
                                           "method", "config",     "objective", "score",
                                           "spread", "measured_at"};
     enum { BRIEF_COLUMNS = 6 };
     bool in_full = format == KS_FORMAT_CSV;
-    for (size_t i = 0; i < entries->count; i++)
-        in_full |= entries->items[i]->method.objective != NULL;
+    for (size_t i = 0; i < set->count; i++)
+        in_full |= set->items[i]->method.objective != NULL;
 
     ksi_table table = {columns, .column_count = in_full ? KSI_COUNT(columns) : BRIEF_COLUMNS};
-    for (size_t i = 0; i < entries->count; i++)
-        add_row(&table, entries->items[i], in_full);
+    for (size_t i = 0; i < set->count; i++)
+        add_row(&table, set->items[i], in_full);
     return ksi_table_to_string(&table, format, text);
 }
 
-static ks_status print_file(const ksi_stored_set *entries, char **text)
+static ks_status print_file(const ksi_stored_set *set, char **text)
 {
     ksi_text file = {0};
-    ksi_stored_set_print(&file, entries, NULL);
+    ksi_results_file_print(&file, set, NULL);
     return ksi_text_finish(&file, text);
 }
 
@@ -82,26 +91,26 @@ ks_status ks_results_export(const ks_results *results, const ks_export_options *
     KSI_REQUIRE(results);
     ks_export_options options;
     KSI_TRY(KSI_READ_SIZED(&options, given));
-    ksi_stored_set entries;
-    KSI_TRY(ksi_results_list(results, &options, &entries));
+    ksi_stored_set set;
+    KSI_TRY(ksi_results_list(results, &options, &set));
 
     ks_status status;
     switch (options.format) {
     case KS_FORMAT_JSON:
-        status = print_file(&entries, text);
+        status = print_file(&set, text);
         break;
     case KS_FORMAT_C_HEADER:
-        status = ksi_stored_set_export_header(&entries, text);
+        status = ksi_stored_set_export_header(&set, text);
         break;
     case KS_FORMAT_T4_RESULTS:
     case KS_FORMAT_T4_METADATA:
     case KS_FORMAT_KERNEL_TUNER_CACHE:
-        status = ksi_stored_set_export_sheet(&entries, options.format, text);
+        status = ksi_stored_set_export_sheet(&set, options.format, text);
         break;
     default:
-        status = print_table(&entries, options.format, text);
+        status = print_table(&set, options.format, text);
     }
-    ksi_stored_set_clear(&entries);
+    ksi_stored_set_clear(&set);
     return status;
 }
 
@@ -145,7 +154,30 @@ static void add_change(ksi_table *table, const change *found)
     ksi_table_number(table, was, 3);
     ksi_table_number(table, is, 3);
     ksi_table_number(table, is / was, 3);
-    add_settings(table, either->leaders[0].config);
+    add_winner(table, either);
+}
+
+/* For a built-in family, a parameter that is left out is the same as its default written out. */
+static bool have_same_winner(const ksi_stored_record *a, const ksi_stored_record *b)
+{
+    ks_config ours, theirs;
+    if (a->builtin && ksi_stored_config(a->leaders, a->builtin, &ours) == KS_OK &&
+        ksi_stored_config(b->leaders, a->builtin, &theirs) == KS_OK)
+        return ksi_config_equal(&ours, &theirs);
+
+    json_t *first = ksi_unpack_object(a->leaders->config), *value;
+    json_t *second = ksi_unpack_object(b->leaders->config);
+    bool same = json_object_size(first) == json_object_size(second);
+    const char *name;
+    json_object_foreach (first, name, value) {
+        const json_t *other = json_object_get(second, name);
+        ks_value x, y;
+        bool are_scalars = ksi_value_from_json(value, &x) && ksi_value_from_json(other, &y);
+        same &= are_scalars ? ksi_value_equal(&x, &y) : json_equal(value, other);
+    }
+    json_decref(first);
+    json_decref(second);
+    return same;
 }
 
 static size_t find_changes(const ksi_stored_set *before, const ksi_stored_set *after, double noise,
@@ -155,8 +187,7 @@ static size_t find_changes(const ksi_stored_set *before, const ksi_stored_set *a
     for (size_t i = 0; i < before->count; i++) {
         const ksi_stored_record *old = before->items[i], *new = ksi_stored_set_find(after, old);
         double loss = loss_between(old, new);
-        bool other_winner = new &&strcmp(old->leaders[0].config, new->leaders[0].config) != 0;
-        if (!new || fabs(loss) > noise || (noise == 0 && other_winner))
+        if (!new || fabs(loss) > noise || (noise == 0 && !have_same_winner(old, new)))
             changes[count++] = (change){old, new, loss};
     }
     for (size_t i = 0; i < after->count; i++)

@@ -124,12 +124,12 @@ static void print_settings(ksi_text *text, const char *kind, size_t number, json
     ksi_text_printf(text, "{NULL, NULL, 0}};\n");
 }
 
-static void print_row(ksi_text *table, const ksi_stored_record *entry, size_t number,
+static void print_row(ksi_text *table, const ksi_stored_record *stored, size_t number,
                       json_t *problem)
 {
     ksi_text_printf(table, "    {");
-    print_literal(table, entry->family);
-    print_literal(table, entry->gpu);
+    print_literal(table, stored->family);
+    print_literal(table, stored->gpu);
     ksi_text_printf(table, "\"");
     const char *name, *separator = "";
     json_t *value;
@@ -145,29 +145,28 @@ static void print_row(ksi_text *table, const ksi_stored_record *entry, size_t nu
     ksi_text_printf(table, "\", ks_tuned_sizes_%zu, ks_tuned_config_%zu},\n", number, number);
 }
 
-static ks_status print_entry(ksi_text *text, ksi_text *table, const ksi_stored_record *entry,
+static ks_status print_entry(ksi_text *text, ksi_text *table, const ksi_stored_record *stored,
                              size_t number)
 {
-    const char *best = entry->leaders[0].config;
-    json_t *problem, *config = NULL;
-    KSI_TRY(ksi_json_parse(entry->problem, strlen(entry->problem), entry->source, &problem));
-    ks_status status = ksi_json_parse(best, strlen(best), entry->source, &config);
+    json_t *problem = json_incref(stored->problem),
+           *config = ksi_unpack_object(stored->leaders[0].config);
+    ks_status status = config ? KS_OK : ksi_out_of_memory();
     print_settings(text, "sizes", number, problem, true);
     print_settings(text, "config", number, config, false);
-    print_row(table, entry, number, problem);
+    print_row(table, stored, number, problem);
     json_decref(problem);
     json_decref(config);
     return status;
 }
 
-ks_status ksi_stored_set_export_header(const ksi_stored_set *entries, char **header)
+ks_status ksi_stored_set_export_header(const ksi_stored_set *set, char **header)
 {
     ksi_text text = {0}, table = {0};
     ks_status status = KS_OK;
     ksi_text_add(&text, prologue, strlen(prologue));
     ksi_text_printf(&table, "\nstatic const ks_tuned ks_tuned_table[] = {\n");
-    for (size_t index = 0, number = 0; index < entries->count && status == KS_OK; number++)
-        status = print_entry(&text, &table, ksi_stored_set_next_subject(entries, &index), number);
+    for (size_t index = 0, number = 0; index < set->count && status == KS_OK; number++)
+        status = print_entry(&text, &table, ksi_stored_set_next_subject(set, &index), number);
     ksi_text_printf(&table, "    {NULL, NULL, NULL, NULL, NULL},\n};\n\n%s", epilogue);
 
     text.failed |= table.failed;

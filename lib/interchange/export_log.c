@@ -25,20 +25,12 @@ typedef struct selection {
 static ks_status matches(subject candidate, const ks_export_options *filter, bool *matched)
 {
     const ksi_recording *recording = candidate.recording;
-    json_t *json = ksi_problem_to_json(&recording->problems[candidate.problem]);
-    ksi_text problem = {0};
-    ksi_json_dump(&problem, json, JSON_COMPACT);
-    json_decref(json);
-
-    ksi_stored_record entry = {.family = (char *)recording->family->name,
-                               .gpu = recording->device->name,
-                               .problem = problem.data,
-                               .source = "a trial"};
-    ksi_stored_set entries = {(ksi_stored_record *[]){&entry}, .count = 1};
+    const ks_family *family = recording->family;
+    const ksi_subject about = {family->name, recording->device->name, family,
+                               ksi_problem_to_json(&recording->problems[candidate.problem])};
     ks_status status =
-        problem.failed ? ksi_out_of_memory() : ksi_stored_set_filter(&entries, filter);
-    *matched = entries.count == 1;
-    free(problem.data);
+        about.problem ? ksi_filter_matches(filter, &about, matched) : ksi_out_of_memory();
+    json_decref(about.problem);
     return status;
 }
 

@@ -250,49 +250,46 @@ static bool serves_before(const ksi_stored_record *a, const ksi_stored_record *b
     return a->measured_at > b->measured_at;
 }
 
-const ksi_stored_record *ksi_stored_set_next_subject(const ksi_stored_set *entries, size_t *index)
+const ksi_stored_record *ksi_stored_set_next_subject(const ksi_stored_set *set, size_t *index)
 {
-    const ksi_stored_record *serving = entries->items[*index];
-    while (++*index < entries->count) {
-        const ksi_stored_record *entry = entries->items[*index];
-        if (strcmp(entry->family, serving->family) != 0 ||
-            ksi_gpu_name_compare(entry->gpu, serving->gpu) != 0 ||
-            strcmp(entry->problem_key, serving->problem_key) != 0)
+    const ksi_stored_record *serving = set->items[*index];
+    while (++*index < set->count) {
+        const ksi_stored_record *stored = set->items[*index];
+        if (strcmp(stored->family, serving->family) != 0 ||
+            ksi_gpu_name_compare(stored->gpu, serving->gpu) != 0 ||
+            strcmp(stored->problem_key, serving->problem_key) != 0)
             break;
-        serving = serves_before(entry, serving) ? entry : serving;
+        serving = serves_before(stored, serving) ? stored : serving;
     }
     return serving;
 }
 
-static ks_status add_leader(const ksi_stored_record *entry, const ksi_stored_leader *leader,
+static ks_status add_leader(const ksi_stored_record *stored, const ksi_stored_leader *leader,
                             json_t *trials)
 {
-    json_t *config;
-    KSI_TRY(ksi_json_parse(leader->config, strlen(leader->config), entry->source, &config));
+    json_t *config = ksi_unpack_object(leader->config);
     json_t *trial = json_pack("{so ss so}", "config", config, "outcome", "ok", "time_us",
                               ksi_json_number(leader->time_us));
-    if (entry->method.objective)
-        ksi_json_put(&trial, "signals", json_pack("{sf}", entry->method.objective, leader->score));
+    if (stored->method.objective)
+        ksi_json_put(&trial, "signals", json_pack("{sf}", stored->method.objective, leader->score));
     return json_array_append_new(trials, trial) == 0 ? KS_OK : ksi_out_of_memory();
 }
 
-ks_status ksi_stored_set_export_sheet(const ksi_stored_set *entries, ks_format format, char **text)
+ks_status ksi_stored_set_export_sheet(const ksi_stored_set *set, ks_format format, char **text)
 {
-    if (entries->count == 0)
+    if (set->count == 0)
         return ksi_fail(KS_ERROR_NOT_FOUND, "no record matches");
     size_t end = 0;
-    const ksi_stored_record *entry = ksi_stored_set_next_subject(entries, &end);
-    if (end < entries->count)
+    const ksi_stored_record *stored = ksi_stored_set_next_subject(set, &end);
+    if (end < set->count)
         return ksi_fail_several_sheets();
 
-    ksi_sheet sheet = {entry->family, entry->gpu, &entry->method, .trials = json_array()};
-    ks_status status =
-        ksi_json_parse(entry->problem, strlen(entry->problem), entry->source, &sheet.problem);
-    for (size_t i = 0; i < entry->leader_count && status == KS_OK; i++)
-        status = add_leader(entry, &entry->leaders[i], sheet.trials);
+    ksi_sheet sheet = {stored->family, stored->gpu, &stored->method, stored->problem, json_array()};
+    ks_status status = KS_OK;
+    for (size_t i = 0; i < stored->leader_count && status == KS_OK; i++)
+        status = add_leader(stored, &stored->leaders[i], sheet.trials);
     if (status == KS_OK)
         status = ksi_sheet_export(&sheet, format, text);
-    json_decref(sheet.problem);
     json_decref(sheet.trials);
     return status;
 }

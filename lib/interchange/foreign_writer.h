@@ -1,6 +1,8 @@
 /* Exports for other tools and for hosts without the library. */
 #pragma once
 
+#include <kernelselect/results.h>
+
 #include "results/stored_set.h"
 
 /* What a T4 file or a Kernel Tuner cache holds: trials of one kernel on one GPU and problem. */
@@ -17,10 +19,10 @@ ks_status ksi_sheet_export(const ksi_sheet *sheet, ks_format format, char **stri
 /* Fails, and says how to narrow the choice down. */
 ks_status ksi_fail_several_sheets(void);
 
-/* Each takes the entries of a results file. */
-ks_status ksi_stored_set_export_sheet(const ksi_stored_set *entries, ks_format format, char **text);
-ks_status ksi_stored_set_export_header(const ksi_stored_set *entries, char **header);
+/* Each takes the records of a results file. */
+ks_status ksi_stored_set_export_sheet(const ksi_stored_set *set, ks_format format, char **text);
+ks_status ksi_stored_set_export_header(const ksi_stored_set *set, char **header);
 
-/* Entries of one family, GPU and problem, but of unlike methods, follow one another. Gives the
+/* Records of one family, GPU and problem, but of unlike methods, follow one another. Gives the
  * one that serves, of the run that starts at *index, and moves that past it. */
-const ksi_stored_record *ksi_stored_set_next_subject(const ksi_stored_set *entries, size_t *index);
+const ksi_stored_record *ksi_stored_set_next_subject(const ksi_stored_set *set, size_t *index);

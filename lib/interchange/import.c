@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "base/sized.h"
+#include "base/timestamp.h"
 #include "interchange/foreign_reader.h"
 #include "logs/trial_log.h"
 #include "model/config.h"
@@ -381,32 +382,26 @@ static ks_status gather(ksi_importer *importer, char *data, size_t size)
     return status == KS_OK ? KS_OK : ksi_fail_in(status, "%s", importer->path);
 }
 
-/* As a results file of their own, so that they are checked as any is, and added all or none. */
+/* The records are added all or none. */
 static ks_status store(const ksi_importer *importer, ks_results *results)
 {
     if (json_object_size(importer->records) == 0)
         return ksi_fail(KS_ERROR_NOT_FOUND, "%s holds no configuration that worked",
                         importer->path);
-    ksi_text text = {0};
-    ksi_text_printf(&text, "{\"format\":" KSI_RESULTS_FORMAT ",\"version\":1,\"records\":[");
-    const char *key, *separator = "";
+    ksi_stored_set set = {0};
+    ks_status status = KS_OK;
+    const char *key;
     json_t *record;
     json_object_foreach (importer->records, key, record) {
-        ksi_text_printf(&text, "%s", separator);
-        ksi_json_dump(&text, record, JSON_COMPACT);
-        separator = ",";
+        if (status == KS_OK)
+            status = ksi_stored_set_append(&set, record, importer->path);
     }
-    ksi_text_printf(&text, "]}");
-
-    ksi_stored_set entries = {0};
-    ks_status status =
-        text.failed ? ksi_out_of_memory()
-                    : ksi_stored_set_parse(text.data, text.length, importer->path, &entries, NULL);
     if (status == KS_OK)
-        status = ksi_results_merge_set(results, &entries);
-    ksi_stored_set_clear(&entries);
-    free(text.data);
-    return status;
+        status = ksi_stored_set_sort(&set);
+    if (status == KS_OK)
+        status = ksi_results_merge_set(results, &set);
+    ksi_stored_set_clear(&set);
+    return status == KS_OK ? KS_OK : ksi_fail_in(status, "%s", importer->path);
 }
 
 ks_status ks_results_import(ks_results *results, const char *path, const ks_import_options *options)

@@ -2,6 +2,8 @@
  * problem. */
 #pragma once
 
+#include <kernelselect/results.h>
+
 #include "results/stored_set.h"
 
 typedef struct ksi_importer {

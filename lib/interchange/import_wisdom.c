@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/json_cursor.h"
 #include "interchange/foreign_reader.h"
 #include "interchange/import.h"
 #include "model/recorded_family.h"
@@ -117,33 +118,45 @@ static ks_status read_stored(ksi_importer *importer, const json_t *header, ksi_m
     return KS_OK;
 }
 
-static ks_status read_lines(ksi_importer *importer, const char *data, const char *end,
-                            json_t **header)
+static ks_status read_lines(ksi_importer *importer, ksi_json_cursor *cursor, json_t **header)
 {
-    const char *path = importer->path;
-    ksi_token line = ksi_next_in_series(data, end);
-    KSI_TRY(ksi_json_parse_part(data, line.start, line.length, path, header));
+    KSI_TRY(ksi_json_next(cursor, header));
     ksi_measurement common;
     ks_status status = read_stored(importer, *header, &common);
     if (status != KS_OK)
-        return ksi_fail_in(status, "%s", path);
+        return ksi_fail_in(status, "%s", cursor->name);
 
-    while ((line = ksi_next_in_series(line.start + line.length, end)).length > 0) {
+    while (ksi_json_more(cursor)) {
+        const char *line = cursor->at;
         json_t *record;
-        KSI_TRY(ksi_json_parse_part(data, line.start, line.length, path, &record));
+        KSI_TRY(ksi_json_next(cursor, &record));
         status = add_record(importer, *header, record, common);
         json_decref(record);
         if (status != KS_OK)
-            return ksi_fail_in(status, "%s:%zu", path, ksi_line_of(data, line.start));
+            return ksi_fail_in(status, "%s:%zu", cursor->name, ksi_line_of(cursor->start, line));
     }
     return KS_OK;
 }
 
+/* Kernel Launcher skips lines that start with # or //. Spaces keep the lines' numbers as they are.
+ */
+static void blank_comments(char *text)
+{
+    while (*(text += strspn(text, " \t\r\n"))) {
+        size_t length = strcspn(text, "\r\n");
+        if (text[0] == '#' || (text[0] == '/' && text[1] == '/'))
+            memset(text, ' ', length);
+        text += length;
+    }
+}
+
 ks_status ksi_import_wisdom(ksi_importer *importer, char *data, size_t size)
 {
+    blank_comments(data + ksi_bom_length(data, size));
     ksi_blank_python_numbers(data);
+    ksi_json_cursor cursor = ksi_json_cursor_over(importer->path, data, size);
     json_t *header = NULL;
-    ks_status status = read_lines(importer, data, data + size, &header);
+    ks_status status = read_lines(importer, &cursor, &header);
     json_decref(header);
     return status;
 }

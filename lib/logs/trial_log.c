@@ -3,6 +3,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <sys/file.h>
 #include <sys/stat.h>
@@ -153,10 +154,28 @@ static ksi_recording *keep_alike(ksi_recording *recordings, const ksi_run_header
     return alike;
 }
 
+/* A damaged end is about to be cut off. Part of one line is of no use, but more may be. */
+static ks_status keep_copy_of_lines(const char *path, const char *end, size_t size)
+{
+    const char *newline = memchr(end, '\n', size);
+    if (!newline || newline == end + size - 1)
+        return KS_OK;
+    char copy[PATH_MAX];
+    snprintf(copy, sizeof copy, "%s.damaged", path);
+    int descriptor = open(copy, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
+    if (descriptor < 0)
+        return ksi_fail_errno("write", copy);
+    ks_status status = ksi_write_all(descriptor, end, size) ? KS_OK : ksi_fail_errno("write", copy);
+    close(descriptor);
+    if (status == KS_OK)
+        ksi_log(KS_LOG_WARNING, "%s: its damaged end is moved to %s", path, copy);
+    return status;
+}
+
 static ks_status pick_up(ksi_trial_log *log, const ksi_run_header *header, const char *data,
                          size_t size, ksi_recording **earlier)
 {
-    if (!ksi_is_trial_log(data, size))
+    if (!ksi_is_trial_log(data, size) && !ksi_is_torn_header(data, size))
         return ksi_fail(KS_ERROR_FORMAT, "%s is not a trial log, so nothing is added to it",
                         log->path);
     unsigned char first;
@@ -165,10 +184,11 @@ static ks_status pick_up(ksi_trial_log *log, const ksi_run_header *header, const
                         log->path);
 
     ksi_recording *all;
-    KSI_TRY(ksi_trial_log_read(log->path, data, size, header->family, &all));
+    size_t whole = size;
+    KSI_TRY(ksi_trial_log_read_to_resume(log->path, data, &whole, header->family, &all));
     *earlier = keep_alike(all, header);
 
-    size_t whole = ksi_trial_log_whole_size(data, size);
+    KSI_TRY(keep_copy_of_lines(log->path, data + whole, size - whole));
     if (ftruncate(log->descriptor, (off_t)whole) != 0 ||
         (whole > 0 && data[whole - 1] != '\n' && !ksi_write_all(log->descriptor, "\n", 1)))
         return ksi_fail_errno("append to", log->path);

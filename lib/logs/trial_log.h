@@ -3,9 +3,9 @@
 
 #include <kernelselect/tune.h>
 
+#include "logs/log_lines.h"
 #include "logs/recording.h"
 
-#define KSI_TRIAL_LOG_FORMAT "kernelselect-trial-log"
 enum { KSI_TRIAL_LOG_VERSION = 1 };
 
 typedef struct ksi_trial_log ksi_trial_log;
@@ -37,17 +37,15 @@ ks_status ksi_trial_log_end(ksi_trial_log *log, const ks_run_info *info, const c
 
 void ksi_trial_log_close(ksi_trial_log *log);
 
-bool ksi_is_trial_log(const char *data, size_t size);
-
-/* How much of the log is whole: all of it, unless its writer died within the last line. */
-size_t ksi_trial_log_whole_size(const char *data, size_t size);
-
-/* Runs of `family`'s name and test are read as of that family, leaving out the configurations that
- * it lacks today, and other runs are passed over. With NULL all are read. `path` is for messages.
- */
+/* Reads the runs of all families. `path` is for messages. */
 ks_status ksi_trial_log_read(const char *path, const char *data, size_t size,
-                             const ks_family *family, ksi_recording **recording);
+                             ksi_recording **recording);
 
-/* The same for all families, but runs that tuned for unlike objectives are not joined. */
+/* The same, but runs that tuned for different objectives are not joined. */
 ks_status ksi_trial_log_read_by_objective(const char *path, const char *data, size_t size,
                                           ksi_recording **recording);
+
+/* Reads only the runs with `family`'s name and test, as trials of that family, and leaves out the
+ * configurations that it lacks today. `*size` is cut to where a crash has damaged the log. */
+ks_status ksi_trial_log_read_to_resume(const char *path, const char *data, size_t *size,
+                                       const ks_family *family, ksi_recording **recording);

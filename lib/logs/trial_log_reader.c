@@ -6,13 +6,11 @@
 #include "base/array.h"
 #include "base/members.h"
 #include "base/numbers.h"
+#include "logs/trial_log.h"
 #include "model/config.h"
 #include "model/recorded_family.h"
-#include "results/scanner.h"
-#include "logs/trial_log.h"
 #include "model/value_lists.h"
-
-static const char marker[] = "\"" KSI_TRIAL_LOG_FORMAT "\"";
+#include "results/stored_problem.h"
 
 typedef struct logged_run {
     const char *header_text;
@@ -21,8 +19,8 @@ typedef struct logged_run {
 } logged_run;
 
 typedef struct reader {
-    const char *path, *data, *end;
-    ksi_token line; /* the one in hand; it may span several if the file was reindented */
+    ksi_json_cursor cursor;
+    const char *line; /* the start of the one in hand */
     const ks_family *wanted;
     bool by_objective;
     ksi_recording *recordings;
@@ -32,51 +30,22 @@ typedef struct reader {
     size_t unfit;   /* trials that their family has no place for today */
 } reader;
 
-static bool may_be_header(ksi_token line)
+/* Reads the lines that start before `limit`. */
+static ks_status for_each_line(reader *log, const char *limit,
+                               ks_status (*read)(reader *, json_t *))
 {
-    return memmem(line.start, line.length, marker, strlen(marker)) != NULL;
-}
-
-bool ksi_is_trial_log(const char *data, size_t size)
-{
-    return may_be_header(ksi_next_in_series(data, data + size));
-}
-
-size_t ksi_trial_log_whole_size(const char *data, size_t size)
-{
-    const char *end = data + size, *at = end;
-    while (at > data && at[-1] != '\n' && at[-1] != '\r')
-        at--;
-    if (*at != '{')
-        return size;
-    ksi_token last = ksi_next_in_series(at, end), next;
-    while ((next = ksi_next_in_series(last.start + last.length, end)).length > 0)
-        last = next;
-
-    json_t *json;
-    ks_status status = ksi_json_parse(last.start, last.length, "", &json);
-    json_decref(json);
-    return status == KS_ERROR_FORMAT && *last.start == '{' ? (size_t)(last.start - data) : size;
-}
-
-static ks_status for_each_line(reader *log, ks_status (*read)(reader *))
-{
-    for (const char *at = log->data; (log->line = ksi_next_in_series(at, log->end)).length > 0;
-         at = log->line.start + log->line.length)
-        KSI_TRY(read(log));
+    ksi_json_cursor *cursor = &log->cursor;
+    for (cursor->at = cursor->start; ksi_json_more(cursor) && cursor->at < limit;) {
+        log->line = cursor->at;
+        json_t *json;
+        KSI_TRY(ksi_log_next_line(cursor, &json));
+        ks_status status = json ? read(log, json) : KS_OK;
+        json_decref(json);
+        if (status != KS_OK)
+            return ksi_fail_in(status, "%s:%zu", cursor->name,
+                               ksi_line_of(cursor->start, log->line));
+    }
     return KS_OK;
-}
-
-static ks_status read_line(reader *log, ks_status (*read)(reader *, json_t *))
-{
-    const ksi_token line = log->line;
-    json_t *json;
-    KSI_TRY(ksi_json_parse_part(log->data, line.start, line.length, log->path, &json));
-    ks_status status = read(log, json);
-    json_decref(json);
-    return status == KS_OK
-               ? KS_OK
-               : ksi_fail_in(status, "%s:%zu", log->path, ksi_line_of(log->data, line.start));
 }
 
 static ks_status check_header(const json_t *header)
@@ -206,14 +175,9 @@ static ks_status begin_run(reader *log, json_t *header)
     if (wanted)
         KSI_TRY(join_recording(log, header));
     KSI_TRY(KSI_RESERVE(log->runs, log->run_capacity, log->run_count + 1));
-    log->runs[log->run_count++] = (logged_run){log->line.start, wanted ? log->recordings : NULL,
+    log->runs[log->run_count++] = (logged_run){log->line, wanted ? log->recordings : NULL,
                                                ksi_json_integer_at(header, "started_at_us")};
     return KS_OK;
-}
-
-static ks_status read_if_header(reader *log)
-{
-    return may_be_header(log->line) ? read_line(log, begin_run) : KS_OK;
 }
 
 static ks_status read_gpu(const json_t *gpu, ks_device **device)
@@ -254,25 +218,6 @@ static ks_status read_advice(const json_t *about, ks_family *family)
     return KS_OK;
 }
 
-/* Bare sizes go by their order, which a tool that sorts keys would lose. NULL if out of memory. */
-static json_t *with_sizes_in_order(json_t *problem, const json_t *sizes)
-{
-    json_t *ordered = json_object(), *name;
-    size_t index;
-    json_array_foreach (sizes, index, name) {
-        json_t *size =
-            json_is_string(name) ? json_object_get(problem, json_string_value(name)) : NULL;
-        if (size)
-            ksi_json_put(&ordered, json_string_value(name), json_incref(size));
-    }
-    const char *key;
-    json_t *value;
-    json_object_foreach (problem, key, value) {
-        ksi_json_put(&ordered, key, json_incref(value));
-    }
-    return ordered;
-}
-
 static ks_status create_recorded_family(const json_t *header, ks_family **family)
 {
     const json_t *about = json_object_get(header, "family"),
@@ -281,7 +226,8 @@ static ks_status create_recorded_family(const json_t *header, ks_family **family
     ks_status status = problems ? KS_OK : ksi_out_of_memory();
     for (size_t i = json_array_size(listed); i-- > 0;) { /* the latest run has today's sizes */
         json_t *problem = json_object_get(json_array_get(listed, i), "problem");
-        if (problem && json_array_append_new(problems, with_sizes_in_order(problem, sizes)) != 0)
+        if (problem &&
+            json_array_append_new(problems, ksi_stored_problem_in_order(problem, sizes)) != 0)
             status = ksi_out_of_memory();
     }
     if (status == KS_OK)
@@ -353,37 +299,40 @@ static ks_status read_trial(reader *log, json_t *json)
     return KS_OK;
 }
 
-static ks_status read_if_trial(reader *log)
+static ks_status read_if_trial(reader *log, json_t *json)
 {
-    if (log->current < log->run_count && log->runs[log->current].header_text == log->line.start) {
+    if (log->current < log->run_count && log->runs[log->current].header_text == log->line) {
         log->current++;
         return KS_OK;
     }
     bool passed_over = log->current > 0 && !log->runs[log->current - 1].recording;
-    return passed_over ? KS_OK : read_line(log, read_trial);
+    return passed_over ? KS_OK : read_trial(log, json);
 }
 
 static ks_status read_all(reader *log)
 {
-    const char *path = log->path;
-    KSI_TRY(for_each_line(log, read_if_header));
+    const char *path = log->cursor.name, *data = log->cursor.start, *end = log->cursor.end;
+    const char *last_header = ksi_last_header(data, (size_t)(end - data));
+    KSI_TRY(for_each_line(log, last_header ? last_header : data, begin_run));
     for (ksi_recording *recording = log->recordings; recording; recording = recording->next) {
         ks_status status = read_about(log, recording);
         if (status != KS_OK)
             return ksi_fail_in(status == KS_ERROR_ARGUMENT ? KS_ERROR_FORMAT : status, "%s", path);
     }
-    KSI_TRY(for_each_line(log, read_if_trial));
+    KSI_TRY(for_each_line(log, end, read_if_trial));
+    if (log->run_count == 0 && !(log->wanted && ksi_is_torn_header(data, (size_t)(end - data))))
+        return ksi_fail(KS_ERROR_FORMAT, "%s ends within its header", path);
+    if (log->cursor.end < end)
+        ksi_log(KS_LOG_WARNING, "%s:%zu: passing over the log's end, which was left unfinished",
+                path, ksi_line_of(data, log->cursor.end));
     if (log->unfit)
         ksi_log(KS_LOG_WARNING, "%s: %zu trials are left out, as their family lacks their values",
                 path, log->unfit);
-    if (!log->recordings && !log->wanted)
-        return ksi_fail(KS_ERROR_FORMAT, "%s ends within its header", path);
     return KS_OK;
 }
 
-static ks_status read_log(reader *log, size_t size, ksi_recording **recording)
+static ks_status read_log(reader *log, ksi_recording **recording)
 {
-    log->end = log->data + ksi_trial_log_whole_size(log->data, size);
     ks_status status = read_all(log);
     free(log->runs);
     *recording = status == KS_OK ? log->recordings : NULL;
@@ -393,13 +342,23 @@ static ks_status read_log(reader *log, size_t size, ksi_recording **recording)
 }
 
 ks_status ksi_trial_log_read(const char *path, const char *data, size_t size,
-                             const ks_family *family, ksi_recording **recording)
+                             ksi_recording **recording)
 {
-    return read_log(&(reader){path, data, .wanted = family}, size, recording);
+    return read_log(&(reader){.cursor = ksi_json_cursor_over(path, data, size)}, recording);
 }
 
 ks_status ksi_trial_log_read_by_objective(const char *path, const char *data, size_t size,
                                           ksi_recording **recording)
 {
-    return read_log(&(reader){path, data, .by_objective = true}, size, recording);
+    return read_log(&(reader){ksi_json_cursor_over(path, data, size), .by_objective = true},
+                    recording);
+}
+
+ks_status ksi_trial_log_read_to_resume(const char *path, const char *data, size_t *size,
+                                       const ks_family *family, ksi_recording **recording)
+{
+    reader log = {ksi_json_cursor_over(path, data, *size), .wanted = family};
+    KSI_TRY(read_log(&log, recording));
+    *size = (size_t)(log.cursor.end - data);
+    return KS_OK;
 }

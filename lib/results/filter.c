@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "model/problem.h"
+#include "results/stored_problem.h"
 
 static bool value_matches(const json_t *stored, const char *wanted)
 {
@@ -40,39 +41,48 @@ static bool field_matches(json_t *problem, char *field)
 }
 
 /* What `wanted` leaves out may be anything. */
-static ks_status match_problem(const ksi_stored_record *entry, const char *wanted, bool *matches)
+static ks_status match_problem(const ksi_subject *subject, const char *wanted, bool *matches)
 {
-    json_t *problem;
     char *fields;
-    KSI_TRY(ksi_json_parse(entry->problem, strlen(entry->problem), entry->source, &problem));
-    ks_status status = ksi_copy_string(wanted, &fields);
+    KSI_TRY(ksi_copy_string(wanted, &fields));
+    json_t *problem = ksi_stored_problem_in_full(subject->known, subject->problem);
     for (char *rest = fields; rest && *matches;)
         *matches = field_matches(problem, ksi_problem_next_field(&rest));
     free(fields);
+    if (!problem)
+        return ksi_out_of_memory();
     json_decref(problem);
-    return status;
+    return KS_OK;
 }
 
-ks_status ksi_stored_set_filter(ksi_stored_set *entries, const ks_export_options *filter)
+ks_status ksi_filter_matches(const ks_export_options *filter, const ksi_subject *subject,
+                             bool *matches)
 {
-    ks_device *device = NULL; /* knows the short names */
-    if (filter->gpu)
+    *matches = !filter->family || strcmp(subject->family, filter->family) == 0;
+    if (*matches && filter->gpu && ksi_gpu_name_compare(subject->gpu, filter->gpu) != 0) {
+        ks_device *device; /* knows the short names */
         KSI_TRY(ks_device_from_name(filter->gpu, &device));
+        *matches = ksi_gpu_name_compare(subject->gpu, device->name) == 0;
+        ks_device_release(device);
+    }
+    return *matches && filter->problem ? match_problem(subject, filter->problem, matches) : KS_OK;
+}
+
+ks_status ksi_stored_set_filter(ksi_stored_set *set, const ks_export_options *filter)
+{
     ks_status status = KS_OK;
     size_t kept = 0;
-    for (size_t i = 0; i < entries->count; i++) {
-        ksi_stored_record *entry = entries->items[i];
-        bool matches = (!filter->family || strcmp(entry->family, filter->family) == 0) &&
-                       (!device || ksi_gpu_name_compare(entry->gpu, device->name) == 0 ||
-                        ksi_gpu_name_compare(entry->gpu, filter->gpu) == 0);
-        if (matches && filter->problem && status == KS_OK)
-            status = match_problem(entry, filter->problem, &matches);
+    for (size_t i = 0; i < set->count; i++) {
+        ksi_stored_record *stored = set->items[i];
+        const ksi_subject subject = {stored->family, stored->gpu, stored->builtin, stored->problem};
+        bool matches = false;
+        if (status == KS_OK)
+            status = ksi_filter_matches(filter, &subject, &matches);
         if (matches)
-            entries->items[kept++] = entry;
+            set->items[kept++] = stored;
         else
-            ksi_stored_release(entry);
+            ksi_stored_release(stored);
     }
-    entries->count = kept;
-    ks_device_release(device);
+    set->count = kept;
     return status;
 }

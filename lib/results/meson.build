@@ -1,11 +1,12 @@
 library_sources += files(
-  'decoder.c',
   'filter.c',
   'record.c',
   'record_index.c',
   'results.c',
-  'scanner.c',
+  'results_file.c',
+  'shipped.c',
   'stored_family.c',
+  'stored_problem.c',
   'stored_record.c',
   'stored_set.c',
 )

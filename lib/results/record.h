@@ -5,6 +5,9 @@
 
 enum { KSI_MAX_LEADERS = 4 };
 
+/* The built-in family of that name, or NULL. */
+const ks_family *ksi_builtin_named(const char *name);
+
 typedef struct ksi_leader {
     ks_config config;
     double time_us, spread; /* an imported record with an objective may lack the time: NaN */
@@ -37,6 +40,9 @@ typedef struct ksi_record {
 } ksi_record;
 
 bool ksi_record_is_of(const ksi_record *record, const ks_device *device);
+
+/* How unlike `device` the record's GPU is: below 1 within a generation. Names only break ties. */
+float ksi_gpu_dissimilarity(const ksi_record *record, const ks_device *device);
 
 /* NULL, or what has changed since it was measured. Versions that are 0 are not compared. */
 const char *ksi_record_staleness(const ksi_record *record, int32_t driver_version,

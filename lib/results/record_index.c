@@ -4,11 +4,11 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "results/decoder.h"
+#include "results/stored_problem.h"
 
 typedef struct resolved {
     ksi_record record;
-    ksi_stored_record *entry; /* holds the record's strings */
+    ksi_stored_record *stored; /* holds the record's strings */
     size_t layer;
 } resolved;
 
@@ -37,32 +37,26 @@ struct ksi_record_index {
     size_t gpu_count;
 };
 
-typedef struct resolver {
-    ksi_record_index *records;
-    ksi_decoder *decoder;
-} resolver;
-
 /* Leaders that this build cannot express are left out. Fails, with the reason, if all are. */
-static ks_status resolve_entry(resolver *r, ksi_stored_record *entry, size_t layer)
+static ks_status resolve_record(ksi_record_index *records, ksi_stored_record *stored, size_t layer)
 {
-    ksi_record_index *records = r->records;
     ksi_record record = {
-        .source_hash = entry->source_hash,
-        .gpu = entry->gpu,
-        .capability = entry->capability,
-        .sm_count = entry->sm_count,
-        .method = entry->method,
-        .measured_at = entry->measured_at,
-        .source = entry->source,
+        .source_hash = stored->source_hash,
+        .gpu = stored->gpu,
+        .capability = stored->capability,
+        .sm_count = stored->sm_count,
+        .method = stored->method,
+        .measured_at = stored->measured_at,
+        .source = stored->source,
         .leaders = records->leaders + records->leader_count,
     };
-    KSI_TRY(ksi_decode_problem(r->decoder, entry->problem, &record.problem));
-    for (size_t i = 0; i < entry->leader_count && record.leader_count < KSI_MAX_LEADERS; i++) {
-        const ksi_stored_leader *from = &entry->leaders[i];
+    KSI_TRY(ksi_stored_problem_decode(records->family, stored->problem, &record.problem));
+    for (size_t i = 0; i < stored->leader_count && record.leader_count < KSI_MAX_LEADERS; i++) {
+        const ksi_stored_leader *from = &stored->leaders[i];
         ksi_leader *leader = &records->leaders[records->leader_count];
         *leader =
             (ksi_leader){.time_us = from->time_us, .spread = from->spread, .score = from->score};
-        ks_status status = ksi_decode_config(r->decoder, from->config, &leader->config);
+        ks_status status = ksi_stored_config(from, records->family, &leader->config);
         if (status == KS_ERROR_MEMORY)
             return status;
         record.leader_count += status == KS_OK;
@@ -70,29 +64,37 @@ static ks_status resolve_entry(resolver *r, ksi_stored_record *entry, size_t lay
     }
     if (record.leader_count == 0)
         return KS_ERROR_FORMAT;
-    records->items[records->count++] = (resolved){record, ksi_retain(entry), layer};
+    records->items[records->count++] = (resolved){record, ksi_retain(stored), layer};
     return KS_OK;
 }
 
-static ks_status resolve_layer(resolver *r, const ksi_stored_set *entries, size_t layer)
+/* The reason is the latest failure's. */
+static void log_skipped(ks_log_level level, const ksi_stored_record *stored)
+{
+    ksi_text problem = {0};
+    ksi_json_print(&problem, stored->problem);
+    ksi_log(level, "%s: skipping the record of %s %s on %s: %s", stored->source, stored->family,
+            problem.failed ? "" : problem.data, stored->gpu, ks_last_error());
+    free(problem.data);
+}
+
+static ks_status resolve_layer(ksi_record_index *records, const ksi_stored_set *set, size_t layer)
 {
     enum { MOST_WARNINGS = 5 };
     size_t skipped = 0;
-    for (size_t i = 0; i < entries->count; i++) {
-        ksi_stored_record *entry = entries->items[i];
-        if (strcmp(entry->family, r->records->family->name) != 0)
+    for (size_t i = 0; i < set->count; i++) {
+        ksi_stored_record *stored = set->items[i];
+        if (strcmp(stored->family, records->family->name) != 0)
             continue;
-        ks_status status = resolve_entry(r, entry, layer);
+        ks_status status = resolve_record(records, stored, layer);
         if (status == KS_ERROR_MEMORY)
             return status;
         if (status != KS_OK)
-            ksi_log(skipped++ < MOST_WARNINGS ? KS_LOG_WARNING : KS_LOG_DEBUG,
-                    "%s: skipping the record of %s %s on %s: %s", entry->source, entry->family,
-                    entry->problem, entry->gpu, ks_last_error());
+            log_skipped(skipped++ < MOST_WARNINGS ? KS_LOG_WARNING : KS_LOG_DEBUG, stored);
     }
     if (skipped > MOST_WARNINGS)
         ksi_log(KS_LOG_WARNING, "skipping %zu more records of %s", skipped - MOST_WARNINGS,
-                r->records->family->name);
+                records->family->name);
     return KS_OK;
 }
 
@@ -147,7 +149,7 @@ static int compare_items(const void *first, const void *second)
         order = has_own_objective(&b->record) - has_own_objective(&a->record);
     if (order == 0)
         order = compare_integers(b->record.measured_at, a->record.measured_at);
-    return order ? order : ksi_stored_compare(a->entry, b->entry);
+    return order ? order : ksi_stored_compare(a->stored, b->stored);
 }
 
 static void drop_hidden(ksi_record_index *records)
@@ -160,7 +162,7 @@ static void drop_hidden(ksi_record_index *records)
         for (size_t j = kept; !hidden && j-- > 0 && !compare_subjects(&items[j].record, record);)
             hidden = ksi_method_compare(&items[j].record.method, &record->method) == 0;
         if (hidden)
-            ksi_stored_release(items[i].entry);
+            ksi_stored_release(items[i].stored);
         else
             items[kept++] = items[i];
     }
@@ -196,31 +198,30 @@ static void build_index(ksi_record_index *records)
     records->first_group[records->gpu_count] = group_count;
 }
 
-static ks_status fill(resolver *r, const ksi_stored_set *const *layers, size_t layer_count)
+static ks_status fill(ksi_record_index *records, const ksi_stored_set *const *layers,
+                      size_t layer_count)
 {
-    ksi_record_index *records = r->records;
     size_t most = 1, most_leaders = 1;
     for (size_t i = 0; i < layer_count; i++) {
         for (size_t j = 0; j < layers[i]->count; j++) {
-            const ksi_stored_record *entry = layers[i]->items[j];
-            if (strcmp(entry->family, records->family->name) == 0) {
+            const ksi_stored_record *stored = layers[i]->items[j];
+            if (strcmp(stored->family, records->family->name) == 0) {
                 most++;
-                most_leaders += (size_t)ksi_min((int64_t)entry->leader_count, KSI_MAX_LEADERS);
+                most_leaders += (size_t)ksi_min((int64_t)stored->leader_count, KSI_MAX_LEADERS);
             }
         }
     }
-    r->decoder = ksi_decoder_create(records->family);
     records->items = calloc(most, sizeof *records->items);
     records->leaders = calloc(most_leaders, sizeof *records->leaders);
     records->points = calloc(most, sizeof *records->points);
     records->groups = calloc(most, sizeof *records->groups);
     records->first_group = calloc(most, sizeof *records->first_group);
-    if (!r->decoder || !records->items || !records->leaders || !records->points ||
-        !records->groups || !records->first_group)
+    if (!records->items || !records->leaders || !records->points || !records->groups ||
+        !records->first_group)
         return ksi_out_of_memory();
 
     for (size_t i = 0; i < layer_count; i++)
-        KSI_TRY(resolve_layer(r, layers[i], i));
+        KSI_TRY(resolve_layer(records, layers[i], i));
     qsort(records->items, records->count, sizeof *records->items, compare_items);
     drop_hidden(records);
     build_index(records);
@@ -230,17 +231,16 @@ static ks_status fill(resolver *r, const ksi_stored_set *const *layers, size_t l
 ks_status ksi_index_create(const ks_family *family, const ksi_stored_set *const *layers,
                            size_t layer_count, ksi_record_index **records)
 {
-    resolver r = {.records = calloc(1, sizeof *r.records)};
-    if (!r.records)
+    ksi_record_index *made = calloc(1, sizeof *made);
+    if (!made)
         return ksi_out_of_memory();
-    r.records->refs = 1;
-    r.records->family = ksi_retain(family);
-    ks_status status = fill(&r, layers, layer_count);
-    ksi_decoder_destroy(r.decoder);
+    made->refs = 1;
+    made->family = ksi_retain(family);
+    ks_status status = fill(made, layers, layer_count);
     if (status == KS_OK)
-        *records = r.records;
+        *records = made;
     else
-        ksi_index_release(r.records);
+        ksi_index_release(made);
     return status;
 }
 
@@ -400,7 +400,7 @@ void ksi_index_release(ksi_record_index *records)
     if (!records || !ksi_unref(&records->refs))
         return;
     for (size_t i = 0; i < records->count; i++)
-        ksi_stored_release(records->items[i].entry);
+        ksi_stored_release(records->items[i].stored);
     free(records->items);
     free(records->leaders);
     free(records->points);

@@ -7,20 +7,26 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/embedded.h"
 #include "base/file.h"
 #include "base/lock.h"
 #include "base/numbers.h"
 #include "base/sized.h"
 #include "results/filter.h"
+#include "results/results_file.h"
+#include "results/shipped.h"
 
-enum { CACHED_FAMILIES = 8 };
+enum { CACHED_INDEXES = 16 };
 
 typedef struct layer {
     char *name; /* as it was given; NULL for the buffer, and for a writable layer with no file */
     char *path; /* absolute, since the host may change its directory */
-    ksi_stored_set entries;
+    ksi_stored_set set;
 } layer;
+
+typedef struct cached_index {
+    ksi_record_index *records;
+    ksi_shipped_files shipped; /* those that it was made with */
+} cached_index;
 
 struct ks_results {
     ksi_refs refs;
@@ -29,88 +35,50 @@ struct ks_results {
     pthread_mutex_t lock;      /* held briefly, for what follows */
 
     ksi_stored_set unsaved; /* these are in the writable layer too */
-    ksi_record_index *snapshots[CACHED_FAMILIES];
-    size_t snapshots_made;
+    cached_index indexes[CACHED_INDEXES];
+    size_t indexes_made;
 
     size_t layer_count;
     layer layers[]; /* the writable one first */
 };
 
-static ks_status read_shipped(ksi_stored_set *shipped)
-{
-    for (size_t i = 0; i < ksi_embedded_file_count; i++) {
-        const ksi_embedded_file *file = &ksi_embedded_files[i];
-        if (strncmp(file->name, "results/", strlen("results/")) != 0)
-            continue;
-        ksi_stored_set entries;
-        KSI_TRY(ksi_stored_set_parse(file->text, file->size, "shipped", &entries, NULL));
-        ks_status status = ksi_stored_set_merge(shipped, &entries, KSI_NEWEST_WINS);
-        ksi_stored_set_clear(&entries);
-        KSI_TRY(status);
-    }
-    return KS_OK;
-}
-
-/* Read on first need, and kept for the life of the process. */
-static ks_status get_shipped(const ks_results *results, const ksi_stored_set **entries)
-{
-    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-    static ksi_stored_set shipped, none;
-    static bool is_read;
-    *entries = results->with_shipped ? &shipped : &none;
-
-    ks_status status = KS_OK;
-    pthread_mutex_lock(&lock);
-    if (results->with_shipped && !is_read) {
-        status = read_shipped(&shipped);
-        is_read = status == KS_OK;
-    }
-    pthread_mutex_unlock(&lock);
-    return status;
-}
-
-static ks_status load(const char *path, const char *name, ksi_stored_set *entries)
+static ks_status load(const char *path, const char *name, ksi_stored_set *set)
 {
     char *text;
     size_t size;
     KSI_TRY(ksi_read_file(path, &text, &size));
-    ks_status status = ksi_stored_set_parse(text, size, name, entries, NULL);
+    ks_status status = ksi_results_file_parse(text, size, name, set, NULL);
     free(text);
     return status;
 }
 
 /* The writable file may be missing, or empty as mktemp leaves it. */
-static ks_status load_writable(const layer *from, ksi_stored_set *entries, char **unknown)
+static ks_status load_writable(const layer *from, ksi_stored_set *set, char **unknown)
 {
     char *text;
     size_t size = 0;
     ks_status status = ksi_read_file(from->path, &text, &size);
     if (status == KS_OK && size > 0)
-        status = ksi_stored_set_parse(text, size, from->name, entries, unknown);
+        status = ksi_results_file_parse(text, size, from->name, set, unknown);
     free(text);
     return status == KS_ERROR_NOT_FOUND ? KS_OK : status;
 }
 
-static ks_status load_buffer(const void *buffer, size_t size, ksi_stored_set *entries)
+static ks_status load_buffer(const void *buffer, size_t size, ksi_stored_set *set)
 {
     if (size > KSI_MAX_FILE_BYTES)
         return ksi_fail(KS_ERROR_LIMIT, "the buffer holds more than the limit of %d MiB",
                         KSI_MAX_FILE_BYTES >> 20);
     if (size > 0 && ((const char *)buffer)[size - 1] == '\0')
         size--; /* the sizeof of a string literal */
-    ksi_text text = {0};
-    ksi_text_add(&text, buffer, size);
-    ks_status status = text.failed ? ksi_out_of_memory()
-                                   : ksi_stored_set_parse(text.data, size, "buffer", entries, NULL);
-    free(text.data);
-    return status;
+    return ksi_results_file_parse(buffer, size, "buffer", set, NULL);
 }
 
-static void forget_snapshots(ks_results *results)
+static void forget_indexes(ks_results *results)
 {
-    for (size_t i = 0; i < CACHED_FAMILIES; i++) {
-        ksi_index_release(results->snapshots[i]);
-        results->snapshots[i] = NULL;
+    for (size_t i = 0; i < CACHED_INDEXES; i++) {
+        ksi_index_release(results->indexes[i].records);
+        results->indexes[i].records = NULL;
     }
 }
 
@@ -128,8 +96,8 @@ static ks_status install(ks_results *results, ksi_stored_set *fresh, size_t coun
     ks_status status = ksi_stored_set_merge(&fresh[0], &results->unsaved, KSI_NEWEST_WINS);
     for (size_t i = 0; i < count && status == KS_OK; i++)
         if (results->layers[i].path)
-            swap(&results->layers[i].entries, &fresh[i]);
-    forget_snapshots(results);
+            swap(&results->layers[i].set, &fresh[i]);
+    forget_indexes(results);
     pthread_mutex_unlock(&results->lock);
     return status;
 }
@@ -182,7 +150,7 @@ static ks_status fill_layers(ks_results *results, const ks_results_options *opti
     }
     if (options->buffer)
         KSI_TRY(load_buffer(options->buffer, options->buffer_size,
-                            &results->layers[results->layer_count - 1].entries));
+                            &results->layers[results->layer_count - 1].set));
     return ks_results_reload(results);
 }
 
@@ -218,6 +186,34 @@ ks_status ks_results_open(const ks_results_options *given, ks_results **results)
     return status;
 }
 
+static ks_status print_file(const ksi_stored_set *records, const char *unknown, const char *path,
+                            ksi_text *text)
+{
+    ksi_results_file_print(text, records, unknown);
+    if (text->failed)
+        return ksi_out_of_memory();
+    if (text->length > KSI_MAX_FILE_BYTES)
+        return ksi_fail(KS_ERROR_LIMIT, "%s would hold more than the limit of %d MiB", path,
+                        KSI_MAX_FILE_BYTES >> 20);
+    return KS_OK;
+}
+
+/* The additions go through their text, so that nothing is written that cannot be read back. */
+static ks_status merge_as_read_back(const layer *file, const ksi_stored_set *additions,
+                                    ksi_stored_set *records)
+{
+    ksi_text text = {0};
+    ksi_stored_set read_back = {0};
+    ks_status status = print_file(additions, NULL, file->path, &text);
+    if (status == KS_OK)
+        status = ksi_results_file_parse(text.data, text.length, file->name, &read_back, NULL);
+    if (status == KS_OK)
+        status = ksi_stored_set_merge(records, &read_back, KSI_NEWEST_WINS);
+    ksi_stored_set_clear(&read_back);
+    free(text.data);
+    return status;
+}
+
 /* Under the file's lock. `written` gets what the file now holds. */
 static ks_status rewrite(const layer *file, const ksi_stored_set *additions,
                          ksi_stored_set *written)
@@ -225,26 +221,16 @@ static ks_status rewrite(const layer *file, const ksi_stored_set *additions,
     const char *path = file->path;
     if (access(path, W_OK) != 0 && errno != ENOENT)
         return ksi_fail_errno("write", path);
-    ksi_stored_set entries = {0};
     char *unknown = NULL;
     ksi_text text = {0};
-    ks_status status = load_writable(file, &entries, &unknown);
+    ks_status status = load_writable(file, written, &unknown);
     if (status == KS_OK)
-        status = ksi_stored_set_merge(&entries, additions, KSI_NEWEST_WINS);
+        status = merge_as_read_back(file, additions, written);
     if (status == KS_OK)
-        ksi_stored_set_print(&text, &entries, unknown);
-    ksi_stored_set_clear(&entries);
-    free(unknown);
-
-    if (status == KS_OK && text.failed)
-        status = ksi_out_of_memory();
-    if (status == KS_OK && text.length > KSI_MAX_FILE_BYTES)
-        status = ksi_fail(KS_ERROR_LIMIT, "%s would hold more than the limit of %d MiB", path,
-                          KSI_MAX_FILE_BYTES >> 20);
-    if (status == KS_OK) /* first, so that nothing is written that cannot be read back */
-        status = ksi_stored_set_parse(text.data, text.length, file->name, written, NULL);
+        status = print_file(written, unknown, path, &text);
     if (status == KS_OK)
         status = ksi_replace_file(path, text.data, text.length, DEFFILEMODE);
+    free(unknown);
     free(text.data);
     return status;
 }
@@ -306,8 +292,8 @@ ks_status ksi_results_merge_set(ks_results *results, const ksi_stored_set *more)
     pthread_mutex_lock(&results->lock);
     ks_status status = ksi_stored_set_merge(&results->unsaved, more, KSI_NEWEST_WINS);
     if (status == KS_OK)
-        status = ksi_stored_set_merge(&results->layers[0].entries, more, KSI_NEWEST_WINS);
-    forget_snapshots(results);
+        status = ksi_stored_set_merge(&results->layers[0].set, more, KSI_NEWEST_WINS);
+    forget_indexes(results);
     pthread_mutex_unlock(&results->lock);
     return status;
 }
@@ -325,85 +311,104 @@ ks_status ks_results_merge(ks_results *results, const char *path)
 
 ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record)
 {
-    ksi_stored_record *entry;
-    KSI_TRY(ksi_stored_from_record(record, "memory", &entry));
-    ks_status status = ksi_results_merge_set(results, &(ksi_stored_set){&entry, .count = 1});
-    ksi_stored_release(entry);
+    ksi_stored_record *stored;
+    KSI_TRY(ksi_stored_from_record(record, "memory", &stored));
+    ks_status status = ksi_results_merge_set(results, &(ksi_stored_set){&stored, .count = 1});
+    ksi_stored_release(stored);
     return status;
 }
 
 ks_status ksi_results_add(ks_results *results, const ksi_record *record)
 {
-    ksi_stored_record *entry;
-    KSI_TRY(ksi_stored_from_record(record, "memory", &entry));
+    ksi_stored_record *stored;
+    KSI_TRY(ksi_stored_from_record(record, "memory", &stored));
     pthread_mutex_lock(&results->lock);
 
     /* The record it replaces may come from a machine whose clock is ahead. */
-    const ksi_stored_record *old = ksi_stored_set_find(&results->layers[0].entries, entry);
+    const ksi_stored_record *old = ksi_stored_set_find(&results->layers[0].set, stored);
     if (old)
-        entry->measured_at = ksi_max(entry->measured_at, old->measured_at + 1);
+        stored->measured_at = ksi_max(stored->measured_at, old->measured_at + 1);
 
-    ks_status status = ksi_stored_set_put(&results->unsaved, entry);
+    ks_status status = ksi_stored_set_put(&results->unsaved, stored);
     if (status == KS_OK)
-        status = ksi_stored_set_put(&results->layers[0].entries, entry);
-    forget_snapshots(results);
+        status = ksi_stored_set_put(&results->layers[0].set, stored);
+    forget_indexes(results);
     pthread_mutex_unlock(&results->lock);
-    ksi_stored_release(entry);
+    ksi_stored_release(stored);
     return status;
+}
+
+static ks_status find_shipped(const ks_results *results, const char *family,
+                              const ks_device *device, ksi_shipped_files *files)
+{
+    *files = 0;
+    return results->with_shipped ? ksi_shipped_files_for(family, device, files) : KS_OK;
 }
 
 ks_status ksi_results_list(const ks_results *results, const ks_export_options *filter,
-                           ksi_stored_set *entries)
+                           ksi_stored_set *listed)
 {
-    *entries = (ksi_stored_set){0};
-    const ksi_stored_set *shipped;
-    ks_status status = get_shipped(results, &shipped);
+    *listed = (ksi_stored_set){0};
+    ksi_shipped_files shipped;
+    ks_status status = find_shipped(results, filter ? filter->family : NULL, NULL, &shipped);
     pthread_mutex_lock((pthread_mutex_t *)&results->lock);
     for (size_t i = 0; i < results->layer_count && status == KS_OK; i++)
-        status = ksi_stored_set_merge(entries, &results->layers[i].entries, KSI_FIRST_WINS);
+        status = ksi_stored_set_merge(listed, &results->layers[i].set, KSI_FIRST_WINS);
     pthread_mutex_unlock((pthread_mutex_t *)&results->lock);
     if (status == KS_OK)
-        status = ksi_stored_set_merge(entries, shipped, KSI_FIRST_WINS);
+        status = ksi_shipped_add(shipped, listed);
     if (status == KS_OK && filter)
-        status = ksi_stored_set_filter(entries, filter);
+        status = ksi_stored_set_filter(listed, filter);
     if (status != KS_OK)
-        ksi_stored_set_clear(entries);
+        ksi_stored_set_clear(listed);
     return status;
 }
 
-static ks_status take_snapshot(ks_results *results, const ks_family *family,
-                               ksi_record_index **records)
+static ks_status make_index(const ks_results *results, const ks_family *family,
+                            ksi_shipped_files files, ksi_record_index **records)
 {
-    for (size_t i = 0; i < CACHED_FAMILIES; i++) {
-        if (results->snapshots[i] && ksi_index_family(results->snapshots[i]) == family) {
-            *records = ksi_index_retain(results->snapshots[i]);
-            return KS_OK;
-        }
-    }
     size_t count = results->layer_count;
     const ksi_stored_set **layers = calloc(count + 1, sizeof(ksi_stored_set *));
     if (!layers)
         return ksi_out_of_memory();
+    ksi_stored_set shipped = {0};
     for (size_t i = 0; i < count; i++)
-        layers[i] = &results->layers[i].entries;
-    ks_status status = get_shipped(results, &layers[count]);
+        layers[i] = &results->layers[i].set;
+    layers[count] = &shipped;
+    ks_status status = ksi_shipped_add(files, &shipped);
     if (status == KS_OK)
         status = ksi_index_create(family, layers, count + 1, records);
+    ksi_stored_set_clear(&shipped);
     free(layers);
-    KSI_TRY(status);
+    return status;
+}
 
-    ksi_record_index **slot = &results->snapshots[results->snapshots_made++ % CACHED_FAMILIES];
-    ksi_index_release(*slot);
-    *slot = ksi_index_retain(*records);
+static ks_status find_or_make_index(ks_results *results, const ks_family *family,
+                                    ksi_shipped_files shipped, ksi_record_index **records)
+{
+    for (size_t i = 0; i < CACHED_INDEXES; i++) {
+        const cached_index *cached = &results->indexes[i];
+        if (cached->records && ksi_index_family(cached->records) == family &&
+            cached->shipped == shipped) {
+            *records = ksi_index_retain(cached->records);
+            return KS_OK;
+        }
+    }
+    KSI_TRY(make_index(results, family, shipped, records));
+    cached_index *oldest = &results->indexes[results->indexes_made++ % CACHED_INDEXES];
+    ksi_index_release(oldest->records);
+    *oldest = (cached_index){ksi_index_retain(*records), shipped};
     return KS_OK;
 }
 
 ks_status ksi_results_index(const ks_results *results, const ks_family *family,
-                            ksi_record_index **records)
+                            const ks_device *device, ksi_record_index **records)
 {
     *records = NULL;
+    ksi_shipped_files shipped;
+    KSI_TRY(find_shipped(results, family->name, device, &shipped));
     pthread_mutex_lock((pthread_mutex_t *)&results->lock);
-    ks_status status = take_snapshot((ks_results *)results, family, records);
+    ks_status status = find_or_make_index((ks_results *)results, family, shipped, records);
     pthread_mutex_unlock((pthread_mutex_t *)&results->lock);
     return status;
 }
@@ -417,10 +422,10 @@ void ks_results_release(ks_results *results)
 {
     if (!results || !ksi_unref(&results->refs))
         return;
-    forget_snapshots(results);
+    forget_indexes(results);
     ksi_stored_set_clear(&results->unsaved);
     for (size_t i = 0; i < results->layer_count; i++) {
-        ksi_stored_set_clear(&results->layers[i].entries);
+        ksi_stored_set_clear(&results->layers[i].set);
         free(results->layers[i].name);
         free(results->layers[i].path);
     }

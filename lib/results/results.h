@@ -1,10 +1,13 @@
 /* What the rest of the library sees of a ks_results. */
 #pragma once
 
+#include <kernelselect/results.h>
+
 #include "results/record_index.h"
 
+/* Of the shipped results, it has only those of the GPU most like `device`; all if that is NULL. */
 ks_status ksi_results_index(const ks_results *results, const ks_family *family,
-                            ksi_record_index **records);
+                            const ks_device *device, ksi_record_index **records);
 
 /* The records that no upper layer hides and that match the family, GPU and problem of `filter`
  * (NULL matches all). Give them to ksi_stored_set_clear(). */

@@ -15,13 +15,14 @@ static bool has_same_names(json_t *config, const json_t *parameters)
 }
 
 /* The first configuration names the parameters, and those like it add their values. */
-static ks_status note_configs(const ksi_stored_record *entry, ksi_value_lists *parameters)
+static ks_status note_configs(const ksi_stored_record *stored, ksi_value_lists *parameters)
 {
     ks_status status = KS_OK;
-    for (size_t i = 0; i < entry->leader_count && status == KS_OK; i++) {
-        const char *text = entry->leaders[i].config, *name;
-        json_t *config, *value;
-        KSI_TRY(ksi_json_parse(text, strlen(text), entry->source, &config));
+    for (size_t i = 0; i < stored->leader_count && status == KS_OK; i++) {
+        const char *name;
+        json_t *config = ksi_unpack_object(stored->leaders[i].config), *value;
+        if (!config)
+            return ksi_out_of_memory();
         bool fits = !parameters->lists || has_same_names(config, parameters->lists);
         json_object_foreach (config, name, value) {
             if (fits && status == KS_OK)
@@ -94,21 +95,18 @@ static ks_status settle_sizes(json_t *problems)
 }
 
 /* A kernel's parameters change over time; its newest record has today's. */
-static ks_status describe(const ksi_stored_set *entries, ksi_value_lists *parameters,
-                          json_t *problems)
+static ks_status describe(const ksi_stored_set *set, ksi_value_lists *parameters, json_t *problems)
 {
-    const ksi_stored_record *newest = entries->items[0];
-    for (size_t i = 1; i < entries->count; i++)
-        if (entries->items[i]->measured_at > newest->measured_at)
-            newest = entries->items[i];
+    const ksi_stored_record *newest = set->items[0];
+    for (size_t i = 1; i < set->count; i++)
+        if (set->items[i]->measured_at > newest->measured_at)
+            newest = set->items[i];
     KSI_TRY(note_configs(newest, parameters));
 
-    for (size_t i = 0; i < entries->count; i++) {
-        const ksi_stored_record *entry = entries->items[i];
-        json_t *problem;
-        KSI_TRY(note_configs(entry, parameters));
-        KSI_TRY(ksi_json_parse(entry->problem, strlen(entry->problem), entry->source, &problem));
-        if (json_array_append_new(problems, problem) != 0)
+    for (size_t i = 0; i < set->count; i++) {
+        const ksi_stored_record *stored = set->items[i];
+        KSI_TRY(note_configs(stored, parameters));
+        if (json_array_append_new(problems, json_deep_copy(stored->problem)) != 0)
             return ksi_out_of_memory();
     }
     return settle_sizes(problems);
@@ -119,21 +117,21 @@ ks_status ks_results_family(const ks_results *results, const char *name, ks_fami
     KSI_REQUIRE_OUT(family);
     KSI_REQUIRE(results);
     KSI_REQUIRE(name);
-    ksi_stored_set entries;
-    KSI_TRY(ksi_results_list(results, &(ks_export_options){.family = name}, &entries));
+    ksi_stored_set set;
+    KSI_TRY(ksi_results_list(results, &(ks_export_options){.family = name}, &set));
 
     ksi_value_lists parameters = {0};
     json_t *problems = json_array();
     ks_status status = problems ? KS_OK : ksi_out_of_memory();
-    if (entries.count == 0)
+    if (set.count == 0)
         status =
             ksi_fail(KS_ERROR_NOT_FOUND, "the results have no record of a kernel \"%s\"", name);
     if (status == KS_OK)
-        status = describe(&entries, &parameters, problems);
+        status = describe(&set, &parameters, problems);
     if (status == KS_OK)
         status = ksi_recorded_family_create(name, parameters.lists, problems, family);
     ksi_value_lists_clear(&parameters);
     json_decref(problems);
-    ksi_stored_set_clear(&entries);
+    ksi_stored_set_clear(&set);
     return status;
 }

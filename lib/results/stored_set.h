@@ -1,38 +1,31 @@
-/* Sets of entries, and the text of a results file. */
+/* A sorted set of stored records, as one results file or one layer has them. */
 #pragma once
-
-#include <kernelselect/results.h>
 
 #include "results/stored_record.h"
 
-#define KSI_RESULTS_FORMAT "\"kernelselect-results\"" /* as JSON */
-
-/* Sorted, with one entry per key. Starts as {0}, and retains its entries. */
+/* Sorted, with one record per key. Starts as {0}, and retains its records. */
 typedef struct ksi_stored_set {
     ksi_stored_record **items;
     size_t count, capacity;
 } ksi_stored_set;
 
-void ksi_stored_set_clear(ksi_stored_set *entries);
+void ksi_stored_set_clear(ksi_stored_set *set);
 
-/* The entry with the key of `like`, or NULL. */
-ksi_stored_record *ksi_stored_set_find(const ksi_stored_set *entries,
-                                       const ksi_stored_record *like);
+/* The record with the key of `like`, or NULL. */
+ksi_stored_record *ksi_stored_set_find(const ksi_stored_set *set, const ksi_stored_record *like);
 
 /* In place of any with its key. */
-ks_status ksi_stored_set_put(ksi_stored_set *entries, ksi_stored_record *entry);
+ks_status ksi_stored_set_put(ksi_stored_set *set, ksi_stored_record *stored);
 
 typedef enum ksi_precedence {
     KSI_NEWEST_WINS, /* ties are broken by content, so the order of merges never matters */
     KSI_FIRST_WINS,
 } ksi_precedence;
 
-/* On failure `entries` is as it was. */
-ks_status ksi_stored_set_merge(ksi_stored_set *entries, const ksi_stored_set *more, ksi_precedence);
+/* On failure `records` is as it was. */
+ks_status ksi_stored_set_merge(ksi_stored_set *set, const ksi_stored_set *more, ksi_precedence);
 
-/* Reads a results file's text, which ends with a NUL. `source` names it in messages and entries.
- * `unknown`, unless NULL, gets the file's own members that this build does not know. */
-ks_status ksi_stored_set_parse(const char *text, size_t size, const char *source,
-                               ksi_stored_set *entries, char **unknown);
-
-void ksi_stored_set_print(ksi_text *text, const ksi_stored_set *entries, const char *unknown);
+/* To fill a set in any order, append each record's JSON and then sort. Of records with one key, as
+ * in a file that was joined by hand or by git, sorting keeps the newest. */
+ks_status ksi_stored_set_append(ksi_stored_set *set, json_t *json, const char *source);
+ks_status ksi_stored_set_sort(ksi_stored_set *set);

@@ -52,7 +52,7 @@ ks_status ks_results_choose(const ks_results *results, const ks_device *device,
     KSI_REQUIRE(device);
     KSI_REQUIRE(problem);
     ksi_record_index *records;
-    KSI_TRY(ksi_results_index(results, problem->family, &records));
+    KSI_TRY(ksi_results_index(results, problem->family, device, &records));
     ks_device room;
     device = ksi_index_describe(records, device, &room);
     ksi_decision decision;

@@ -1,6 +1,5 @@
 #include "runtime/choose.h"
 
-#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -58,41 +57,13 @@ static double estimate_us(const chooser *c, const ks_problem *problem, const ks_
     return problem->family->ops->estimate_us(c->device, problem, config);
 }
 
-static size_t common_prefix(const char *a, const char *b)
-{
-    size_t length = 0;
-    while (a[length] && tolower((unsigned char)a[length]) == tolower((unsigned char)b[length]))
-        length++;
-    return length;
-}
-
-/* Below 1 within one generation of GPUs. The name only breaks ties. */
-static float dissimilarity(const ksi_record *record, const ks_device *device)
-{
-    ks_device_info other = {.capability = record->capability, .sm_count = record->sm_count};
-    ks_device *known; /* other tools' files name the GPU, and no more */
-    if (other.capability == 0 && ks_device_from_name(record->gpu, &known) == KS_OK) {
-        other = known->info;
-        ks_device_release(known);
-    }
-    const ks_device_info *own = &device->info;
-    float apart = 0.01F / (float)(1 + common_prefix(record->gpu, device->name));
-    if (other.capability == 0 || own->capability == 0)
-        return apart + 10;
-    apart += (float)abs(other.capability / 10 - own->capability / 10);
-    apart += 0.02F * (float)abs(other.capability - own->capability);
-    if (other.sm_count > 0 && own->sm_count > 0)
-        apart += 0.1F * fminf(fabsf(log2f((float)other.sm_count / (float)own->sm_count)), 1);
-    return apart;
-}
-
 /* What is added to the distance of that GPU's records. With no model to fall back on, any record
  * beats none, and the GPU counts before the size. */
 static double gpu_penalty(const chooser *c, const ksi_record *record)
 {
     if (ksi_record_is_of(record, c->device))
         return 0;
-    float apart = dissimilarity(record, c->device);
+    float apart = ksi_gpu_dissimilarity(record, c->device);
     if (!c->has_model)
         return 1e9 * (1 + apart);
     return apart < 1 ? other_gpu_distance + apart : INFINITY;

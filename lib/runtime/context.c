@@ -170,7 +170,7 @@ ks_status ks_context_export_misses(const ks_context *context, const ks_family *f
     KSI_REQUIRE(context);
     KSI_REQUIRE(family);
     ksi_record_index *records;
-    KSI_TRY(ksi_results_index(context->results, family, &records));
+    KSI_TRY(ksi_results_index(context->results, family, context->device, &records));
     ks_status status = ksi_misses_export(context->misses, family, records, context->device, text);
     ksi_index_release(records);
     return status;

@@ -132,8 +132,9 @@ ks_status ks_plan_create(ks_context *context, const ks_problem *problem,
     *made = (ks_plan){.context = ksi_retain(context), .problem = *problem};
 
     ksi_record_index *records = NULL;
-    ks_status status =
-        options.config ? KS_OK : ksi_results_index(context->results, problem->family, &records);
+    ks_status status = options.config ? KS_OK
+                                      : ksi_results_index(context->results, problem->family,
+                                                          context->device, &records);
     if (status == KS_OK)
         status = fill(made, &options, records);
     ksi_index_release(records);

@@ -20,7 +20,7 @@ static ks_status choose(ks_context *context, const ksi_request *request, draft *
     const ks_problem *problem = &request->problem;
     made->edition = context->edition;
     ksi_record_index *records;
-    KSI_TRY(ksi_results_index(context->results, problem->family, &records));
+    KSI_TRY(ksi_results_index(context->results, problem->family, context->device, &records));
     ksi_decision decision;
     ks_status status =
         ksi_choose(records, context->device, problem, request->workspace_bytes, &decision);

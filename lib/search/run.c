@@ -204,7 +204,8 @@ static ks_status set_up(ks_run *run, const ks_tune_options *options)
     KSI_TRY(choose_strategy(run, options));
     if (options->results) {
         run->results = ksi_results_retain(options->results);
-        KSI_TRY(ksi_results_index(run->results, run->collector->family, &run->records));
+        KSI_TRY(ksi_results_index(run->results, run->collector->family, run->collector->device,
+                                  &run->records));
     }
     KSI_TRY(create_tasks(run, options));
     KSI_TRY(ksi_budget_read(options->budget, run->queue_count, run->strategy->exhaustive,

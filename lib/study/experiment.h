@@ -49,6 +49,3 @@ ks_status ksi_read_items(const json_t *object, const char *key, size_t most, ksi
 
 /* Appends to one of the plan's lists, and takes over `item`. */
 ks_status ksi_plan_add(ks_experiment *experiment, const char *list, json_t *item);
-
-/* Fills the plan's problems, and splits them. `recording` is NULL for a live experiment. */
-ks_status ksi_experiment_read_problems(ks_experiment *experiment, ks_collector *recording);

@@ -1,11 +1,11 @@
-/* An experiment's problems: from its list, a workload or its recording, and then split. */
+#include "study/experiment_problems.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <strings.h>
 
 #include "base/numbers.h"
 #include "model/problem.h"
-#include "study/experiment.h"
 #include "study/folder.h"
 
 typedef struct reader {

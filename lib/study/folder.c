@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/lock.h"
 #include "results/results.h"
+#include "results/results_file.h"
 #include "study/experiment.h"
 
 #define MANIFEST_FORMAT "kernelselect-run"
@@ -224,35 +225,35 @@ static ks_status keep_fastest(const ksi_folder *folder, size_t round, ksi_stored
 {
     char path[PATH_MAX], *text;
     size_t size;
-    ksi_stored_set entries = {0};
+    ksi_stored_set set = {0};
     KSI_TRY(ksi_round_path(folder, round, "results.json", path));
     KSI_TRY(ksi_read_file(path, &text, &size));
-    ks_status status = ksi_stored_set_parse(text, size, path, &entries, NULL);
-    for (size_t i = 0; status == KS_OK && i < entries.count; i++) {
-        const ksi_stored_record *held = ksi_stored_set_find(fastest, entries.items[i]);
-        if (!held || entries.items[i]->leaders[0].time_us < held->leaders[0].time_us)
-            status = ksi_stored_set_put(fastest, entries.items[i]);
+    ks_status status = ksi_results_file_parse(text, size, path, &set, NULL);
+    for (size_t i = 0; status == KS_OK && i < set.count; i++) {
+        const ksi_stored_record *held = ksi_stored_set_find(fastest, set.items[i]);
+        if (!held || set.items[i]->leaders[0].time_us < held->leaders[0].time_us)
+            status = ksi_stored_set_put(fastest, set.items[i]);
     }
-    ksi_stored_set_clear(&entries);
+    ksi_stored_set_clear(&set);
     free(text);
     return status;
 }
 
-ks_status ksi_save_records(const char *path, const ksi_stored_set *entries)
+ks_status ksi_save_records(const char *path, const ksi_stored_set *set)
 {
     ksi_text text = {0};
-    ksi_stored_set_print(&text, entries, NULL);
+    ksi_results_file_print(&text, set, NULL);
     return save_text(path, &text);
 }
 
 /* The file may have been tuned into since it was last gathered. */
-static ks_status add_to_results(const char *path, const ksi_stored_set *entries)
+static ks_status add_to_results(const char *path, const ksi_stored_set *set)
 {
     ks_results *results;
     KSI_TRY(ks_results_open(
         &(ks_results_options){KS_RESULTS_OPTIONS_INIT, .path = path, .without_shipped = true},
         &results));
-    ks_status status = ksi_results_merge_set(results, entries);
+    ks_status status = ksi_results_merge_set(results, set);
     if (status == KS_OK)
         status = ks_results_save(results);
     ks_results_release(results);

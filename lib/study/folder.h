@@ -48,7 +48,7 @@ bool ksi_round_is_done(const ksi_folder *folder, size_t round);
 
 /* Takes over `json`. */
 ks_status ksi_save_json(const char *path, json_t *json);
-ks_status ksi_save_records(const char *path, const ksi_stored_set *entries);
+ks_status ksi_save_records(const char *path, const ksi_stored_set *set);
 
 ks_status ksi_load_versioned(const char *path, const char *format, json_t **json);
 

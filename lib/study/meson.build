@@ -1,6 +1,7 @@
 library_sources += files(
   'compare.c',
   'experiment.c',
+  'experiment_file.c',
   'experiment_problems.c',
   'folder.c',
   'predictors.c',

@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/file.h"
-#include "model/problem.h"
 #include "logs/trial_log.h"
+#include "model/problem.h"
 
 #define MODEL_SIGNAL "cost_model_us"
 
@@ -113,9 +113,10 @@ static ks_status join_logs(const ksi_folder *folder, size_t strategy, ksi_text *
         if (status == KS_ERROR_NOT_FOUND)
             continue; /* a run may be kept without its logs */
         KSI_TRY(status);
-        size_t mark = ksi_bom_length(data, size);
-        ksi_text_add(joined, data + mark, ksi_trial_log_whole_size(data + mark, size - mark));
+        status = ksi_log_whole_size(path, data, &size);
+        ksi_text_add(joined, data, size);
         free(data);
+        KSI_TRY(status);
     }
     return joined->failed ? ksi_out_of_memory() : KS_OK;
 }
@@ -144,7 +145,7 @@ ks_status ksi_find_predictors(const ksi_folder *folder, json_t **predictors)
         ksi_recording *recording = NULL;
         status = join_logs(folder, strategy, &log);
         if (status == KS_OK && log.length > 0)
-            status = ksi_trial_log_read("joined logs", log.data, log.length, NULL, &recording);
+            status = ksi_trial_log_read("joined logs", log.data, log.length, &recording);
         if (status == KS_OK && recording)
             status = note_problems(folder, strategy, recording, *predictors);
         if (status != KS_OK)

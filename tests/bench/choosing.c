@@ -32,7 +32,7 @@ static ksi_record_index *records_without(const ksi_record_index *all, const ks_f
     for (size_t i = 0; problem && i < ksi_index_count(all); i++)
         if (!ksi_problem_equal(&ksi_index_at(all, i)->problem, problem))
             MUST(ksi_results_add(rest, ksi_index_at(all, i)));
-    MUST(ksi_results_index(rest, family, &records));
+    MUST(ksi_results_index(rest, family, NULL, &records));
     ks_results_release(rest);
     return records;
 }
@@ -95,7 +95,7 @@ int main(int argc, char **argv)
         ksi_recording *log;
         ksi_record_index *all;
         MUST(ksi_recording_load(argv[i], &log));
-        MUST(ksi_results_index(results, log->family, &all));
+        MUST(ksi_results_index(results, log->family, NULL, &all));
         for (size_t j = 0; j < log->problem_count; j++)
             score(log, all, &log->problems[j]);
         ksi_index_release(all);

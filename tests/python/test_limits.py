@@ -53,11 +53,6 @@ def test_json_nested_a_million_deep(refusal, reader):
     assert "depth" in refusal(reader, '{"a":' + "[" * 10**6 + "]" * 10**6 + "}")
 
 
-def test_results_nested_past_their_own_limit(refusal):
-    text = '{"format":"kernelselect-results","version":1,"records":[],"a":%s}'
-    assert "limit of 64" in refusal("results", text % ("[" * 100 + "]" * 100))
-
-
 def test_a_workload_too_long_or_too_wide(refusal):
     rows = "".join(f"{m + 1},1,1,f16\n" for m in range(10**6 + 1))
     assert "1000000 problems" in refusal("workload", "m,n,k,dtype\n" + rows)

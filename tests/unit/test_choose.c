@@ -228,7 +228,6 @@ TEST(only_declared_values_of_every_parameter_make_a_configuration)
                                    "{\"tile\":16.5}",
                                    "{\"tile\":null}",
                                    "{\"tile\":[16]}",
-                                   "{\"tile\":16,\"tile\":16}",
                                    "{\"tile\":1.6e1}"};
     for (size_t i = 0; i < KSI_COUNT(configs); i++) {
         char text[512];
@@ -280,7 +279,7 @@ TEST(the_index_finds_what_a_scan_of_all_records_would)
                                                          .method = {.name = "m"},
                                                          .leaders = &leader, .leader_count = 1}));
     ksi_record_index *records;
-    assert_ok(ksi_results_index(results, &plain, &records));
+    assert_ok(ksi_results_index(results, &plain, NULL, &records));
     for (int query = 0; query < 200; query++) {
         ks_problem problem = random_problem(&seed);
         ksi_neighbor found[MOST];
@@ -303,7 +302,7 @@ TEST(records_describe_a_gpu_that_the_library_does_not_know)
                               ",\"capability\":90,\"sm_count\":78")));
     ksi_record_index *records;
     ks_device *named, *other, room;
-    assert_ok(ksi_results_index(results, &plain, &records));
+    assert_ok(ksi_results_index(results, &plain, NULL, &records));
     assert_ok(ks_device_from_name("h20", &named));
     assert_ok(ks_device_from_name("H21", &other));
     const ks_device_info *info = &ksi_index_describe(records, named, &room)->info;

@@ -10,6 +10,7 @@
 #include "made_up_results.h"
 #include "model/config.h"
 #include "results/results.h"
+#include "results/results_file.h"
 
 static char *export(const ks_results *results, ks_export_options options)
 {
@@ -126,11 +127,11 @@ TEST(a_damaged_file_is_named_and_never_overwritten)
         {RESULTS("7"), "must be objects"},
         {RESULTS(RECORD(16, "")), "bad.json:2: record 1: \"leaders\" must be an array that is not"},
         {RESULTS(RECORD(16, LEADER(2, -1))), "positive"},
-        {RESULTS(RECORD(16, LEADER(2, 1e999))), "must be a number"},
+        {RESULTS(RECORD(16, LEADER(2, 1e999))), "overflow"},
         {RESULTS(RECORD(16, LEADER(02, 1))), "bad.json:2:"},
         {RESULTS(RECORD(16, "{\"time_us\":1}")), "\"config\" is missing"},
         {RESULTS(RECORD_WITH("\xFF", 16, LEADER(2, 1), "m", "")), "UTF-8"},
-        {RESULTS(RECORD_WITH("g", 16, LEADER(2, 1), "m", ",\"gpu\":\"h\"")), "given twice"},
+        {RESULTS(RECORD_WITH("g", 16, LEADER(2, 1), "m", ",\"gpu\":\"h\"")), "duplicate"},
         {RESULTS(RECORD_WITH("g", 16, LEADER(2, 1), "m", ",\"measured_at\":\"today\"")), "a time"},
     };
     for (size_t i = 0; i < KSI_COUNT(files); i++) {
@@ -152,27 +153,31 @@ TEST(a_damaged_file_is_named_and_never_overwritten)
     }
 }
 
-/* Whatever the scanner lets through, jansson must read too, and the other way round. */
-TEST(the_scanner_agrees_with_jansson_on_mutated_text)
+/* The file's punctuation is not read by jansson, but must be judged as jansson would. */
+TEST(a_mutated_file_is_read_only_if_it_is_json)
 {
     const char sample[] =
-        "{\"a\":[1,-0.5e+3,true,null,{\"b\\n\":\"\xC3\xA9\\u00e9\"}],\"c\":{},\"d\":false}";
-    const char bytes[] = "{}[]\",:\\ \n0123-+.eEtu\xC3\x01";
-    uint64_t seed = 1;
-    for (int round = 0; round < 20000; round++) {
-        char text[sizeof sample];
-        memcpy(text, sample, sizeof sample);
-        for (int change = round % 3; change >= 0; change--)
-            text[ksi_random(&seed) % (sizeof text - 1)] = bytes[ksi_random(&seed) % sizeof bytes];
-        ksi_scanner scanner = {.at = text};
-        ksi_scan_value(&scanner);
-        json_error_t error;
-        json_t *json = json_loads(text, JSON_DECODE_ANY, &error);
-        bool is_json = json || json_error_code(&error) == json_error_numeric_overflow;
-        if ((!scanner.failed && ksi_scan_peek(&scanner) == '\0') != is_json)
-            fail_test("they differ on %s", text);
-        json_decref(json);
+        "{ \"a\" : [1,-0.5e+3] , \"records\" : [ " RECORD(1, LEADER(2, 1)) " , " RECORD(
+            2, LEADER(2, 1)) " ] , \"version\" : 1 , \"format\" : \"kernelselect-results\" } ";
+    const char bytes[] = "{}[]\",: \n01";
+    size_t accepted = 0;
+    for (size_t at = 0; at < sizeof sample - 1; at++) {
+        for (const char *byte = bytes; *byte; byte++) {
+            char text[sizeof sample];
+            memcpy(text, sample, sizeof sample);
+            text[at] = *byte;
+            ksi_stored_set set;
+            bool is_read = ksi_results_file_parse(text, strlen(text), "text", &set, NULL) == KS_OK;
+            json_t *json = json_loads(text, JSON_REJECT_DUPLICATES, NULL);
+            bool only_spacing = sample[at] == ' ' && *byte == '\n' && json;
+            if (is_read ? !json : only_spacing)
+                fail_test("they differ on %s", text);
+            accepted += is_read;
+            ksi_stored_set_clear(&set);
+            json_decref(json);
+        }
     }
+    assert_true(accepted > 0);
 }
 
 TEST(an_upper_layer_hides_a_lower_one_and_only_the_top_is_saved)
@@ -441,7 +446,7 @@ int main(void)
         cmocka_unit_test(what_this_build_does_not_know_is_kept),
         cmocka_unit_test(a_file_as_an_editor_saves_it_has_the_same_keys),
         cmocka_unit_test(a_damaged_file_is_named_and_never_overwritten),
-        cmocka_unit_test(the_scanner_agrees_with_jansson_on_mutated_text),
+        cmocka_unit_test(a_mutated_file_is_read_only_if_it_is_json),
         cmocka_unit_test(an_upper_layer_hides_a_lower_one_and_only_the_top_is_saved),
         cmocka_unit_test(a_file_is_found_again_after_a_change_of_directory),
         cmocka_unit_test(a_new_race_replaces_a_record_from_a_clock_that_is_ahead),

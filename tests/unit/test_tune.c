@@ -199,7 +199,7 @@ TEST(tuning_again_never_makes_things_worse)
     ks_config kept = stored_choice(results, &land, &stale);
     assert_true(bowl(&land.problem, &kept) == 100);
     ksi_record_index *records;
-    assert_ok(ksi_results_index(results, land.problem.family, &records));
+    assert_ok(ksi_results_index(results, land.problem.family, NULL, &records));
     assert_int_equal(ksi_index_at(records, 0)->leader_count, KSI_MAX_LEADERS);
     ksi_index_release(records);
     ks_results_release(results);
@@ -233,7 +233,7 @@ TEST(a_record_is_not_replaced_without_its_leader_being_tried)
     land.collector->method = usual;
     ks_run_release(TUNE(&land, "exhaustive", .results = results));
     ksi_record_index *records;
-    assert_ok(ksi_results_index(results, land.problem.family, &records));
+    assert_ok(ksi_results_index(results, land.problem.family, NULL, &records));
     ksi_record rival = *ksi_index_at(records, 0);
     rival.method.name = "warm stand-in";
     rival.measured_at += 1000 * INT64_C(1000000);
