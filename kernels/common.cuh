@@ -14,6 +14,8 @@ using i64 = long long;
 #define DTYPE_F16 1
 #define DTYPE_BF16 2
 #define DTYPE_F32 3
+#define DTYPE_E4M3 13
+#define DTYPE_E5M2 14
 
 constexpr int WARP = 32;
 constexpr u32 ALL_LANES = 0xffffffff;
@@ -69,6 +71,37 @@ template <> struct Format<DTYPE_F32> {
     using Bits = float;
     static DEVICE float widen(float bits) { return bits; }
     static DEVICE float narrow(float value) { return value; }
+};
+
+// FP8, from sm_89 on. A pair is 16 bits. What is too large becomes the largest finite number.
+template <int Dtype> struct Fp8Format {
+    using Bits = u8;
+    enum { LARGEST = Dtype == DTYPE_E4M3 ? 448 : 57344 };
+    static DEVICE float2 widen_pair(u16 pair)
+    {
+        u32 halves;
+        if (Dtype == DTYPE_E4M3)
+            asm("cvt.rn.f16x2.e4m3x2 %0, %1;" : "=r"(halves) : "h"(pair));
+        else
+            asm("cvt.rn.f16x2.e5m2x2 %0, %1;" : "=r"(halves) : "h"(pair));
+        return Format<DTYPE_F16>::widen_pair(halves);
+    }
+    static DEVICE u16 narrow_pair(float low, float high)
+    {
+        u16 pair;
+        if (Dtype == DTYPE_E4M3)
+            asm("cvt.rn.satfinite.e4m3x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+        else
+            asm("cvt.rn.satfinite.e5m2x2.f32 %0, %1, %2;" : "=h"(pair) : "f"(high), "f"(low));
+        return pair;
+    }
+    static DEVICE float widen(u8 bits) { return widen_pair(bits).x; }
+    static DEVICE u8 narrow(float value) { return u8(narrow_pair(value, 0)); }
+};
+
+template <> struct Format<DTYPE_E4M3> : Fp8Format<DTYPE_E4M3> {
+};
+template <> struct Format<DTYPE_E5M2> : Fp8Format<DTYPE_E5M2> {
 };
 
 DEVICE u32 shared_address(const void *pointer)

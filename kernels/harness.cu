@@ -4,7 +4,7 @@
 #include "harness.h"
 
 // The numbers of ks_dtype.
-enum Dtype { F16 = 1, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64 };
+enum Dtype { F16 = 1, BF16, F32, F64, I8, I16, I32, I64, U8, U16, U32, U64, E4M3, E5M2 };
 
 #define FOR_EACH(i, count)                                                                         \
     for (i64 i = i64(blockIdx.x) * HARNESS_THREADS + threadIdx.x; i < (count);                     \
@@ -15,6 +15,24 @@ template <class T> DEVICE T &at(const char *data, i64 i)
     return ((T *)data)[i];
 }
 
+// FP8 is converted by hand, since GPUs before sm_89 lack the instructions. e5m2 is the upper byte
+// of an f16. The bits of an e4m3, placed in an f16, give 1/256 of its value.
+DEVICE float from_e4m3(u8 bits)
+{
+    bool is_nan = (bits & 0x7f) == 0x7f;
+    return 256 *
+           Format<DTYPE_F16>::widen(is_nan ? 0x7fff : (bits & 0x80) << 8 | (bits & 0x7f) << 7);
+}
+
+// To nearest, and at most `largest`.
+DEVICE u8 to_fp8(float value, int fraction_bits, int bias, float largest)
+{
+    float size = fminf(fabsf(value), largest);
+    int exponent = max(ilogbf(size), 1 - bias);
+    int significand = __float2int_rn(ldexpf(size, fraction_bits - exponent));
+    return u8((((exponent + bias - 1) << fraction_bits) + significand) | (value < 0 ? 0x80 : 0));
+}
+
 DEVICE double load(const char *data, int dtype, i64 i)
 {
     switch (dtype) {
@@ -22,6 +40,10 @@ DEVICE double load(const char *data, int dtype, i64 i)
         return Format<DTYPE_F16>::widen(at<u16>(data, i));
     case BF16:
         return Format<DTYPE_BF16>::widen(at<u16>(data, i));
+    case E4M3:
+        return from_e4m3(at<u8>(data, i));
+    case E5M2:
+        return Format<DTYPE_F16>::widen(at<u8>(data, i) << 8);
     case F32:
         return at<float>(data, i);
     case F64:
@@ -62,6 +84,12 @@ DEVICE void store(char *data, int dtype, i64 i, double value)
         break;
     case BF16:
         at<u16>(data, i) = to_bf16(float(value));
+        break;
+    case E4M3:
+        at<u8>(data, i) = to_fp8(float(value), 3, 7, Format<DTYPE_E4M3>::LARGEST);
+        break;
+    case E5M2:
+        at<u8>(data, i) = to_fp8(float(value), 2, 15, Format<DTYPE_E5M2>::LARGEST);
         break;
     case F32:
         at<float>(data, i) = float(value);

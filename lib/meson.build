@@ -10,6 +10,7 @@ subdir('cuda')
 subdir('signals')
 subdir('search')
 subdir('runtime')
+subdir('calls')
 subdir('study')
 
 math = cc.find_library('m', required: false)

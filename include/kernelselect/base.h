@@ -104,7 +104,9 @@ typedef enum ks_dtype {
     KS_U8 = 9,
     KS_U16 = 10,
     KS_U32 = 11,
-    KS_U64 = 12
+    KS_U64 = 12,
+    KS_E4M3 = 13, /* FP8 with no infinities, up to 448. Since 1.1. */
+    KS_E5M2 = 14  /* FP8, up to 57,344. Since 1.1. */
 } ks_dtype;
 
 KS_API const char *ks_dtype_name(ks_dtype dtype);

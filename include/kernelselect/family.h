@@ -48,8 +48,10 @@ KS_API void ks_problem_release(ks_problem *problem);
 KS_API ks_status ks_config_default(const ks_device *device, const ks_problem *problem,
                                    ks_config **config);
 
-/* Reads "tile_m=128,tile_n=256". A parameter left out has its value in `base`; with no base, all
- * must be named. Only declared values are accepted. A string may stand in quotes, as in CSV. */
+/* Reads "tile_m=128,tile_n=256". A parameter left out has its value in `base`. With no base, it has
+ * its default in a built-in family, and must be named in yours. Naming another `kernel` than the
+ * base's drops the parameters that this kernel lacks. Only declared values are accepted. A string
+ * may stand in quotes, as in CSV. */
 KS_API ks_status ks_config_parse(const ks_family *family, const char *text, const ks_config *base,
                                  ks_config **config);
 
@@ -57,7 +59,8 @@ KS_API ks_status ks_config_copy(const ks_config *config, ks_config **copy);
 KS_API const ks_family *ks_config_family(const ks_config *config);
 KS_API const ks_value *ks_config_value(const ks_config *config, const char *parameter);
 
-/* Depends on names and values alone: the same in every process, and after values are added. */
+/* Depends on names and values alone: the same in every process, after values are added, and after a
+ * built-in family gains a parameter that this configuration leaves at its default. */
 KS_API uint64_t ks_config_id(const ks_config *config);
 
 /* The text that ks_config_parse() reads back. */

@@ -183,13 +183,17 @@ static ks_status bind_step(const ksi_module *module, const ksi_step *step, size_
 
     kernel->functions[index] = loaded->function;
     kernel->resident_blocks[index] = (uint32_t)blocks;
-    kernel->occupancy = (double)(blocks_per_sm * ksi_round_up(threads, WARP)) / gpu->threads_per_sm;
+    if (index == kernel->main_step)
+        kernel->occupancy =
+            (double)(blocks_per_sm * ksi_round_up(threads, WARP)) / gpu->threads_per_sm;
     return KS_OK;
 }
 
 ks_status ksi_module_bind(ksi_module *module, const ksi_launch *launch, ksi_kernel *kernel)
 {
-    *kernel = (ksi_kernel){.gpu = module->gpu};
+    *kernel = (ksi_kernel){.gpu = module->gpu,
+                           .step_count = (uint32_t)launch->step_count,
+                           .main_step = (uint32_t)ksi_launch_main_step(launch)};
     ksi_gpu_scope scope;
     KSI_TRY(ksi_gpu_enter(module->gpu, &scope));
     ks_status status = KS_OK;

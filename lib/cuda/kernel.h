@@ -19,7 +19,8 @@ typedef struct ksi_kernel {
     ksi_gpu *gpu;
     struct CUfunc_st *functions[KSI_MAX_STEPS]; /* by step */
     uint32_t resident_blocks[KSI_MAX_STEPS];    /* what the GPU holds at once */
-    double occupancy;                           /* of the main kernel, from 0 to 1 */
+    uint32_t step_count, main_step;
+    double occupancy; /* of the main kernel, from 0 to 1 */
 } ksi_kernel;
 
 /* KS_ERROR_ILLEGAL, and why, if it could not be launched so. Safe from any thread. */

@@ -8,6 +8,7 @@
 #include "base/hash.h"
 #include "base/seqlock.h"
 #include "cuda/driver.h"
+#include "model/dtype.h"
 
 enum { SLOTS = 1024 };
 
@@ -28,17 +29,23 @@ ksi_map_cache *ksi_map_cache_create(void)
     return calloc(1, sizeof(ksi_map_cache));
 }
 
-static CUtensorMapDataType map_type(ks_dtype dtype)
+/* The type matters only to the rounding to tf32 and to reductions. Other copies move bits. */
+static CUtensorMapDataType map_type(const ksi_tensor_map *map)
 {
-    static const CUtensorMapDataType types[] = {
-        [KS_F16] = CU_TENSOR_MAP_DATA_TYPE_FLOAT16, [KS_BF16] = CU_TENSOR_MAP_DATA_TYPE_BFLOAT16,
-        [KS_F32] = CU_TENSOR_MAP_DATA_TYPE_FLOAT32, [KS_F64] = CU_TENSOR_MAP_DATA_TYPE_FLOAT64,
-        [KS_I8] = CU_TENSOR_MAP_DATA_TYPE_UINT8,    [KS_U8] = CU_TENSOR_MAP_DATA_TYPE_UINT8,
-        [KS_I16] = CU_TENSOR_MAP_DATA_TYPE_UINT16,  [KS_U16] = CU_TENSOR_MAP_DATA_TYPE_UINT16,
-        [KS_I32] = CU_TENSOR_MAP_DATA_TYPE_INT32,   [KS_U32] = CU_TENSOR_MAP_DATA_TYPE_UINT32,
-        [KS_I64] = CU_TENSOR_MAP_DATA_TYPE_INT64,   [KS_U64] = CU_TENSOR_MAP_DATA_TYPE_UINT64,
-    };
-    return types[dtype];
+    static const CUtensorMapDataType by_size[] = {[1] = CU_TENSOR_MAP_DATA_TYPE_UINT8,
+                                                  [2] = CU_TENSOR_MAP_DATA_TYPE_UINT16,
+                                                  [4] = CU_TENSOR_MAP_DATA_TYPE_UINT32,
+                                                  [8] = CU_TENSOR_MAP_DATA_TYPE_UINT64};
+    switch (map->dtype) {
+    case KS_F16:
+        return CU_TENSOR_MAP_DATA_TYPE_FLOAT16;
+    case KS_BF16:
+        return CU_TENSOR_MAP_DATA_TYPE_BFLOAT16;
+    case KS_F32:
+        return map->as_tf32 ? CU_TENSOR_MAP_DATA_TYPE_TFLOAT32 : CU_TENSOR_MAP_DATA_TYPE_FLOAT32;
+    default:
+        return by_size[ksi_dtype_size(map->dtype)];
+    }
 }
 
 static ks_status encode(const ksi_tensor_map *map, CUtensorMap *encoded)
@@ -50,9 +57,11 @@ static ks_status encode(const ksi_tensor_map *map, CUtensorMap *encoded)
     static const CUtensorMapL2promotion fetches[] = {
         CU_TENSOR_MAP_L2_PROMOTION_NONE, CU_TENSOR_MAP_L2_PROMOTION_L2_64B,
         CU_TENSOR_MAP_L2_PROMOTION_L2_128B, [4] = CU_TENSOR_MAP_L2_PROMOTION_L2_256B};
-    static const cuuint32_t every_element[] = {1, 1, 1};
-    return KSI_CU(TensorMapEncodeTiled, encoded, map_type(map->dtype), KSI_COUNT(map->extent),
-                  (void *)map->base, map->extent, map->stride_bytes, map->box, every_element,
+    static const cuuint32_t every_element[] = {1, 1, 1, 1};
+    const cuuint64_t extent[] = {map->extent[0], map->extent[1], map->extent[2], map->extent[3]};
+    const cuuint32_t box[] = {map->box[0], map->box[1], map->box[2], map->box[3]};
+    return KSI_CU(TensorMapEncodeTiled, encoded, map_type(map), extent[3] ? 4 : 3,
+                  (void *)map->base, extent, map->stride_bytes, box, every_element,
                   CU_TENSOR_MAP_INTERLEAVE_NONE, swizzles[map->swizzle_bytes / 32],
                   fetches[map->l2_fetch_bytes / 64], CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
@@ -60,8 +69,8 @@ static ks_status encode(const ksi_tensor_map *map, CUtensorMap *encoded)
 /* By the fields that usually tell maps apart, as hashing them all takes a third of a look-up. */
 static slot *slot_of(ksi_map_cache *cache, const ksi_tensor_map *map)
 {
-    uint64_t matrix = map->extent[0] << 32 | map->extent[1];
-    uint64_t use = map->params_offset << 16 | map->box[1];
+    uint64_t matrix = (uint64_t)map->extent[0] << 32 | map->extent[1];
+    uint64_t use = (uint64_t)map->params_offset << 16 | map->box[1];
     return &cache->slots[ksi_mix((uintptr_t)map->base ^ ksi_mix(matrix) ^ use << 38) % SLOTS];
 }
 

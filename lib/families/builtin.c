@@ -1,27 +1,39 @@
 #include "families/builtin.h"
 
-#include "base/embedded.h"
+#include <stdlib.h>
+
+static const ks_family *(*const families[])(void) = {
+    ksi_gemm_family,
+    ksi_layernorm_family,
+};
+
+const ks_family *ksi_builtin_family(size_t index)
+{
+    return index < KSI_COUNT(families) ? families[index]() : NULL;
+}
+
+static ks_status fail_unknown(const char *name)
+{
+    ksi_text names = {0};
+    for (size_t i = 0; i < KSI_COUNT(families); i++) {
+        const char *separator = i == 0 ? "" : i + 1 < KSI_COUNT(families) ? ", " : " or ";
+        ksi_text_printf(&names, "%s%s", separator, families[i]()->name);
+    }
+    ksi_set_message("\"%s\" is not a built-in family; use %s", name,
+                    names.failed ? "another" : names.data);
+    free(names.data);
+    return KS_ERROR_NOT_FOUND;
+}
 
 ks_status ks_family_builtin(const char *name, ks_family **family)
 {
     KSI_REQUIRE_OUT(family);
     KSI_REQUIRE(name);
-    const ks_family *const families[] = {ksi_gemm_family(), ksi_layernorm_family()};
     for (size_t i = 0; i < KSI_COUNT(families); i++) {
-        if (strcmp(families[i]->name, name) == 0) {
-            *family = ksi_retain(families[i]);
+        if (strcmp(families[i]()->name, name) == 0) {
+            *family = ksi_retain(families[i]());
             return KS_OK;
         }
     }
-    return ksi_fail(KS_ERROR_NOT_FOUND, "\"%s\" is not a built-in family; use gemm or layernorm",
-                    name);
-}
-
-void ksi_builtin_source(const char *file, const char *entry, ksi_build *build)
-{
-    const ksi_embedded_file *source = ksi_embedded(file);
-    build->name = source->name;
-    build->source = source->text;
-    build->source_hash = source->hash;
-    build->entries[0] = entry;
+    return fail_unknown(name);
 }

@@ -12,6 +12,7 @@
 #include "logs/trial_log.h"
 #include "model/config.h"
 #include "model/problem.h"
+#include "model/provenance.h"
 #include "model/recorded_family.h"
 #include "results/results.h"
 
@@ -312,7 +313,7 @@ static ks_status add_trial(ksi_importer *importer, const ksi_recording *recordin
         .problem = ksi_problem_to_json(&trial->problem),
         .config = ksi_config_to_json(&trial->config),
         .method = *method,
-        .source_hash = recording->source_hash,
+        .source_hash = ksi_config_source_hash(&trial->config, recording->source_hash),
         .at = entry->at,
         .time_us = trial->time_us,
         .spread = trial->spread,

@@ -13,6 +13,7 @@
 #include "base/numbers.h"
 #include "model/config.h"
 #include "model/problem.h"
+#include "model/provenance.h"
 
 struct ksi_trial_log {
     int descriptor;
@@ -132,8 +133,10 @@ static ks_status write_line(ksi_trial_log *log, json_t *json)
 
 static bool measured_alike(const ksi_recording *recording, const ksi_run_header *header)
 {
-    return recording->source_hash == header->source_hash &&
-           ksi_gpu_name_compare(recording->device->name, header->device->name) == 0 &&
+    bool same_code = header->source_hash == header->family->source_hash
+                         ? ksi_family_had_hash(header->family, recording->source_hash)
+                         : header->source_hash == recording->source_hash;
+    return same_code && ksi_gpu_name_compare(recording->device->name, header->device->name) == 0 &&
            strcmp(recording->method.name, header->method->name) == 0 &&
            recording->method.driver_version == header->method->driver_version &&
            recording->method.nvrtc_version == header->method->nvrtc_version;

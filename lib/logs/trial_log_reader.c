@@ -8,6 +8,7 @@
 #include "base/numbers.h"
 #include "logs/trial_log.h"
 #include "model/config.h"
+#include "model/provenance.h"
 #include "model/recorded_family.h"
 #include "model/value_lists.h"
 #include "results/stored_problem.h"
@@ -243,11 +244,7 @@ static ks_family *builtin_like(const json_t *about)
     ks_family *family;
     if (ks_family_builtin(ksi_json_string_at(about, "name"), &family) != KS_OK)
         return NULL;
-    const json_t *parameters = json_object_get(about, "parameters");
-    for (size_t i = 0; i < family->parameter_count; i++)
-        if (!json_object_get(parameters, family->parameters[i].name))
-            return NULL;
-    return json_object_size(parameters) == family->parameter_count ? family : NULL;
+    return ksi_family_had_parameters(family, json_object_get(about, "parameters")) ? family : NULL;
 }
 
 static ks_status read_about(const reader *log, ksi_recording *recording)

@@ -12,9 +12,6 @@ static inline int ksi_config_int(const ks_config *config, size_t parameter)
     return (int)ksi_config_value(config, parameter)->integer;
 }
 
-/* For a family's own code: `value` must be one of the parameter's. */
-void ksi_config_set_int(ks_config *config, size_t parameter, int64_t value);
-
 static inline bool ksi_config_equal(const ks_config *a, const ks_config *b)
 {
     return memcmp(a, b, sizeof *a) == 0;
@@ -26,7 +23,13 @@ bool ksi_config_advance(ks_config *config, size_t first, size_t end);
 
 /* NULL if legal. */
 const char *ksi_config_why_illegal(const ks_device *, const ks_problem *, const ks_config *);
-size_t ksi_config_workspace_bytes(const ks_problem *, const ks_config *);
+size_t ksi_config_workspace_bytes(const ks_device *, const ks_problem *, const ks_config *);
+
+/* Visits the legal configurations, until `visit` gives a status other than KS_OK. */
+ks_status ksi_enumerate(const ks_device *, const ks_problem *, ksi_visit_fn *visit, void *user);
+
+/* The most workspace that any of them needs. */
+size_t ksi_most_workspace_bytes(const ks_device *, const ks_problem *);
 
 /* Equal for legal configurations that share a binary. Without a kernel, each has its own. */
 ks_status ksi_config_binary(const ks_device *, const ks_problem *, const ks_config *,
@@ -42,5 +45,6 @@ void ksi_config_print(ksi_text *text, const ks_config *config);
 /* An object by parameter name. NULL if out of memory. */
 json_t *ksi_config_to_json(const ks_config *config);
 
-/* Accepts exactly the family's parameters, with declared values. */
+/* Accepts only the family's parameters, with declared values. One that is left out takes its
+ * default in a built-in family, and must have only one value in any other. */
 ks_status ksi_config_from_json(const ks_family *family, const json_t *json, ks_config *config);

@@ -1,4 +1,4 @@
-/* The interface that GEMM, LayerNorm and users' kernels share. */
+/* The interface that every family has. Built-in ones get it from their kernels: see kernel.h. */
 #pragma once
 
 #include <string.h>
@@ -6,6 +6,7 @@
 #include <kernelselect/family.h>
 
 #include "model/device.h"
+#include "model/dtype.h"
 #include "model/launch.h"
 #include "model/value.h"
 
@@ -13,7 +14,7 @@ enum {
     KSI_MAX_PARAMETERS = 60,
     KSI_MAX_VALUES = UINT16_MAX, /* of one parameter */
     KSI_MAX_SIZES = 6,
-    KSI_MAX_TRAITS = 8,
+    KSI_MAX_TRAITS = 16,
     KSI_REQUIRED = -1,
 };
 
@@ -45,7 +46,13 @@ typedef struct ksi_trait {
 
     /* How far apart two problems are that differ in it, in doublings of a size. */
     double distance;
+
+    /* In a ksi_family_spec, instead of `values`. KS_DTYPE_NONE is spelled "same". */
+    const ks_dtype *dtypes;
 } ksi_trait;
+
+#define KSI_VALUES(array) .values = (array), .value_count = KSI_COUNT(array)
+#define KSI_DTYPES(array) .dtypes = (array), .value_count = KSI_COUNT(array)
 
 /* Moving `parameter` up (1), down (-1) or either way (0) tends to relieve `bottleneck`. */
 typedef struct ksi_hint {
@@ -63,7 +70,7 @@ typedef struct ksi_family_ops {
     /* Refuses what the family cannot compute, and sets traits that follow from the sizes. */
     ks_status (*settle_problem)(ks_problem *problem);
 
-    /* Visits the legal configurations in order, faster than by trying every combination. */
+    /* Visits the legal configurations, faster than by trying every combination. */
     ks_status (*enumerate)(const ks_device *, const ks_problem *, ksi_visit_fn *, void *user);
 
     /* Names a few of them, within microseconds, among which estimate_us has its favourite or one
@@ -78,13 +85,13 @@ typedef struct ksi_family_ops {
     const char *(*why_illegal)(const ks_device *, const ks_problem *, const ks_config *);
 
     double (*estimate_us)(const ks_device *, const ks_problem *, const ks_config *);
-    size_t (*workspace_bytes)(const ks_problem *, const ks_config *);
+    size_t (*workspace_bytes)(const ks_device *, const ks_problem *, const ks_config *);
 
     /* A CUDA kernel has the next four. */
     ks_status (*build)(const ks_device *, const ks_problem *, const ks_config *, ksi_build *);
 
-    /* `operands` is the family's own: settled ks_gemm_args or ks_layernorm_args, or the void ** of
-     * a user's kernel. Allocates nothing. */
+    /* `operands` is the family's own: a built-in family's settled arguments, or the void ** of a
+     * user's kernel. Allocates nothing. */
     ks_status (*launch)(const ks_device *, const ks_problem *, const ks_config *,
                         const void *operands, ksi_launch *);
 
@@ -124,6 +131,7 @@ struct ks_family {
     const ksi_hint *hints;
     size_t hint_count;
 
+    size_t kernel_count;    /* if not 0, this is the start of a ksi_kernel_family */
     size_t argument_count;  /* of a user's kernel */
     ks_measure_fn *measure; /* of a host family */
     void *measure_user;

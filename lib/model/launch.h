@@ -9,9 +9,9 @@
 #include "base/text.h"
 
 enum {
-    KSI_MAX_STEPS = 2, /* kernels in one launch: the main one, perhaps after one that prepares */
-    KSI_MAX_TENSOR_MAPS = 4,
-    KSI_PARAMS_BYTES = 896,
+    KSI_MAX_STEPS = 4, /* kernels in one launch: the main one, and any before and after it */
+    KSI_MAX_TENSOR_MAPS = 6,
+    KSI_PARAMS_BYTES = 1536,
     KSI_MAX_ARGUMENTS = 64,
 };
 
@@ -43,17 +43,18 @@ static inline void ksi_build_define(ksi_build *build, const char *name, int64_t 
     ksi_text_printf(&build->options, "-D%s=%lld\n", name, (long long)value);
 }
 
-/* A tiled, three-dimensional TMA descriptor, innermost dimension first, that reads zeros outside.
- */
+/* A tiled TMA descriptor, innermost dimension first, that reads zeros outside. It is compared with
+ * cached ones in every launch, so it is small and has no padding. */
 typedef struct ksi_tensor_map {
-    size_t params_offset; /* where its 128 bytes go */
     const void *base;
-    ks_dtype dtype;
-    uint32_t swizzle_bytes;  /* 0, 32, 64 or 128 */
-    uint32_t l2_fetch_bytes; /* 0, 64, 128 or 256 */
-    uint32_t box[3];
-    uint64_t extent[3];
-    uint64_t stride_bytes[2];
+    uint64_t stride_bytes[3];
+    uint32_t extent[4]; /* the last is 0 in a three-dimensional map */
+    uint16_t box[4];
+    uint16_t params_offset;  /* where its 128 bytes go */
+    uint16_t l2_fetch_bytes; /* 0, 64, 128 or 256 */
+    uint16_t swizzle_bytes;  /* 0, 32, 64 or 128 */
+    uint8_t dtype;
+    bool as_tf32; /* for KS_F32: the map has the type TFLOAT32 */
 } ksi_tensor_map;
 
 typedef struct ksi_step {
@@ -65,8 +66,9 @@ typedef struct ksi_step {
     bool dependent;  /* programmatic dependent launch: the kernel has a griddepcontrol.wait */
 } ksi_step;
 
-/* Not zeroed beforehand, for speed. The main kernel is the last step. For one problem and
- * configuration, all but the addresses, strides and scalars is the same in every launch. */
+/* Not zeroed beforehand, for speed. The main kernel is the step whose entry is 0. For one
+ * problem and configuration, all but the addresses, strides and scalars is the same in every
+ * launch. */
 typedef struct ksi_launch {
     /* The one argument of a built-in kernel, the same for each step. */
     alignas(128) unsigned char params[KSI_PARAMS_BYTES];
@@ -78,6 +80,14 @@ typedef struct ksi_launch {
     ksi_step steps[KSI_MAX_STEPS];
     ksi_tensor_map maps[KSI_MAX_TENSOR_MAPS];
 } ksi_launch;
+
+static inline size_t ksi_launch_main_step(const ksi_launch *launch)
+{
+    size_t step = launch->step_count - 1;
+    while (step > 0 && launch->steps[step].entry != 0)
+        step--;
+    return step;
+}
 
 typedef enum ksi_buffer_role {
     KSI_BUFFER_INPUT,
@@ -94,8 +104,13 @@ typedef struct ksi_buffer {
     int64_t count;  /* may be 0; its address is then NULL */
     int64_t offset; /* elements past an aligned address, to pose an unaligned problem */
 
-    const void *data;       /* the elements in host memory; or else bell-shaped random ones, */
-    double mean, deviation; /* all equal to `mean` if `deviation` is 0 */
+    bool is_workspace; /* the harness sets `count` to the most that a configuration needs */
+
+    /* Its elements: `data` in host memory, or else what `generate` writes there, or else random
+     * ones, bell-shaped and within 3.5 deviations of the mean. */
+    const void *data;
+    void (*generate)(const ks_problem *problem, void *elements);
+    double mean, deviation;
 
     const void *expected;      /* for KSI_REFERENCE_DATA; NULL leaves this output unchecked */
     double absolute, relative; /* |output - right| <= absolute + relative * |right| */
@@ -118,3 +133,9 @@ typedef struct ksi_test {
     ks_verify_fn *verify;
     void *user;
 } ksi_test;
+
+#define KSI_WORKSPACE_BUFFER                                                                       \
+    (ksi_buffer)                                                                                   \
+    {                                                                                              \
+        .name = "workspace", .role = KSI_BUFFER_SCRATCH, .dtype = KS_U8, .is_workspace = true      \
+    }

@@ -3,20 +3,6 @@
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "model/config.h"
-
-ks_status ksi_enumerate(const ks_device *device, const ks_problem *problem, ksi_visit_fn *visit,
-                        void *user)
-{
-    if (problem->family->ops->enumerate)
-        return problem->family->ops->enumerate(device, problem, visit, user);
-    ks_config config = {.family = problem->family};
-    do {
-        if (!ksi_config_why_illegal(device, problem, &config))
-            KSI_TRY(visit(user, &config));
-    } while (ksi_config_advance(&config, 0, config.family->parameter_count));
-    return KS_OK;
-}
 
 static uint64_t encode(const ks_config *config)
 {
@@ -81,10 +67,28 @@ static ks_status append(void *user, const ks_config *config)
     return KS_OK;
 }
 
+/* Sorts the codes and drops repeats. Most enumerations come in order already. */
+static void put_in_order(ks_space *space)
+{
+    size_t distinct = 1;
+    while (distinct < space->count && space->codes[distinct - 1] < space->codes[distinct])
+        distinct++;
+    if (distinct >= space->count)
+        return;
+    qsort(space->codes, space->count, sizeof *space->codes, ksi_compare_codes);
+    distinct = 1;
+    for (size_t i = 1; i < space->count; i++)
+        if (space->codes[i] != space->codes[distinct - 1])
+            space->codes[distinct++] = space->codes[i];
+    space->count = distinct;
+}
+
 static ks_status hand_over(ks_status status, ks_space *built, ks_space **space)
 {
     *space = status == KS_OK ? built : NULL;
-    if (status != KS_OK)
+    if (status == KS_OK)
+        put_in_order(built);
+    else
         ks_space_release(built);
     return status;
 }
@@ -97,15 +101,6 @@ ks_status ksi_space_from_configs(const ks_family *family, const ks_config *confi
     ks_status status = KS_OK;
     for (size_t i = 0; i < count && status == KS_OK; i++)
         status = append(built, &configs[i]);
-
-    if (built->count > 1) {
-        qsort(built->codes, built->count, sizeof *built->codes, ksi_compare_codes);
-        size_t distinct = 1;
-        for (size_t i = 1; i < built->count; i++)
-            if (built->codes[i] != built->codes[distinct - 1])
-                built->codes[distinct++] = built->codes[i];
-        built->count = distinct;
-    }
     return hand_over(status, built, space);
 }
 

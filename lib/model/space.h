@@ -2,7 +2,7 @@
 
 #include <kernelselect/space.h>
 
-#include "model/family.h"
+#include "model/config.h"
 
 enum { KSI_MAX_SPACE = 10 * 1000 * 1000 };
 #define KSI_ABSENT SIZE_MAX
@@ -13,9 +13,6 @@ struct ks_space {
     uint64_t *codes; /* ascending; each is a configuration's indexes as one mixed-radix number */
     size_t count, capacity;
 };
-
-/* Visits the legal configurations in order, until `visit` gives a status other than KS_OK. */
-ks_status ksi_enumerate(const ks_device *, const ks_problem *, ksi_visit_fn *visit, void *user);
 
 /* A space of just these, as a recording has. Their order and any repeats do not matter. */
 ks_status ksi_space_from_configs(const ks_family *family, const ks_config *configs, size_t count,

@@ -1,4 +1,4 @@
-/* Parameter values and data types. */
+/* Parameters' values. */
 #pragma once
 
 #include "base/json.h"
@@ -28,14 +28,3 @@ json_t *ksi_value_to_json(const ks_value *value);
 
 /* False unless `json` is a scalar. A string stays the JSON's. */
 bool ksi_value_from_json(const json_t *json, ks_value *value);
-
-enum { KSI_DTYPE_COUNT = KS_U64 + 1 };
-extern const char *const ksi_dtype_names[KSI_DTYPE_COUNT];
-
-size_t ksi_dtype_size(ks_dtype dtype);
-
-/* Writes one element of that type. A real is rounded; an integer must fit. */
-ks_status ksi_value_store(const ks_value *value, ks_dtype dtype, void *element);
-
-/* Knows the usual spellings, such as "FP16", "float16" and "half". KS_DTYPE_NONE for others. */
-ks_dtype ksi_dtype_parse(const char *name);

@@ -4,6 +4,8 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "model/provenance.h"
+
 const ks_family *ksi_builtin_named(const char *name)
 {
     ks_family *family; /* static, so it needs no release */
@@ -56,8 +58,7 @@ const char *ksi_record_staleness(const ksi_record *record, int32_t driver_versio
                                  int32_t nvrtc_version)
 {
     const ksi_method *then = &record->method;
-    uint64_t source_hash = record->problem.family->source_hash;
-    if (source_hash && record->source_hash && source_hash != record->source_hash)
+    if (ksi_config_is_stale(&record->leaders[0].config, record->source_hash))
         return "the kernel's source has changed";
     if (driver_version && then->driver_version && driver_version != then->driver_version)
         return "the driver has changed";

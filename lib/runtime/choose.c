@@ -28,7 +28,7 @@ typedef struct chooser {
 
 static bool fits(chooser *c, const ks_config *config)
 {
-    size_t needed = ksi_config_workspace_bytes(c->problem, config);
+    size_t needed = ksi_config_workspace_bytes(c->device, c->problem, config);
     if (needed > c->offered && needed <= c->most_offered)
         c->most_offered = needed - 1;
     return needed <= c->offered;
@@ -300,7 +300,7 @@ ks_status ksi_choose(const ksi_record_index *records, const ks_device *device,
                  SIZE_MAX, problem->family->ops->estimate_us && device->info.sm_count > 0};
     if (!choose_quickly(&c, decision))
         KSI_TRY(choose_from_whole_space(&c, decision));
-    decision->workspace_bytes = ksi_config_workspace_bytes(problem, &decision->config);
+    decision->workspace_bytes = ksi_config_workspace_bytes(device, problem, &decision->config);
     decision->most_workspace_bytes = c.most_offered;
     return KS_OK;
 }

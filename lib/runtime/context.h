@@ -4,15 +4,10 @@
 #include <kernelselect/context.h>
 
 #include "runtime/choose.h"
+#include "runtime/launch.h"
 #include "runtime/loader.h"
 #include "runtime/misses.h"
 #include "runtime/routes.h"
-
-/* A problem, with the workspace on offer for it. */
-typedef struct ksi_request {
-    ks_problem problem;
-    size_t workspace_bytes;
-} ksi_request;
 
 typedef struct ksi_background ksi_background;
 

@@ -175,7 +175,7 @@ const ksi_variant *ksi_loader_substitute(ksi_loader *loader, const ks_problem *p
             const ks_config *config = &known->variant.config;
             if (config->family != problem->family ||
                 ksi_config_why_illegal(loader->device, problem, config) ||
-                ksi_config_workspace_bytes(problem, config) > workspace_bytes)
+                ksi_config_workspace_bytes(loader->device, problem, config) > workspace_bytes)
                 continue;
             /* For this problem, the configuration may need another binary than it did before. */
             double time_us =

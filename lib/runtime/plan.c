@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "families/builtin.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "runtime/context.h"
@@ -17,11 +16,6 @@ struct ks_plan {
     uint32_t miss;
 };
 
-static bool is_empty(const ks_problem *problem)
-{
-    return problem->size[0] == 0 || problem->size[1] == 0;
-}
-
 static ks_status enqueue(const ks_context *context, const ksi_variant *variant,
                          const ks_problem *problem, const void *operands, ks_stream stream)
 {
@@ -31,11 +25,9 @@ static ks_status enqueue(const ks_context *context, const ksi_variant *variant,
     return ksi_kernel_launch(&variant->kernel, &launch, stream);
 }
 
-static ks_status dispatch(ks_context *context, const ksi_request *request, const void *operands,
-                          ks_stream stream)
+ks_status ksi_context_launch(ks_context *context, const ksi_request *request, const void *operands,
+                             ks_stream stream)
 {
-    if (is_empty(&request->problem))
-        return KS_OK;
     ksi_route route;
     if (!ksi_routes_find(context->routes, &request->problem, request->workspace_bytes, &route) ||
         !route.variant)
@@ -46,45 +38,13 @@ static ks_status dispatch(ks_context *context, const ksi_request *request, const
     return enqueue(context, route.variant, &request->problem, operands, stream);
 }
 
-ks_status ks_gemm(ks_context *context, const ks_gemm_args *args, ks_stream stream)
+ks_status ksi_context_workspace(ks_context *context, const ks_problem *problem, size_t *bytes)
 {
-    KSI_REQUIRE(context);
-    KSI_REQUIRE(args);
-    ks_gemm_args settled;
-    ksi_request request;
-    KSI_TRY(ksi_gemm_settle(args, true, &settled, &request.problem));
-    request.workspace_bytes = settled.workspace_bytes;
-    return dispatch(context, &request, &settled, stream);
-}
-
-ks_status ks_gemm_workspace(ks_context *context, const ks_gemm_args *args, size_t *bytes)
-{
-    KSI_REQUIRE(bytes);
-    *bytes = 0;
-    KSI_REQUIRE(context);
-    KSI_REQUIRE(args);
-    ks_gemm_args settled;
-    ksi_request request;
-    KSI_TRY(ksi_gemm_settle(args, false, &settled, &request.problem));
-    request.workspace_bytes = SIZE_MAX;
-    if (is_empty(&request.problem))
-        return KS_OK;
     ksi_route route;
-    if (!ksi_routes_find(context->routes, &request.problem, SIZE_MAX, &route))
-        KSI_TRY(ksi_route_choose(context, &request, &route));
+    if (!ksi_routes_find(context->routes, problem, SIZE_MAX, &route))
+        KSI_TRY(ksi_route_choose(context, &(ksi_request){*problem, SIZE_MAX}, &route));
     *bytes = route.workspace_bytes;
     return KS_OK;
-}
-
-ks_status ks_layernorm(ks_context *context, const ks_layernorm_args *args, ks_stream stream)
-{
-    KSI_REQUIRE(context);
-    KSI_REQUIRE(args);
-    ks_layernorm_args settled;
-    ksi_request request;
-    KSI_TRY(ksi_layernorm_settle(args, true, &settled, &request.problem));
-    request.workspace_bytes = 0;
-    return dispatch(context, &request, &settled, stream);
 }
 
 static ks_status take_callers(const ks_plan *plan, const ks_config *config, ksi_decision *decision)
@@ -94,7 +54,8 @@ static ks_status take_callers(const ks_plan *plan, const ks_config *config, ksi_
         .config = *config,
         .origin = KS_ORIGIN_CALLER,
         .record_time_us = NAN,
-        .workspace_bytes = ksi_config_workspace_bytes(&plan->problem, config),
+        .workspace_bytes =
+            ksi_config_workspace_bytes(plan->context->device, &plan->problem, config),
     };
     return KS_OK;
 }
@@ -163,36 +124,17 @@ static ks_status fail_other_problem(const ks_problem *planned, const ks_problem 
     return status;
 }
 
-static ks_status run(const ks_plan *plan, const ks_problem *posed, size_t workspace_bytes,
-                     const void *operands, ks_stream stream)
+ks_status ksi_plan_run(const ks_plan *plan, const ksi_request *request, const void *operands,
+                       ks_stream stream)
 {
+    const ks_problem *posed = &request->problem;
     if (!ksi_problem_equal(posed, &plan->problem))
         return fail_other_problem(&plan->problem, posed);
-    if (workspace_bytes < plan->workspace_bytes)
+    if (request->workspace_bytes < plan->workspace_bytes)
         return ksi_fail(KS_ERROR_ARGUMENT, "the plan needs a workspace of %zu bytes, not %zu",
-                        plan->workspace_bytes, workspace_bytes);
+                        plan->workspace_bytes, request->workspace_bytes);
     ksi_misses_count_launch(plan->context->misses, plan->miss);
     return enqueue(plan->context, plan->variant, posed, operands, stream);
-}
-
-ks_status ks_plan_gemm(const ks_plan *plan, const ks_gemm_args *args, ks_stream stream)
-{
-    KSI_REQUIRE(plan);
-    KSI_REQUIRE(args);
-    ks_gemm_args settled;
-    ks_problem posed;
-    KSI_TRY(ksi_gemm_settle(args, true, &settled, &posed));
-    return run(plan, &posed, settled.workspace_bytes, &settled, stream);
-}
-
-ks_status ks_plan_layernorm(const ks_plan *plan, const ks_layernorm_args *args, ks_stream stream)
-{
-    KSI_REQUIRE(plan);
-    KSI_REQUIRE(args);
-    ks_layernorm_args settled;
-    ks_problem posed;
-    KSI_TRY(ksi_layernorm_settle(args, true, &settled, &posed));
-    return run(plan, &posed, 0, &settled, stream);
 }
 
 ks_status ks_plan_launch(const ks_plan *plan, void **arguments, size_t argument_count,
@@ -200,7 +142,7 @@ ks_status ks_plan_launch(const ks_plan *plan, void **arguments, size_t argument_
 {
     KSI_REQUIRE(plan);
     const ks_family *family = plan->problem.family;
-    if (family == ksi_gemm_family() || family == ksi_layernorm_family())
+    if (family->kernel_count > 0)
         return ksi_fail(KS_ERROR_ARGUMENT, "launch a plan of %s with ks_plan_%s()", family->name,
                         family->name);
     int32_t declared = plan->variant->argument_count;
@@ -212,7 +154,7 @@ ks_status ks_plan_launch(const ks_plan *plan, void **arguments, size_t argument_
         if (!arguments || !arguments[i])
             return ksi_fail(KS_ERROR_ARGUMENT,
                             "arguments[%zu] is NULL, but must point to the argument's value", i);
-    return run(plan, &plan->problem, 0, arguments, stream);
+    return ksi_plan_run(plan, &(ksi_request){plan->problem, 0}, arguments, stream);
 }
 
 void ks_plan_release(ks_plan *plan)

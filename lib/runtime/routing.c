@@ -196,7 +196,8 @@ static bool find_substitute(ks_context *context, const ksi_request *request, ksi
         ksi_loader_substitute(context->loader, &request->problem, request->workspace_bytes);
     if (!route->variant)
         return false;
-    size_t needed = ksi_config_workspace_bytes(&request->problem, &route->variant->config);
+    size_t needed =
+        ksi_config_workspace_bytes(context->device, &request->problem, &route->variant->config);
     route->workspace_bytes = needed > route->workspace_bytes ? needed : route->workspace_bytes;
     route->is_substitute = true;
     return true;

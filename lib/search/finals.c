@@ -4,6 +4,7 @@
 
 #include "base/numbers.h"
 #include "model/config.h"
+#include "model/provenance.h"
 #include "search/budget.h"
 #include "search/measure.h"
 
@@ -114,7 +115,7 @@ static ks_status add_record(const ks_run *run, const finals *race)
     const ks_device_info *gpu = &run->collector->device->info;
     const ksi_record record = {
         .problem = run->turn.task->problem,
-        .source_hash = run->collector->source_hash,
+        .source_hash = ksi_config_source_hash(&leaders[0].config, run->collector->source_hash),
         .gpu = gpu->name,
         .capability = gpu->capability,
         .sm_count = gpu->sm_count,

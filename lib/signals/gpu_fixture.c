@@ -39,7 +39,7 @@ static bool is_output(const ksi_buffer *buffer)
 /* A NaN in every floating-point type. For integers, something less likely than -1. */
 static unsigned char poison_of(ks_dtype dtype)
 {
-    return dtype <= KS_F64 ? 0xff : 0xa5;
+    return ksi_dtype_is_real(dtype) ? 0xff : 0xa5;
 }
 
 static ks_status lay_out(ksi_fixture *fixture)
@@ -115,6 +115,18 @@ static ks_status run_job(const ksi_fixture *fixture, harness_job job, size_t ind
     return ksi_harness_run(fixture->harness, &task);
 }
 
+static ks_status upload_generated(const ksi_fixture *fixture, size_t index, char *data)
+{
+    size_t bytes = fixture->slots[index].bytes;
+    void *elements = malloc(bytes);
+    if (!elements)
+        return ksi_out_of_memory();
+    fixture->test.buffers[index].generate(&fixture->problem, elements);
+    ks_status status = ksi_memory_upload(fixture->harness->stream, data, elements, bytes);
+    free(elements);
+    return status;
+}
+
 static ks_status initialize(const ksi_fixture *fixture, size_t index, char *data)
 {
     const ksi_buffer *buffer = &fixture->test.buffers[index];
@@ -123,6 +135,8 @@ static ks_status initialize(const ksi_fixture *fixture, size_t index, char *data
     KSI_TRY(run_job(fixture, HARNESS_GUARD, index, data));
     if (buffer->role == KSI_BUFFER_OUTPUT || buffer->role == KSI_BUFFER_SCRATCH)
         return ksi_memory_set(stream, data, poison_of(buffer->dtype), bytes);
+    if (buffer->generate)
+        return upload_generated(fixture, index, data);
     return buffer->data ? ksi_memory_upload(stream, data, buffer->data, bytes)
                         : run_job(fixture, HARNESS_FILL, index, data);
 }
@@ -277,6 +291,10 @@ static ks_status find_right_answer(ksi_fixture *fixture)
 static ks_status fill_fixture(ksi_fixture *fixture)
 {
     KSI_TRY(fixture->problem.family->ops->test(&fixture->problem, &fixture->test));
+    for (size_t i = 0; i < fixture->test.buffer_count; i++)
+        if (fixture->test.buffers[i].is_workspace)
+            fixture->test.buffers[i].count =
+                (int64_t)ksi_most_workspace_bytes(fixture->harness->device, &fixture->problem);
     KSI_TRY(lay_out(fixture));
     KSI_TRY(make_image(fixture));
     KSI_TRY(ksi_fixture_refresh(fixture));

@@ -116,7 +116,7 @@ static uint64_t hash_launch(const ks_problem *problem, const ksi_binary *binary,
         hash = ksi_hash(hash, rest, sizeof rest);
     }
     for (const ksi_tensor_map *map = launch->maps; map < launch->maps + launch->map_count; map++) {
-        const uint32_t rest[] = {map->swizzle_bytes, map->l2_fetch_bytes};
+        const uint32_t rest[] = {map->swizzle_bytes, map->l2_fetch_bytes, map->as_tf32};
         hash = ksi_hash(hash, map->box, sizeof map->box);
         hash = ksi_hash(hash, map->extent, sizeof map->extent);
         hash = ksi_hash(hash, map->stride_bytes, sizeof map->stride_bytes);
@@ -146,7 +146,7 @@ static ks_status bind_candidate(ksi_gpu_loader *loader, ks_trial *trial, const k
                                      &launch));
     if (launch.arguments)
         KSI_TRY(check_argument_count(family, binary));
-    size_t main_step = launch.step_count - 1;
+    size_t main_step = ksi_launch_main_step(&launch);
     const ksi_step *step = &launch.steps[main_step];
     trial->launch_hash =
         ksi_mix(hash_launch(&trial->problem, binary, &launch) ^ ksi_constants_hash(build));

@@ -17,9 +17,7 @@ typedef struct cycle {
 /* Before its own, one kernel empties the cache, or the candidate itself runs once to warm it. */
 static size_t kernels_for(const cycle *self, const ksi_candidate *candidate)
 {
-    size_t steps = 1;
-    while (steps < KSI_MAX_STEPS && candidate->kernel.functions[steps])
-        steps++;
+    size_t steps = candidate->kernel.step_count;
     return (self->harness->warm_cache ? steps : 1) + steps;
 }
 
@@ -62,7 +60,9 @@ static ks_status run_cycle(cycle *self, ksi_counters *counters)
 
     for (size_t i = 0, launched = 0; i < self->count; i++) {
         launched += kernels_for(self, &self->candidates[i]);
-        KSI_TRY(add_signals(counters, launched - 1, self->candidates[i].trial));
+        const ksi_kernel *kernel = &self->candidates[i].kernel;
+        KSI_TRY(add_signals(counters, launched - kernel->step_count + kernel->main_step,
+                            self->candidates[i].trial));
     }
     return KS_OK;
 }

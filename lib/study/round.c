@@ -11,6 +11,7 @@
 #include "base/ranking.h"
 #include "model/config.h"
 #include "model/problem.h"
+#include "model/provenance.h"
 #include "model/space.h"
 #include "signals/collector.h"
 
@@ -291,7 +292,7 @@ static ks_status keep_leaders(round_state *round, const ks_problem *problem, con
         .gpu = collector->device->name,
         .capability = collector->device->info.capability,
         .sm_count = collector->device->info.sm_count,
-        .source_hash = collector->source_hash,
+        .source_hash = ksi_config_source_hash(&leaders[0].config, collector->source_hash),
         .method = collector->method,
         .leaders = leaders,
         .leader_count = count,

@@ -255,8 +255,8 @@ TEST(a_reload_keeps_every_prepared_offer_of_workspace_warm)
     equipped.workspace_bytes = MOST_ELEMENTS;
     const ks_problem problem = product_problem(bare);
     const ks_config portable = rival_config(&problem), hopper = default_config(&problem);
-    assert_int_equal(ksi_config_workspace_bytes(&problem, &portable), 0);
-    assert_true(ksi_config_workspace_bytes(&problem, &hopper) > 0);
+    assert_int_equal(ksi_config_workspace_bytes(device, &problem, &portable), 0);
+    assert_true(ksi_config_workspace_bytes(device, &problem, &hopper) > 0);
 
     ks_results *own = open_results(NULL);
     add_record(own, &problem, &portable);

@@ -30,8 +30,10 @@ static double estimate_us(const ks_device *device, const ks_problem *problem,
     return (double)(ksi_ceil_div(problem->size[0], tile) * (tile + 1));
 }
 
-static size_t workspace_bytes(const ks_problem *problem, const ks_config *config)
+static size_t workspace_bytes(const ks_device *device, const ks_problem *problem,
+                              const ks_config *config)
 {
+    (void)device;
     (void)problem;
     return ksi_config_int(config, 0) == 64 ? 1000 : 0;
 }

@@ -230,7 +230,7 @@ TEST(only_unaligned_inputs_need_workspace)
         ks_problem problem = problem_of(cases[i].problem);
         ks_config config;
         assert_ok(ksi_config_default(h100, &problem, &config));
-        assert_int_equal(ksi_config_workspace_bytes(&problem, &config), cases[i].bytes);
+        assert_int_equal(ksi_config_workspace_bytes(h100, &problem, &config), cases[i].bytes);
     }
 }
 

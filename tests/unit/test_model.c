@@ -18,7 +18,7 @@ static const ks_parameter parameters[] = {
 static const ksi_size sizes[] = {
     {"m", KSI_REQUIRED, false}, {"n", KSI_REQUIRED, false}, {"batch", 1, true}};
 static const char *const dtypes[] = {"f16", "bf16"};
-static const ksi_trait traits[] = {{"dtype", dtypes, 2, false, 3}};
+static const ksi_trait traits[] = {{"dtype", dtypes, 2, .distance = 3}};
 
 static const char *why_illegal(const ks_device *device, const ks_problem *problem,
                                const ks_config *config)

@@ -21,7 +21,7 @@ static ks_status enter(void *user, const ks_config *config)
 {
     contest *c = user;
     c->best_us = fmin(c->best_us, config->family->ops->estimate_us(c->device, c->problem, config));
-    c->any_without_workspace |= ksi_config_workspace_bytes(c->problem, config) == 0;
+    c->any_without_workspace |= ksi_config_workspace_bytes(c->device, c->problem, config) == 0;
     return KS_OK;
 }
 

@@ -2,7 +2,10 @@
 
 from collections.abc import Sequence
 
-DTYPES = ("none", "f16", "bf16", "f32", "f64", "i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64")
+DTYPES = (
+    *("none", "f16", "bf16", "f32", "f64"),
+    *("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "e4m3", "e5m2"),
+)
 ACTIVATIONS = ("none", "relu", "gelu", "silu")
 ARGUMENT_KINDS = ("input", "output", "inout", "scalar", "constant")
 MISSES = ("compile", "background", "tune", "fail")
@@ -20,6 +23,7 @@ BOTTLENECKS = (
 ARRAY_DTYPES = (
     *("none", "float16", "bfloat16", "float32", "float64"),
     *("int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
+    *("float8_e4m3fn", "float8_e5m2"),
 )
 
 

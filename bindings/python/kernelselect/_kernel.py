@@ -20,7 +20,7 @@ from ._results import Choice, ResultsLike, as_results
 from ._tuning import Baseline, Budget, Problems, Progress, Run, Selector, tune
 
 PLANS_KEPT = 1024
-STRUCT_CODES = dict(zip(ARRAY_DTYPES, " e fdbhiqBHIQ", strict=True))
+STRUCT_CODES = dict(zip(ARRAY_DTYPES, " e fdbhiqBHIQ  ", strict=True))
 
 Sizes = int | Sequence[int] | Mapping[str, int]
 Arguments = Sequence[Any] | Mapping[str, Any]

@@ -14,16 +14,12 @@ enum { MAX_CONSTANT_BYTES = 64 << 10 };
 /* Integers are kept small and positive, to suit every width. */
 static const double random_integer_mean = 32, random_integer_deviation = 8;
 
-static bool is_real(ks_dtype dtype)
-{
-    return dtype <= KS_F64;
-}
-
 /* Room for sums taken in another order. Integers must be exact. */
 static double usual_tolerance(ks_dtype dtype)
 {
     static const double tolerances[KSI_DTYPE_COUNT] = {
-        [KS_F16] = 1e-2, [KS_BF16] = 5e-2, [KS_F32] = 1e-4, [KS_F64] = 1e-10};
+        [KS_F16] = 1e-2,  [KS_BF16] = 5e-2,  [KS_F32] = 1e-4,
+        [KS_F64] = 1e-10, [KS_E4M3] = 0.125, [KS_E5M2] = 0.25};
     return tolerances[dtype];
 }
 
@@ -74,7 +70,7 @@ static ks_status generate_constant(ksi_custom_argument *argument, const ksi_datu
         KSI_TRY(ksi_expression_value(argument->value, variables, &value));
     for (int64_t i = 0; i < count; i++) {
         double random = 2 * ksi_random_real(&seed) - 1;
-        if (!argument->value && is_real(argument->dtype))
+        if (!argument->value && ksi_dtype_is_real(argument->dtype))
             value = (ks_value){.type = KS_VALUE_REAL, .real = random};
         else if (!argument->value)
             value = (ks_value)KSI_INTEGER(
@@ -220,8 +216,8 @@ static ks_status describe_buffer(const ksi_custom_argument *argument, const ksi_
         .dtype = argument->dtype,
         .count = argument->data_count,
         .data = argument->data,
-        .mean = is_real(argument->dtype) ? 0 : random_integer_mean,
-        .deviation = is_real(argument->dtype) ? 1 : random_integer_deviation,
+        .mean = ksi_dtype_is_real(argument->dtype) ? 0 : random_integer_mean,
+        .deviation = ksi_dtype_is_real(argument->dtype) ? 1 : random_integer_deviation,
         .expected = argument->expected,
     };
     if (argument->kind == KS_ARGUMENT_CONSTANT)

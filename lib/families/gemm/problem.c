@@ -16,7 +16,7 @@ const ksi_size ksi_gemm_sizes[GEMM_SIZE_COUNT] = {
     [BATCH] = {"batch", 1, .quiet = true},
 };
 
-static const char *const dtypes[] = {"f16", "bf16", "f32"};
+static const ks_dtype dtypes[] = {KS_F16, KS_BF16, KS_F32};
 static const char *const layouts[] = {"nn", "nt", "tn", "tt"};
 static const char *const addends[] = {"none", "bias", "c", "c+bias"};
 static const char *const activations[] = {"none", "relu", "gelu", "silu"};
@@ -28,20 +28,19 @@ static const char *const answers[] = {"no", "yes"};
 static const char *const misalignments[] = {"packed", "none", "a",  "b",  "ab",
                                             "d",      "ad",   "bd", "abd"};
 
-#define VALUES(array) array, KSI_COUNT(array)
 const ksi_trait ksi_gemm_traits[GEMM_TRAIT_COUNT] = {
-    [DTYPE] = {"dtype", VALUES(dtypes), .distance = 0.1},
-    [LAYOUT] = {"layout", VALUES(layouts), .distance = 1},
-    [UNALIGNED] = {"unaligned", VALUES(misalignments), .quiet = true, .distance = 0.5},
-    [ADDS] = {"adds", VALUES(addends), .quiet = true, .distance = 0.1},
-    [ACTIVATION] = {"activation", VALUES(activations), .quiet = true, .distance = 0.2},
-    [MATH] = {"math", VALUES(maths), .quiet = true, .distance = 4},
-    [INVARIANT] = {"batch_invariant", VALUES(answers), .quiet = true, .distance = 0.1},
+    [DTYPE] = {"dtype", KSI_DTYPES(dtypes), .distance = 0.1},
+    [LAYOUT] = {"layout", KSI_VALUES(layouts), .distance = 1},
+    [UNALIGNED] = {"unaligned", KSI_VALUES(misalignments), .quiet = true, .distance = 0.5},
+    [ADDS] = {"adds", KSI_VALUES(addends), .quiet = true, .distance = 0.1},
+    [ACTIVATION] = {"activation", KSI_VALUES(activations), .quiet = true, .distance = 0.2},
+    [MATH] = {"math", KSI_VALUES(maths), .quiet = true, .distance = 4},
+    [INVARIANT] = {"batch_invariant", KSI_VALUES(answers), .quiet = true, .distance = 0.1},
 };
 
 static ks_dtype dtype_of(const ks_problem *problem)
 {
-    return (ks_dtype)(KS_F16 + problem->trait[DTYPE]);
+    return dtypes[problem->trait[DTYPE]];
 }
 
 static bool transposes_a(int layout)
@@ -57,10 +56,10 @@ static bool transposes_b(int layout)
 static inline int unaligned_if_packed(const ks_problem *problem)
 {
     const int64_t *size = problem->size;
-    int64_t beyond = (dtype_of(problem) == KS_F32 ? 4 : 8) - 1;
-    return (size[transposes_a(problem->trait[LAYOUT]) ? M : K] & beyond ? OPERAND_A : 0) |
-           (size[transposes_b(problem->trait[LAYOUT]) ? K : N] & beyond ? OPERAND_B : 0) |
-           (size[N] & beyond ? OPERAND_D : 0);
+    int64_t element = ksi_dtypes[dtype_of(problem)].size;
+    return (size[transposes_a(problem->trait[LAYOUT]) ? M : K] * element & 15 ? OPERAND_A : 0) |
+           (size[transposes_b(problem->trait[LAYOUT]) ? K : N] * element & 15 ? OPERAND_B : 0) |
+           (size[N] * element & 15 ? OPERAND_D : 0);
 }
 
 gemm_shape ksi_gemm_shape(const ks_problem *problem)
@@ -133,12 +132,12 @@ typedef struct matrix {
 
 static bool is_on_element(const void *address, ks_dtype dtype)
 {
-    return (uintptr_t)address % (dtype == KS_F32 ? 4 : 2) == 0;
+    return ((uintptr_t)address & (ksi_dtypes[dtype].size - 1U)) == 0;
 }
 
 static inline ks_status settle_matrix(const matrix *x, const ks_gemm_args *args, bool *aligned)
 {
-    int64_t element = args->dtype == KS_F32 ? 4 : 2;
+    int64_t element = ksi_dtypes[args->dtype].size;
     if (*x->ld == 0)
         *x->ld = x->width;
     if (args->batch == 1)
@@ -211,7 +210,7 @@ static ks_status settle_matrices(ks_gemm_args *args, bool needed, int *unaligned
 
 static ks_status check_choices(const ks_gemm_args *args)
 {
-    if (args->dtype != KS_F16 && args->dtype != KS_BF16 && args->dtype != KS_F32)
+    if (ksi_dtype_find(dtypes, KSI_COUNT(dtypes), args->dtype) < 0)
         return ksi_fail(KS_ERROR_ARGUMENT, "dtype is %s (%d); use KS_F16, KS_BF16 or KS_F32",
                         ks_dtype_name(args->dtype), (int)args->dtype);
     if ((size_t)args->layout >= KSI_COUNT(layouts))
@@ -223,22 +222,24 @@ static ks_status check_choices(const ks_gemm_args *args)
     return KS_OK;
 }
 
-ks_status ksi_gemm_settle(const ks_gemm_args *given, bool launching, ks_gemm_args *args,
-                          ks_problem *problem)
+ks_status ksi_gemm_read_arguments(const ks_gemm_args *given, bool launching, ks_gemm_args *args,
+                                  ks_problem *problem)
 {
     KSI_TRY(KSI_READ_SIZED(args, given));
     KSI_TRY(check_choices(args));
     if (args->batch == 0)
         args->batch = 1;
-    *problem =
-        (ks_problem){.family = ksi_gemm_family(), .size = {args->m, args->n, args->k, args->batch}};
+    problem->size[M] = args->m;
+    problem->size[N] = args->n;
+    problem->size[K] = args->k;
+    problem->size[BATCH] = args->batch;
     KSI_TRY(check_sizes(problem));
 
     int unaligned;
     KSI_TRY(settle_matrices(args, launching && args->m > 0 && args->n > 0, &unaligned));
     if (args->alpha == 0)
         problem->size[K] = args->k = 0;
-    problem->trait[DTYPE] = (uint8_t)(args->dtype - KS_F16);
+    problem->trait[DTYPE] = (uint8_t)ksi_dtype_find(dtypes, KSI_COUNT(dtypes), args->dtype);
     problem->trait[LAYOUT] = (uint8_t)args->layout;
     problem->trait[UNALIGNED] = (uint8_t)(1 + unaligned);
     problem->trait[ADDS] = (args->bias ? ADDS_BIAS : 0) | (args->beta != 0 ? ADDS_C : 0);
@@ -255,15 +256,4 @@ void ks_gemm_args_init(ks_gemm_args *args, size_t size)
         return;
     args->struct_size = size;
     ksi_write_sized(args, &(ks_gemm_args){KS_GEMM_ARGS_INIT}, sizeof *args);
-}
-
-ks_status ks_gemm_problem(const ks_gemm_args *args, ks_problem **problem)
-{
-    KSI_REQUIRE_OUT(problem);
-    KSI_REQUIRE(args);
-    ks_gemm_args settled;
-    ks_problem posed;
-    KSI_TRY(ksi_gemm_settle(args, false, &settled, &posed));
-    KSI_TRY(ksi_gemm_settle_problem(&posed));
-    return ks_problem_copy(&posed, problem);
 }

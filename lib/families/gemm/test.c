@@ -81,10 +81,7 @@ ks_status ksi_gemm_test(const ks_problem *problem, ksi_test *test)
     buffers[D] = matrix("d", &shape, shape.batch * op.stride_d, op.ldd, shape.d_aligned);
     buffers[D].role = KSI_BUFFER_OUTPUT;
     set_tolerance(&shape, &buffers[D]);
-    buffers[WORKSPACE] = (ksi_buffer){.name = "workspace",
-                                      .role = KSI_BUFFER_SCRATCH,
-                                      .dtype = KS_U8,
-                                      .count = (int64_t)ksi_gemm_most_workspace(&shape)};
+    buffers[WORKSPACE] = KSI_WORKSPACE_BUFFER;
     test->buffer_count = BUFFER_COUNT;
     test->reference = KSI_REFERENCE_KERNEL;
     return KS_OK;
@@ -95,7 +92,7 @@ ks_status ksi_gemm_test_launch(const ks_device *device, const ks_problem *proble
 {
     gemm_shape shape = test_shape(problem);
     gemm_operands operands = test_operands(&shape, buffers);
-    ksi_gemm_launch(device, &shape, config, &operands, buffers[WORKSPACE], launch);
+    ksi_kernel_describe_launch(device, &shape, config, &operands, buffers[WORKSPACE], launch);
     return KS_OK;
 }
 
@@ -112,6 +109,7 @@ ks_status ksi_gemm_reference(const ks_problem *problem, void *const *buffers, ks
                    .block = {GEMM_REFERENCE_SIDE, GEMM_REFERENCE_SIDE, 1}}},
     };
     memcpy(launch->params, &operands, sizeof operands);
-    ksi_gemm_begin_build("gemm/reference.cu", "reference", &shape, build);
+    ksi_build_begin(build, "gemm/reference.cu", "reference");
+    ksi_gemm_define_shape(build, &shape);
     return build->options.failed ? ksi_out_of_memory() : KS_OK;
 }

@@ -139,8 +139,6 @@ static const char *why_not_schedule(const ks_device_info *device, const layernor
 const char *ksi_layernorm_why_illegal(const ks_device_info *device, const layernorm_shape *shape,
                                       const layernorm_mapping *mapping)
 {
-    if (device->capability == 0)
-        return KSI_UNKNOWN_GPU;
     if (device->capability < 80)
         return "the built-in kernels need a GPU of compute capability 8.0 or later";
     if (mapping->preload && !shape->has_scale && !shape->has_bias)

@@ -43,7 +43,7 @@ int64_t ksi_layernorm_resident_blocks(const ks_device_info *device, const layern
 
 /* Fitted as the Hopper GEMM's model is, to sweeps of 300 random shapes on an H100. None is a
  * problem that a benchmark scores. */
-static const struct {
+static struct {
     /* Microseconds: once, and for each MiB. */
     double launch, without_overlap, without_prefetch;
     double unannounced_mib, excess_prefetch_mib, preloading_mib;
@@ -62,33 +62,7 @@ static const struct {
     double start_block;
     double first_block, first_preload, late_affine, uneven_kib, short_wave;
 } fit = {
-    .launch = 0.672,
-    .without_overlap = 0.586,
-    .without_prefetch = 0.157,
-    .unannounced_mib = 0.0472,
-    .excess_prefetch_mib = 0.0864,
-    .preloading_mib = 0.0596,
-    .memory = 0.959,
-    .largest_block = 0.0357,
-    .kib_in_flight = 0.000805,
-    .second_read = 0.094,
-    .far_look_ahead = 0.0396,
-    .issue_unaligned = 163,
-    .issue_exchange = 84,
-    .issue_peer = 25,
-    .wait_vector = 190,
-    .wait_unaligned = 151,
-    .wait_shuffle = 108,
-    .wait_exchange = 253,
-    .wait_warp = 23.2,
-    .wait_cluster = 431,
-    .wait_memory = 827,
-    .start_block = 69.7,
-    .first_block = 57.5,
-    .first_preload = 6.24,
-    .late_affine = 153,
-    .uneven_kib = 18.3,
-    .short_wave = 674,
+#include "families/layernorm/fitted.inc"
 };
 
 /* How a launch loads one SM. */
@@ -179,14 +153,18 @@ static double schedule_us(const layernorm_mapping *mapping, const load *sm)
 }
 
 /* Four limits, each of which hides the others only in part: they add as squares. */
-double ksi_layernorm_estimate_us(const ks_device_info *device, const layernorm_shape *shape,
-                                 const layernorm_mapping *mapping)
+static double estimate_us(const ks_device_info *device, const void *problem, const void *settings)
 {
-    const load sm = load_of(device, shape, mapping);
-    double memory = memory_us(device, shape, mapping, &sm) * device->clock_mhz;
-    double issue = issue_cycles(shape, mapping, &sm), wait = wait_cycles(shape, mapping, &sm);
+    const layernorm_shape *shape = problem;
+    const layernorm_mapping mapping = ksi_layernorm_mapping(shape, settings);
+    const load sm = load_of(device, shape, &mapping);
+    double memory = memory_us(device, shape, &mapping, &sm) * device->clock_mhz;
+    double issue = issue_cycles(shape, &mapping, &sm), wait = wait_cycles(shape, &mapping, &sm);
     double start = sm.most * fit.start_block;
-    double cycles = end_cycles(shape, mapping, &sm) +
+    double cycles = end_cycles(shape, &mapping, &sm) +
                     sqrt(memory * memory + issue * issue + start * start + wait * wait);
-    return schedule_us(mapping, &sm) + cycles / device->clock_mhz;
+    return schedule_us(&mapping, &sm) + cycles / device->clock_mhz;
 }
+
+const ksi_cost_model ksi_layernorm_model = {estimate_us, &fit, sizeof fit,
+                                            "families/layernorm/fitted.inc"};

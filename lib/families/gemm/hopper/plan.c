@@ -1,5 +1,5 @@
 /* Which tilings the Hopper kernel can run, and what each makes of an SM's resources. */
-#include "families/gemm/hopper.h"
+#include "families/gemm/hopper/hopper.h"
 
 #include "base/numbers.h"
 
@@ -21,7 +21,15 @@ static int consumers_for(int rows)
     return rows == 256 ? 2 : rows / 64; /* four would leave too few registers for each */
 }
 
-static int stage_bytes(const gemm_tiling *tiling)
+/* A cluster lies within one group of 8 to 18 SMs, so those of more than two leave SMs over. */
+int64_t ksi_hopper_usable_sms(const ks_device_info *device, int cluster_size)
+{
+    enum { ALL = 132 };
+    static const int of_all[] = {[1] = ALL, [2] = ALL, [3] = 117, [4] = 120, [6] = 102, [8] = 120};
+    return ksi_max(device->sm_count * of_all[cluster_size] / ALL, 1);
+}
+
+static int stage_bytes(const hopper_tiling *tiling)
 {
     return (tiling->tile_m + tiling->tile_n) * HOPPER_LINE_BYTES;
 }
@@ -32,7 +40,7 @@ static int shared_limit(int blocks_per_sm)
     return (SM_SHARED_BYTES >> (blocks_per_sm - 1)) - RESERVED_SHARED_BYTES - HOPPER_BARRIER_BYTES;
 }
 
-int ksi_hopper_deepest_ring(const gemm_tiling *tiling, int blocks_per_sm)
+int ksi_hopper_deepest_ring(const hopper_tiling *tiling, int blocks_per_sm)
 {
     int buffers =
         consumers_for(tiling->swap ? tiling->tile_n : tiling->tile_m) * HOPPER_PIECE_BYTES;
@@ -48,7 +56,7 @@ static hopper_axis axis(int64_t size, int tile, int blocks, bool k_strided)
 }
 
 /* It takes the place of the piece buffers, and of as many stages as it must. */
-static void plan_inbox(const gemm_tiling *tiling, hopper_plan *plan)
+static void plan_inbox(const hopper_tiling *tiling, hopper_plan *plan)
 {
     int strip_bytes = HOPPER_STRIP * plan->cols.tile * (int)sizeof(float);
     plan->kept_strips = (plan->rows.tile / HOPPER_STRIP - 1) / tiling->split_k + 1;
@@ -59,7 +67,7 @@ static void plan_inbox(const gemm_tiling *tiling, hopper_plan *plan)
     plan->barrier_offset = plan->stages * stage_bytes(tiling) + plan->inbox_bytes;
 }
 
-static void plan_shared_memory(const gemm_tiling *tiling, hopper_plan *plan)
+static void plan_shared_memory(const hopper_tiling *tiling, hopper_plan *plan)
 {
     int ring = tiling->stages * stage_bytes(tiling);
     int buffer = plan->consumers * HOPPER_PIECE_BYTES;
@@ -113,7 +121,7 @@ static register_plan plan_registers(const gemm_shape *shape, const hopper_plan *
     return registers;
 }
 
-hopper_plan ksi_hopper_plan(const gemm_shape *shape, const gemm_tiling *tiling)
+hopper_plan ksi_hopper_plan(const gemm_shape *shape, const hopper_tiling *tiling)
 {
     hopper_axis m = axis(shape->m, tiling->tile_m, tiling->cluster_m, shape->a_transposed);
     hopper_axis n = axis(shape->n, tiling->tile_n, tiling->cluster_n, !shape->b_transposed);
@@ -129,27 +137,8 @@ hopper_plan ksi_hopper_plan(const gemm_shape *shape, const gemm_tiling *tiling)
     return plan;
 }
 
-static const char *why_not_problem(const ks_device_info *device, const gemm_shape *shape)
+static const char *why_not_tile(const gemm_shape *shape, const hopper_tiling *tiling)
 {
-    if (device->capability != 90)
-        return "the hopper kernel needs a GPU of capability 9.0";
-    if (shape->dtype == KS_F32)
-        return "the hopper kernel takes f16 and bf16";
-    if (shape->k == 0)
-        return "the hopper kernel needs a k of at least 1";
-    /* Its coordinates are 32-bit, and run up to a cluster past the edge. */
-    if (ksi_max(shape->k, ksi_max(shape->m, shape->n)) > INT32_MAX - 2048 ||
-        ksi_hopper_workspace_bytes(shape) >> 36)
-        return "the problem is too large for the hopper kernel's coordinates";
-    return NULL;
-}
-
-static const char *why_not_tile(const ks_device_info *device, const gemm_shape *shape,
-                                const gemm_tiling *tiling)
-{
-    const char *reason = why_not_problem(device, shape);
-    if (reason)
-        return reason;
     if ((tiling->swap ? tiling->tile_n : tiling->tile_m) % 64 != 0)
         return "tile_m, or tile_n with swap, must be a multiple of 64";
     bool cols_k_strided = tiling->swap ? shape->a_transposed : !shape->b_transposed;
@@ -166,7 +155,7 @@ static const char *why_not_tile(const ks_device_info *device, const gemm_shape *
         return "stages must be the most that fit in an SM's shared memory, or in half of it, and "
                "at least 3";
 
-    gemm_tiling alone = *tiling;
+    hopper_tiling alone = *tiling;
     alone.cluster_m = alone.cluster_n = alone.split_k = 1;
     hopper_plan plan = ksi_hopper_plan(shape, &alone);
     if (sum_registers(&plan) + working_registers(shape) >
@@ -187,7 +176,7 @@ bool ksi_hopper_suits_split(int side)
 }
 
 static const char *why_not_split(const ks_device_info *device, const gemm_shape *shape,
-                                 const gemm_tiling *tiling, const hopper_plan *plan)
+                                 const hopper_tiling *tiling, const hopper_plan *plan)
 {
     if (shape->batch_invariant)
         return "split_k changes the order of the sums, which batch invariance forbids";
@@ -205,7 +194,7 @@ static const char *why_not_split(const ks_device_info *device, const gemm_shape 
 }
 
 static const char *why_not_schedule(const ks_device_info *device, const gemm_shape *shape,
-                                    const gemm_tiling *tiling)
+                                    const hopper_tiling *tiling)
 {
     if ((int64_t)(tiling->cluster_m - 1) * tiling->tile_m >= shape->m ||
         (int64_t)(tiling->cluster_n - 1) * tiling->tile_n >= shape->n)
@@ -218,28 +207,24 @@ static const char *why_not_schedule(const ks_device_info *device, const gemm_sha
     return tiling->split_k > 1 ? why_not_split(device, shape, tiling, &plan) : NULL;
 }
 
-/* A middling tile that suits every layout, or a small one for a thin problem. */
-static gemm_tiling default_tiling(const ks_device_info *device, const gemm_shape *shape)
+const char *ksi_hopper_why_illegal(const ks_device_info *device, const void *shape,
+                                   const void *settings)
 {
-    (void)device;
-    gemm_tiling tiling = {.tile_m = shape->m <= 64 ? 64 : 128,
-                          .tile_n = shape->m <= 64 || shape->n <= 64 ? 64 : 128,
-                          .cluster_m = 1,
-                          .cluster_n = 1,
-                          .split_k = 1,
-                          .band = GEMM_USUAL_BAND};
-    tiling.stages = ksi_hopper_deepest_ring(&tiling, 1);
-    return tiling;
+    const char *reason = why_not_tile(shape, settings);
+    return reason ? reason : why_not_schedule(device, shape, settings);
 }
 
-static void build(const ks_device_info *device, const gemm_shape *shape, const gemm_tiling *tiling,
-                  ksi_build *build)
+void ksi_hopper_build(const ks_device_info *device, const void *problem, const void *settings,
+                      ksi_build *build)
 {
+    const gemm_shape *shape = problem;
+    const hopper_tiling *tiling = settings;
     (void)device;
     hopper_plan plan = ksi_hopper_plan(shape, tiling);
     register_plan registers = plan_registers(shape, &plan, tiling->split_k > 1);
     build->architecture_specific = true;
     build->entries[1] = shape->a_aligned && shape->b_aligned ? NULL : "realign";
+    ksi_gemm_define_shape(build, shape);
     ksi_build_define(build, "A_ALIGNED", shape->a_aligned);
     ksi_build_define(build, "B_ALIGNED", shape->b_aligned);
     ksi_build_define(build, "TILE_ROWS", plan.rows.tile);
@@ -254,15 +239,3 @@ static void build(const ks_device_info *device, const gemm_shape *shape, const g
     ksi_build_define(build, "CONSUMER_REGISTERS", registers.consumer);
     ksi_build_define(build, "HELD_PIECES", registers.held_pieces);
 }
-
-const gemm_kernel ksi_gemm_hopper = {
-    .source = "gemm/hopper/gemm.cu",
-    .why_not_tile = why_not_tile,
-    .why_not_schedule = why_not_schedule,
-    .default_tiling = default_tiling,
-    .estimate_us = ksi_hopper_estimate_us,
-    .suggest = ksi_hopper_suggest,
-    .workspace_bytes = ksi_hopper_workspace_bytes,
-    .build = build,
-    .launch = ksi_hopper_launch,
-};

@@ -1,6 +1,6 @@
 /* The argument, tensor maps and grids of a launch of the Hopper kernel. */
 #include "base/numbers.h"
-#include "families/gemm/hopper.h"
+#include "families/gemm/hopper/hopper.h"
 
 _Static_assert(sizeof(hopper_params) <= KSI_PARAMS_BYTES, "the argument fits in a launch");
 
@@ -45,7 +45,7 @@ static int64_t realigned_bytes(const matrix *x)
     return realigned_pitch(x) * x->lines * x->batches * ELEMENT_BYTES;
 }
 
-size_t ksi_hopper_workspace_bytes(const gemm_shape *shape)
+size_t ksi_hopper_realigned_bytes(const gemm_shape *shape)
 {
     matrix a = operand(NULL, shape->m, shape->a_transposed, shape, 0, 1);
     matrix b = operand(NULL, shape->n, !shape->b_transposed, shape, 0, 1);
@@ -88,13 +88,13 @@ static inline void add_map(size_t offset, const matrix *x, ks_dtype dtype, int b
 {
     int64_t batch_stride = x->batches > 1 ? x->batch_stride : x->line_stride;
     launch->maps[launch->map_count++] = (ksi_tensor_map){
-        .params_offset = offset,
+        .params_offset = (uint16_t)offset,
         .base = x->data,
-        .dtype = dtype,
+        .dtype = (uint8_t)dtype,
         .swizzle_bytes = box_width == HOPPER_PIECE ? HOPPER_LINE_BYTES : 0,
         .l2_fetch_bytes = 256,
-        .box = {(uint32_t)box_width, (uint32_t)box_lines, 1},
-        .extent = {(uint64_t)x->width, (uint64_t)x->lines, (uint64_t)x->batches},
+        .box = {(uint16_t)box_width, (uint16_t)box_lines, 1},
+        .extent = {(uint32_t)x->width, (uint32_t)x->lines, (uint32_t)x->batches},
         .stride_bytes = {(uint64_t)x->line_stride * ELEMENT_BYTES,
                          (uint64_t)batch_stride * ELEMENT_BYTES},
     };
@@ -116,8 +116,8 @@ static hopper_side add_operand(size_t offset, const matrix *x, const hopper_axis
                          (unsigned)__builtin_ctz((unsigned)axis->blocks), x->batches > 1};
 }
 
-static void add_output(const gemm_shape *shape, const gemm_tiling *tiling, const gemm_operands *op,
-                       int cols, ksi_launch *launch)
+static void add_output(const gemm_shape *shape, const hopper_tiling *tiling,
+                       const gemm_operands *op, int cols, ksi_launch *launch)
 {
     const matrix d = {op->d, shape->n, shape->m, shape->batch, op->ldd, op->stride_d};
     int tail = cols % HOPPER_PIECE;
@@ -139,7 +139,7 @@ static hopper_divisor divisor(int64_t value)
 
 /* With fewer steps than stages, a consumer could pass its named barrier twice before the next one
  * came to it once. */
-static unsigned stagger_steps(const gemm_tiling *tiling, const hopper_plan *plan)
+static unsigned stagger_steps(const hopper_tiling *tiling, const hopper_plan *plan)
 {
     if (plan->steps < (int64_t)plan->stages * tiling->split_k)
         return 0;
@@ -147,10 +147,12 @@ static unsigned stagger_steps(const gemm_tiling *tiling, const hopper_plan *plan
                              plan->stages - 1);
 }
 
-void ksi_hopper_launch(const ks_device_info *device, const gemm_shape *shape,
-                       const gemm_tiling *tiling, const gemm_operands *op, void *workspace,
-                       ksi_launch *launch)
+void ksi_hopper_launch(const ks_device_info *device, const void *problem, const void *settings,
+                       const void *operands, void *workspace, ksi_launch *launch)
 {
+    const gemm_shape *shape = problem;
+    const hopper_tiling *tiling = settings;
+    const gemm_operands *op = operands;
     const hopper_plan plan = ksi_hopper_plan(shape, tiling);
     int64_t band = ksi_min(tiling->band >> (plan.rows.blocks - 1), plan.rows.clusters);
     hopper_params *p = (hopper_params *)launch->params;

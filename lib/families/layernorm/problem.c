@@ -8,9 +8,29 @@
 /* Far past any memory, and small enough that no offset in bytes overflows. */
 #define MAX_SPAN (INT64_C(1) << 60)
 
+const ksi_size ksi_layernorm_sizes[SIZE_COUNT] = {
+    [SIZE_ROWS] = {.name = "rows", .fallback = KSI_REQUIRED},
+    [SIZE_COLS] = {.name = "cols", .fallback = KSI_REQUIRED},
+};
+
+static const ks_dtype dtypes[] = {KS_F16, KS_BF16, KS_F32};
+static const char *const norms[] = {"layer", "rms"};
+static const char *const affines[] = {"both", "scale", "bias", "none"};
+static const char *const residuals[] = {"none", "add", "sum"};
+static const char *const answers[] = {"no", "yes"};
+
+const ksi_trait ksi_layernorm_traits[TRAIT_COUNT] = {
+    [TRAIT_DTYPE] = {"dtype", KSI_DTYPES(dtypes), .distance = 0.5},
+    [TRAIT_NORM] = {"norm", KSI_VALUES(norms), .quiet = true, .distance = 0.25},
+    [TRAIT_AFFINE] = {"affine", KSI_VALUES(affines), .quiet = true, .distance = 0.25},
+    [TRAIT_RESIDUAL] = {"residual", KSI_VALUES(residuals), .quiet = true, .distance = 1},
+    [TRAIT_UNALIGNED] = {"unaligned", KSI_VALUES(answers), .quiet = true, .distance = 1},
+    [TRAIT_INVARIANT] = {"batch_invariant", KSI_VALUES(answers), .quiet = true, .distance = 0.1},
+};
+
 static int vector_width(ks_dtype dtype)
 {
-    return LAYERNORM_VECTOR_BYTES / (dtype == KS_F32 ? 4 : 2);
+    return LAYERNORM_VECTOR_BYTES / ksi_dtypes[dtype].size;
 }
 
 layernorm_shape ksi_layernorm_shape(const ks_problem *problem)
@@ -19,7 +39,7 @@ layernorm_shape ksi_layernorm_shape(const ks_problem *problem)
     layernorm_shape shape = {
         .rows = problem->size[SIZE_ROWS],
         .cols = problem->size[SIZE_COLS],
-        .dtype = (ks_dtype)(KS_F16 + trait[TRAIT_DTYPE]),
+        .dtype = dtypes[trait[TRAIT_DTYPE]],
         .rms = trait[TRAIT_NORM],
         .has_scale = !(trait[TRAIT_AFFINE] & WITHOUT_SCALE),
         .has_bias = !(trait[TRAIT_AFFINE] & WITHOUT_BIAS),
@@ -46,7 +66,7 @@ ks_status ksi_layernorm_settle_problem(ks_problem *problem)
     }
 
     /* A width that is no whole number of vectors says it all, so the problem has one spelling. */
-    ks_dtype dtype = (ks_dtype)(KS_F16 + problem->trait[TRAIT_DTYPE]);
+    ks_dtype dtype = dtypes[problem->trait[TRAIT_DTYPE]];
     if (problem->size[SIZE_COLS] % vector_width(dtype) != 0)
         problem->trait[TRAIT_UNALIGNED] = false;
     return KS_OK;
@@ -124,25 +144,24 @@ static bool rows_are_aligned(const ks_layernorm_args *args)
     return addresses % LAYERNORM_VECTOR_BYTES == 0 && strides % vector_width(args->dtype) == 0;
 }
 
-ks_status ksi_layernorm_settle(const ks_layernorm_args *given, bool launching,
-                               ks_layernorm_args *args, ks_problem *problem)
+ks_status ksi_layernorm_read_arguments(const ks_layernorm_args *given, bool launching,
+                                       ks_layernorm_args *args, ks_problem *problem)
 {
     if (!given)
         return ksi_fail(KS_ERROR_ARGUMENT, "the arguments of the LayerNorm are NULL");
     KSI_TRY(KSI_READ_SIZED(args, given));
-    if (args->dtype < KS_F16 || args->dtype > KS_F32)
+    int dtype = ksi_dtype_find(dtypes, KSI_COUNT(dtypes), args->dtype);
+    if (dtype < 0)
         return ksi_fail(KS_ERROR_ARGUMENT, "dtype is %s; LayerNorm takes KS_F16, KS_BF16 or KS_F32",
                         ks_dtype_name(args->dtype));
     if (!isfinite(args->epsilon) || args->epsilon < 0)
         return ksi_fail(KS_ERROR_ARGUMENT, "epsilon must be finite and not negative, not %g",
                         args->epsilon);
 
-    memset(problem, 0, sizeof *problem);
-    problem->family = ksi_layernorm_family();
     problem->size[SIZE_ROWS] = args->rows;
     problem->size[SIZE_COLS] = args->cols;
     uint8_t *trait = problem->trait;
-    trait[TRAIT_DTYPE] = (uint8_t)(args->dtype - KS_F16);
+    trait[TRAIT_DTYPE] = (uint8_t)dtype;
     trait[TRAIT_NORM] = args->rms;
     trait[TRAIT_AFFINE] = (args->scale ? 0 : WITHOUT_SCALE) | (args->bias ? 0 : WITHOUT_BIAS);
     trait[TRAIT_RESIDUAL] = args->sum        ? RESIDUAL_SUM
@@ -162,13 +181,4 @@ void ks_layernorm_args_init(ks_layernorm_args *args, size_t size)
         return;
     args->struct_size = size;
     (void)ksi_write_sized(args, &defaults, sizeof defaults); /* a bad size fails at its first use */
-}
-
-ks_status ks_layernorm_problem(const ks_layernorm_args *args, ks_problem **problem)
-{
-    KSI_REQUIRE_OUT(problem);
-    ks_layernorm_args settled;
-    ks_problem posed;
-    KSI_TRY(ksi_layernorm_settle(args, false, &settled, &posed));
-    return ks_problem_copy(&posed, problem);
 }

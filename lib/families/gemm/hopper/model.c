@@ -7,9 +7,9 @@
 #include <math.h>
 
 #include "base/numbers.h"
-#include "families/gemm/hopper.h"
+#include "families/gemm/hopper/hopper.h"
 
-static const struct {
+static struct {
     double start_us;      /* from the end of one kernel to the first product of the next */
     double set_up_cycles; /* more, if a block has to wait for the previous kernel's to leave */
     double member_cycles, crowd_cycles; /* per further block of a cluster; more if SMs are shared */
@@ -38,37 +38,7 @@ static const struct {
     double inbox_cycles;                             /* per byte */
     double band_cost; /* a tie-break: other bands than the usual one gain as often as they lose */
 } fit = {
-    .start_us = 1.32,
-    .set_up_cycles = 719,
-    .member_cycles = 39.5,
-    .crowd_cycles = 116,
-    .fill_cycles = 0.00274,
-    .product_cycles = 1.03,
-    .heat_cost = 0.369,
-    .heat_cycles = 200000,
-    .load_cycles = 1710,
-    .step_cycles = 175,
-    .pair_unshared = 0.00462,
-    .pair_outside = 0.0069,
-    .l2_any = 8.09e-5,
-    .l2_unshared = 3.42e-5,
-    .l2_outside = 4.39e-4,
-    .full_cost = 0.131,
-    .shallow_cost = 0.0597,
-    .lone_consumer_cost = 0.0505,
-    .drift_cost = 0.0137,
-    .memory = 0.916,
-    .tall_box_cost = 0.107,
-    .short_box_cost = 0.0379,
-    .idle_cost = 0.244,
-    .guest_cost = 0.0466,
-    .readers_cost = 0.289,
-    .tile_cycles = 284,
-    .turn_cycles = 0.105,
-    .unheld_cycles = 0.0257,
-    .store_cycles = 0.0826,
-    .inbox_cycles = 0.0416,
-    .band_cost = 0.005,
+#include "families/gemm/hopper/fitted.inc"
 };
 
 enum {
@@ -84,14 +54,6 @@ typedef struct load {
     double last_blocks, last_per_sm; /* in the last wave */
     double rows, cols;               /* of a tile, within the problem */
 } load;
-
-/* A cluster lies within one group of 8 to 18 SMs, so those of more than two leave SMs over. */
-int64_t ksi_hopper_usable_sms(const ks_device_info *device, int cluster_size)
-{
-    enum { ALL = 132 };
-    static const int of_all[] = {[1] = ALL, [2] = ALL, [3] = 117, [4] = 120, [6] = 102, [8] = 120};
-    return ksi_max(device->sm_count * of_all[cluster_size] / ALL, 1);
-}
 
 static load load_of(const ks_device_info *device, const hopper_plan *plan)
 {
@@ -212,9 +174,10 @@ static double beginning_cycles(const ks_device_info *device, const hopper_plan *
            (fit.member_cycles + fit.crowd_cycles * (l->at_once - 1)) * (plan->cluster_size - 1);
 }
 
-double ksi_hopper_estimate_us(const ks_device_info *device, const gemm_shape *shape,
-                              const gemm_tiling *tiling)
+static double estimate_us(const ks_device_info *device, const void *problem, const void *settings)
 {
+    const gemm_shape *shape = problem;
+    const hopper_tiling *tiling = settings;
     const hopper_plan plan = ksi_hopper_plan(shape, tiling);
     const load l = load_of(device, &plan);
     double cycles_per_byte = 1e6 * device->clock_mhz / device->memory_bytes_per_second;
@@ -232,7 +195,10 @@ double ksi_hopper_estimate_us(const ks_device_info *device, const gemm_shape *sh
     double ending = tiling->split_k > 1
                         ? fit.inbox_cycles * plan.inbox_bytes * l.rows / plan.rows.tile
                         : fit.store_cycles * l.rows * l.cols;
-    double realigning = 2 * (double)ksi_hopper_workspace_bytes(shape) * cycles_per_byte;
+    double realigning = 2 * (double)ksi_hopper_realigned_bytes(shape) * cycles_per_byte;
     return (fit.start_us + (realigning + beginning + main_loop + ending) / device->clock_mhz) *
            (1 + fit.band_cost * (tiling->band != GEMM_USUAL_BAND));
 }
+
+const ksi_cost_model ksi_hopper_model = {estimate_us, &fit, sizeof fit,
+                                         "families/gemm/hopper/fitted.inc"};

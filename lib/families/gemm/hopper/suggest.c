@@ -1,7 +1,7 @@
 /* The few dozen tilings of the Hopper kernel that are worth an estimate. The best tile is nearly
  * always the narrowest with which the problem takes its number of waves. */
 #include "base/numbers.h"
-#include "families/gemm/hopper.h"
+#include "families/gemm/hopper/hopper.h"
 
 enum {
     WIDEST = 256,
@@ -12,7 +12,7 @@ enum {
 };
 
 /* For clusters of `side` by `side` tiles, each in `split` parts. */
-static void consider_waves(gemm_shortlist *list, bool swap, int rows, int side, int split)
+static void consider_waves(ksi_shortlist *list, bool swap, int rows, int side, int split)
 {
     const gemm_shape *shape = list->shape;
     int blocks = side * side * split;
@@ -32,40 +32,43 @@ static void consider_waves(gemm_shortlist *list, bool swap, int rows, int side, 
         while (split > 1 && !ksi_hopper_suits_split(cols))
             cols += step;
 
-        gemm_tiling tiling = {swap ? cols : rows,     swap ? rows : cols, .swap = swap,
-                              .cluster_m = side,      .cluster_n = side,  .split_k = split,
-                              .band = GEMM_USUAL_BAND};
+        hopper_tiling tiling = {swap ? cols : rows,     swap ? rows : cols, .swap = swap,
+                                .cluster_m = side,      .cluster_n = side,  .split_k = split,
+                                .band = GEMM_USUAL_BAND};
         tiling.stages = ksi_hopper_deepest_ring(&tiling, 2);
         if (tiling.stages < AMPLE_STAGES && !(split > 1 && waves == 2))
             tiling.stages = ksi_hopper_deepest_ring(&tiling, 1);
-        ksi_gemm_consider(list, &tiling);
+        ksi_shortlist_consider(list, &tiling);
         do
             cols -= step;
         while (split > 1 && !ksi_hopper_suits_split(cols));
     }
 }
 
-static void consider_variants(gemm_shortlist *list, const gemm_tiling *tiling)
+static void consider_variants(ksi_shortlist *list, const void *settings)
 {
-    gemm_tiling other = *tiling;
+    const hopper_tiling *tiling = settings;
+    hopper_tiling other = *tiling;
     int deepest = ksi_hopper_deepest_ring(tiling, 1);
     other.stages = tiling->stages == deepest ? ksi_hopper_deepest_ring(tiling, 2) : deepest;
-    ksi_gemm_consider(list, &other);
+    ksi_shortlist_consider(list, &other);
 
     other = *tiling;
     for (int team = 0; team < 4; team++) {
         other.cluster_m = 1 + team % 2;
         other.cluster_n = 1 + team / 2;
         if (other.cluster_m != tiling->cluster_m || other.cluster_n != tiling->cluster_n)
-            ksi_gemm_consider(list, &other);
+            ksi_shortlist_consider(list, &other);
     }
 }
 
-void ksi_hopper_suggest(gemm_shortlist *list)
+void ksi_hopper_suggest(const ks_device_info *device, const void *problem, ksi_shortlist *list)
 {
+    (void)device;
+    const gemm_shape *shape = problem;
     static const int splits[] = {2, 3, 4, 6, 8};
     for (int swap = 0; swap <= 1; swap++) {
-        int64_t size = swap ? list->shape->n : list->shape->m;
+        int64_t size = swap ? shape->n : shape->m;
         for (int rows = 64; rows <= WIDEST && rows < size + 64; rows += 64) {
             for (int side = 1; side <= 2; side++)
                 consider_waves(list, swap, rows, side, 1);
@@ -73,7 +76,5 @@ void ksi_hopper_suggest(gemm_shortlist *list)
                 consider_waves(list, swap, rows, 1, splits[i]);
         }
     }
-    const gemm_shortlist tiles = *list;
-    for (size_t i = 0; i < tiles.count; i++)
-        consider_variants(list, &tiles.best[i]);
+    ksi_shortlist_refine(list, consider_variants);
 }

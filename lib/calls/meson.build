@@ -1,0 +1,4 @@
+library_sources += files(
+  'gemm.c',
+  'layernorm.c',
+)

@@ -1,0 +1,10 @@
+/* Written by kernels/fitting/refit.sh, which starts from the values here. */
+.launch_us = 1,
+.copied_bytes_per_cycle = 44,
+.bytes_per_cycle_by_hand = 10,
+.two_stage_slowdown = 1.2,
+.barrier_cycles = 160,
+.memory_wait_cycles = 240,
+.start_cycles = 3000,
+.outputs_per_cycle = 8,
+.memory_share = 0.88,

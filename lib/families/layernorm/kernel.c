@@ -1,0 +1,139 @@
+/* The LayerNorm kernel: its parameters, and how it is built and launched. */
+#include "base/numbers.h"
+#include "families/layernorm/layernorm.h"
+
+#define VECTOR_COUNTS 1, 2, 3, 4, 6, 8, 12, 16
+enum { MOST_ROWS_PER_BLOCK = 128 };
+
+static const ksi_kernel_parameter parameters[] = {
+    {KSI_FIELD(layernorm_mapping, vectors), KSI_INTEGERS(VECTOR_COUNTS), .default_value = 4},
+    {KSI_FIELD(layernorm_mapping, cluster), KSI_INTEGERS(1, 2, 4, 8), .default_value = 1},
+    {KSI_FIELD(layernorm_mapping, rows_per_block),
+     KSI_INTEGERS(1, 2, 4, 8, 16, 32, 64, MOST_ROWS_PER_BLOCK), .default_value = 1},
+    {KSI_FIELD(layernorm_mapping, preload), KSI_BOOLEANS, .default_value = false},
+    {KSI_FIELD(layernorm_mapping, overlap), KSI_BOOLEANS, .default_value = false},
+    {KSI_FIELD(layernorm_mapping, prefetch_mib),
+     KSI_INTEGERS(0, NEAR_PREFETCH_MIB, FAR_PREFETCH_MIB), .default_value = 0},
+    {KSI_FIELD(layernorm_mapping, look_ahead), KSI_BOOLEANS, .default_value = false},
+    {0},
+};
+
+static const ksi_kernel_hint hints[] = {
+    {KS_BOTTLENECK_COMPUTE, "vectors", 1},
+    {KS_BOTTLENECK_BANDWIDTH, "prefetch_mib", 0},
+    {KS_BOTTLENECK_BANDWIDTH, "vectors", 0},
+    {KS_BOTTLENECK_LATENCY, "vectors", 1},
+    {KS_BOTTLENECK_LATENCY, "preload", 1},
+    {KS_BOTTLENECK_OCCUPANCY, "preload", -1},
+    {KS_BOTTLENECK_OCCUPANCY, "rows_per_block", 0},
+    {KS_BOTTLENECK_IDLE_SMS, "rows_per_block", -1},
+    {KS_BOTTLENECK_IDLE_SMS, "cluster", 1},
+    {KS_BOTTLENECK_LAUNCH_OVERHEAD, "overlap", 1},
+    {KS_BOTTLENECK_LAUNCH_OVERHEAD, "vectors", -1},
+    {KS_BOTTLENECK_LAUNCH_OVERHEAD, "preload", 1},
+    {0},
+};
+
+static const char *why_illegal(const ks_device_info *device, const void *shape,
+                               const void *settings)
+{
+    const layernorm_mapping mapping = ksi_layernorm_mapping(shape, settings);
+    return ksi_layernorm_why_illegal(device, shape, &mapping);
+}
+
+static void default_settings(const ks_device_info *device, const void *shape, void *settings)
+{
+    *(layernorm_mapping *)settings = ksi_layernorm_default(device, shape);
+}
+
+/* Every legal block, with the schedule that is nearly always best. */
+static void suggest(const ks_device_info *device, const void *shape, ksi_shortlist *list)
+{
+    static const int vector_counts[] = {VECTOR_COUNTS};
+    layernorm_mapping m = ksi_layernorm_default(device, shape);
+    for (size_t i = 0; i < KSI_COUNT(vector_counts); i++) {
+        m.vectors = vector_counts[i];
+        for (m.cluster = 1; m.cluster <= LAYERNORM_MAX_CLUSTER; m.cluster *= 2) {
+            for (m.rows_per_block = 1; m.rows_per_block <= MOST_ROWS_PER_BLOCK;
+                 m.rows_per_block *= 2) {
+                m.preload = false;
+                ksi_shortlist_add(list, &m);
+                m.preload = true;
+                ksi_shortlist_add(list, &m);
+            }
+        }
+    }
+}
+
+static void build(const ks_device_info *device, const void *problem, const void *settings,
+                  ksi_build *build)
+{
+    const layernorm_shape *shape = problem;
+    const layernorm_mapping mapping = ksi_layernorm_mapping(shape, settings);
+    int team = mapping.threads > WARP ? TEAM_WARPS : TEAM_LANES;
+    ksi_build_define(build, "DTYPE", shape->dtype);
+    ksi_build_define(build, "RMS", shape->rms);
+    ksi_build_define(build, "HAS_SCALE", shape->has_scale);
+    ksi_build_define(build, "HAS_BIAS", shape->has_bias);
+    ksi_build_define(build, "HAS_RESIDUAL", shape->has_residual);
+    ksi_build_define(build, "ALIGNED", shape->aligned);
+    ksi_build_define(build, "VECTORS", mapping.vectors);
+    ksi_build_define(build, "TEAM", mapping.cluster > 1 ? TEAM_CLUSTER : team);
+    ksi_build_define(build, "LANES", ksi_min(mapping.threads, WARP));
+    ksi_build_define(build, "STREAMED", mapping.rounds > 1);
+    ksi_build_define(build, "PRELOAD", mapping.preload);
+    ksi_text_printf(&build->options, "--maxrregcount=%d\n",
+                    ksi_layernorm_registers(device, shape, &mapping));
+}
+
+/* Peels to a cache line if the team has a thread for each element of so wide a fringe. Not at all
+ * for batch invariance, or the order of a row's sums would follow its address. */
+static unsigned peel_mask(const layernorm_shape *shape, const layernorm_mapping *mapping)
+{
+    enum { LINE_BYTES = 128 };
+    int spare_bytes = (mapping->threads - shape->width) * LAYERNORM_VECTOR_BYTES / shape->width;
+    int boundary = LINE_BYTES;
+    while (boundary > spare_bytes && boundary > LAYERNORM_VECTOR_BYTES)
+        boundary /= 2;
+    return shape->batch_invariant ? 0 : (unsigned)boundary - 1;
+}
+
+static void launch(const ks_device_info *device, const void *problem, const void *settings,
+                   const void *operands, void *workspace, ksi_launch *launch)
+{
+    (void)workspace;
+    const layernorm_shape *shape = problem;
+    const layernorm_mapping mapping = ksi_layernorm_mapping(shape, settings);
+    launch->steps[launch->step_count++] = (ksi_step){
+        .grid = {(uint32_t)ksi_layernorm_blocks(shape, &mapping), 1, 1},
+        .block = {(uint32_t)mapping.threads, (uint32_t)mapping.rows_per_block, 1},
+        .cluster = (uint32_t)mapping.cluster,
+        .dependent = mapping.overlap,
+    };
+    layernorm_params params = *(const layernorm_params *)operands;
+    params.peel_mask = peel_mask(shape, &mapping);
+
+    /* Only blocks that are resident at the start can begin before the previous kernel ends. */
+    int64_t prefetched_rows = ksi_ceil_div((int64_t)mapping.prefetch_mib << 20, shape->input_bytes);
+    params.prefetching_blocks =
+        (unsigned)ksi_min(ksi_ceil_div(prefetched_rows, mapping.rows_per_block) * mapping.cluster,
+                          ksi_layernorm_resident_blocks(device, shape, &mapping));
+    params.rows_ahead = mapping.look_ahead ? (unsigned)prefetched_rows : 0;
+    memcpy(launch->params, &params, sizeof params);
+}
+
+const ksi_kernel_spec ksi_layernorm_rows = {
+    .name = "rows",
+    .source = "layernorm/layernorm.cu",
+    .entry = "layernorm",
+    .parameters = parameters,
+    .hints = hints,
+    .settings_size = sizeof(layernorm_mapping),
+    .tile_parameter_count = 3,
+    .why_illegal = why_illegal,
+    .default_settings = default_settings,
+    .suggest = suggest,
+    .model = &ksi_layernorm_model,
+    .build = build,
+    .launch = launch,
+};
