@@ -1,4 +1,3 @@
-#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdio.h>
@@ -6,11 +5,12 @@
 
 #include "base/status.h"
 #include "base/text.h"
+#include "base/threads.h"
 
 static const char *const level_names[] = {"off", "warning", "info", "debug"};
 
 static pthread_once_t environment_read = PTHREAD_ONCE_INIT;
-static pthread_mutex_t sink_lock = PTHREAD_MUTEX_INITIALIZER;
+static ksi_mutex sink_lock;
 static _Atomic ks_log_level threshold;
 static ks_log_fn *sink;
 static void *sink_user;
@@ -35,11 +35,11 @@ static void read_environment(void)
 void ks_set_log(ks_log_level level, ks_log_fn *log, void *user)
 {
     pthread_once(&environment_read, read_environment);
-    pthread_mutex_lock(&sink_lock);
+    ksi_lock(&sink_lock);
     sink = log;
     sink_user = user;
     threshold = level;
-    pthread_mutex_unlock(&sink_lock);
+    ksi_unlock(&sink_lock);
 }
 
 void ksi_log(ks_log_level level, const char *format, ...)
@@ -54,8 +54,8 @@ void ksi_log(ks_log_level level, const char *format, ...)
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
 
-    pthread_mutex_lock(&sink_lock);
+    ksi_lock(&sink_lock);
     if (sink)
         sink(sink_user, level, message);
-    pthread_mutex_unlock(&sink_lock);
+    ksi_unlock(&sink_lock);
 }

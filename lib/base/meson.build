@@ -1,6 +1,7 @@
 library_sources += files(
   'array.c',
   'embedded.c',
+  'exit.c',
   'file.c',
   'json.c',
   'json_cursor.c',
@@ -13,5 +14,6 @@ library_sources += files(
   'status.c',
   'table.c',
   'text.c',
+  'threads.c',
   'timestamp.c',
 )

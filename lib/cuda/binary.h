@@ -21,5 +21,5 @@ ks_status ksi_disk_cache_init(ksi_disk_cache *cache, const ksi_compiler_options 
 void ksi_disk_cache_free(ksi_disk_cache *cache);
 
 /* A cache only saves time, so its troubles are warnings. NULL on a miss. */
-ksi_binary *ksi_disk_cache_find(const ksi_disk_cache *cache, uint64_t key);
+ksi_binary *ksi_disk_cache_find(const ksi_disk_cache *cache, uint64_t key, int32_t capability);
 void ksi_disk_cache_add(const ksi_disk_cache *cache, uint64_t key, const ksi_binary *binary);

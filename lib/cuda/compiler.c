@@ -5,17 +5,17 @@
 #include "cuda/compiler.h"
 
 #include <math.h>
-#include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/queue.h>
 
+#include "base/exit.h"
 #include "base/hash.h"
 #include "base/numbers.h"
+#include "base/threads.h"
 #include "cuda/binary.h"
 
 enum { BUCKETS = 1024, STACK_BYTES = 64 << 20 /* NVRTC recurses as deep as the source nests */ };
-static const double cancel_poll_seconds = 0.02, start_up_seconds = 0.5;
+static const double cancel_poll_seconds = 0.02;
 
 typedef enum job_state { QUEUED, RUNNING, DONE } job_state;
 
@@ -57,8 +57,41 @@ static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static pthread_cond_t job_done = PTHREAD_COND_INITIALIZER;
 static LIST_HEAD(, job) table[BUCKETS];
 static TAILQ_HEAD(, job) queue = TAILQ_HEAD_INITIALIZER(queue);
-static int64_t thread_count, abandoned_count;
-static bool has_compiled;
+static int64_t thread_count;
+
+static void take_lock(void)
+{
+    pthread_mutex_lock(&lock);
+}
+
+static void drop_lock(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* The pool stayed in the parent. What its running jobs hold may be half written, and is dropped. */
+static void start_child(void)
+{
+    for (size_t i = 0; i < BUCKETS; i++) {
+        job *work;
+        LIST_FOREACH(work, &table[i], in_table)
+        if (work->state == RUNNING)
+            *work = (job){.in_table = work->in_table,
+                          .identity = work->identity,
+                          .state = DONE,
+                          .claims = work->claims,
+                          .retired = true,
+                          .status = KS_ERROR_CANCELLED};
+    }
+    thread_count = 0;
+    pthread_cond_init(&job_done, NULL);
+    drop_lock();
+}
+
+__attribute__((constructor)) static void watch_forks(void)
+{
+    pthread_atfork(take_lock, drop_lock, start_child);
+}
 
 uint64_t ksi_build_key(const ksi_build *build, int32_t capability)
 {
@@ -106,47 +139,53 @@ static ks_status fill_job(job *work, const ksi_disk_cache *cache, const ksi_buil
     return ksi_copy_string(cache->read_only_directory, &work->cache.read_only_directory);
 }
 
-static void run_job(job *work)
+static ks_status fetch_or_compile(job *work)
 {
     uint64_t key = ksi_build_key(&work->build, work->capability);
-    work->binary = ksi_disk_cache_find(&work->cache, key);
+    work->binary = ksi_disk_cache_find(&work->cache, key, work->capability);
     work->from_disk = work->binary != NULL;
-    if (!work->from_disk) {
-        work->status =
-            ksi_nvrtc_compile(&work->build, work->capability, &work->abandoned, &work->binary);
-        if (work->status != KS_OK)
-            ksi_copy_string(ks_last_error(), &work->failure);
-        else if (!work->abandoned)
-            ksi_disk_cache_add(&work->cache, key, work->binary);
+    if (work->from_disk)
+        return KS_OK;
+    KSI_TRY(ksi_nvrtc_compile(&work->build, work->capability, &work->abandoned, &work->binary));
+    if (!work->abandoned)
+        ksi_disk_cache_add(&work->cache, key, work->binary);
+    return KS_OK;
+}
+
+static void run_job(job *work)
+{
+    work->status = ksi_delay_exit(); /* also so that no half-written file is left in the cache */
+    if (work->status == KS_OK) {
+        work->status = fetch_or_compile(work);
+        ksi_allow_exit();
     }
+    if (work->status != KS_OK)
+        ksi_copy_string(ks_last_error(), &work->failure);
     free_build(&work->build);
 }
 
 static void *serve_queue(void *unused)
 {
-    pthread_mutex_lock(&lock);
+    take_lock();
     for (job *work; (work = TAILQ_FIRST(&queue));) {
         TAILQ_REMOVE(&queue, work, in_queue);
         work->state = RUNNING;
-        pthread_mutex_unlock(&lock);
+        drop_lock();
         run_job(work);
-        pthread_mutex_lock(&lock);
+        take_lock();
         work->state = DONE;
-        has_compiled |= work->status == KS_OK && !work->from_disk;
         pthread_cond_broadcast(&job_done);
         if (work->abandoned) { /* which took this thread out of the count */
-            abandoned_count--;
             free_job(work);
-            pthread_mutex_unlock(&lock);
+            drop_lock();
             return unused;
         }
     }
     thread_count--;
-    pthread_mutex_unlock(&lock);
+    drop_lock();
     return unused;
 }
 
-/* Signals stay with the host's own threads. */
 static void add_thread(void)
 {
     pthread_attr_t attributes;
@@ -155,12 +194,8 @@ static void add_thread(void)
     pthread_attr_setdetachstate(&attributes, PTHREAD_CREATE_DETACHED);
     pthread_attr_setstacksize(&attributes, STACK_BYTES);
 
-    sigset_t all, before;
     pthread_t thread;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    thread_count += pthread_create(&thread, &attributes, serve_queue, NULL) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    thread_count += ksi_thread_start(&thread, &attributes, serve_queue, NULL);
     pthread_attr_destroy(&attributes);
 }
 
@@ -208,7 +243,6 @@ static void release_job(job *work)
         TAILQ_REMOVE(&queue, work, in_queue);
     if (work->state == RUNNING) {
         work->abandoned = true;
-        abandoned_count++;
         thread_count--;
     } else {
         free_job(work);
@@ -268,15 +302,6 @@ static void await_any_job(double until)
     pthread_cond_clockwait(&job_done, &lock, CLOCK_MONOTONIC, &limit);
 }
 
-/* A process may exit under a running compile, but it crashes if NVRTC is still setting itself up.
- */
-static void outwait_start_up(void)
-{
-    double until = ksi_now() + start_up_seconds;
-    while (abandoned_count > 0 && !has_compiled && ksi_now() < until)
-        await_any_job(until);
-}
-
 static ks_status wait_for(job *work, int64_t threads, double deadline, const atomic_bool *cancelled)
 {
     if (work->state == QUEUED && ksi_now() < deadline) { /* ahead of those that nobody waits for */
@@ -299,9 +324,9 @@ static ks_status wait_for(job *work, int64_t threads, double deadline, const ato
 ks_status ksi_compiler_start(ksi_compiler *compiler, const ksi_build *build, int32_t capability)
 {
     job *work;
-    pthread_mutex_lock(&lock);
+    take_lock();
     ks_status status = claim_job(compiler, build, capability, &work);
-    pthread_mutex_unlock(&lock);
+    drop_lock();
     return status;
 }
 
@@ -309,7 +334,7 @@ ks_status ksi_compiler_get(ksi_compiler *compiler, const ksi_build *build, int32
                            double deadline, const atomic_bool *cancelled, const ksi_binary **binary)
 {
     job *work;
-    pthread_mutex_lock(&lock);
+    take_lock();
     ks_status status = claim_job(compiler, build, capability, &work);
     *binary = NULL;
     if (status == KS_OK) {
@@ -318,21 +343,21 @@ ks_status ksi_compiler_get(ksi_compiler *compiler, const ksi_build *build, int32
         *binary = status == KS_OK ? work->binary : NULL;
         release_job(work);
     }
-    pthread_mutex_unlock(&lock);
+    drop_lock();
     return status;
 }
 
 void ksi_compiler_counts(const ksi_compiler *compiler, int64_t *compiles, int64_t *disk_hits)
 {
     *compiles = *disk_hits = 0;
-    pthread_mutex_lock(&lock);
+    take_lock();
     for (size_t i = 0; i < BUCKETS; i++) {
         const claim *held;
         SLIST_FOREACH(held, &compiler->claims[i], link)
         if (held->first && held->job->state == DONE && !is_transient_failure(held->job))
             ++*(held->job->from_disk ? disk_hits : compiles);
     }
-    pthread_mutex_unlock(&lock);
+    drop_lock();
 }
 
 ks_status ksi_compiler_create(const ksi_compiler_options *options, ksi_compiler **compiler)
@@ -356,14 +381,13 @@ void ksi_compiler_destroy(ksi_compiler *compiler)
 {
     if (!compiler)
         return;
-    pthread_mutex_lock(&lock);
+    take_lock();
     for (size_t i = 0; i < BUCKETS; i++)
         while (!SLIST_EMPTY(&compiler->claims[i]))
             drop_claim(&compiler->claims[i], SLIST_FIRST(&compiler->claims[i]));
     if (!TAILQ_EMPTY(&queue)) /* others' jobs may have been waiting for an abandoned thread */
         staff_queue(compiler->threads);
-    outwait_start_up();
-    pthread_mutex_unlock(&lock);
+    drop_lock();
     ksi_disk_cache_free(&compiler->cache);
     free(compiler);
 }

@@ -31,7 +31,7 @@ typedef struct ksi_compiler_options {
 
 ks_status ksi_compiler_create(const ksi_compiler_options *options, ksi_compiler **compiler);
 
-/* Returns within half a second: compiles that no other compiler wants are abandoned. */
+/* Returns at once: compiles that no other compiler wants are abandoned. */
 void ksi_compiler_destroy(ksi_compiler *compiler);
 
 /* Equal for builds that give the same binary. */
@@ -48,6 +48,6 @@ ks_status ksi_compiler_get(ksi_compiler *compiler, const ksi_build *build, int32
 
 void ksi_compiler_counts(const ksi_compiler *compiler, int64_t *compiles, int64_t *disk_hits);
 
-/* 13000 for 13.0, or 0 if there is no NVRTC. Loads the library if `load` is set; otherwise 0 also
- * means that it is not loaded yet. */
-int32_t ksi_nvrtc_version(bool load);
+/* Of the NVRTC that compiles for that GPU, which this loads: 13000 for 13.0, or 0 if there is none.
+ */
+int32_t ksi_nvrtc_version(int32_t capability);

@@ -156,23 +156,27 @@ static ksi_binary *find_in(const char *directory, uint64_t key, bool writable)
     return binary;
 }
 
-/* The key leaves NVRTC's version out, so that a filled cache serves where there is no NVRTC. */
-static ksi_binary *keep_if_current(ksi_binary *binary, bool writable)
+/* A driver cannot load what a later major version of CUDA has compiled. */
+static ksi_binary *keep_if_loadable(ksi_binary *binary)
 {
-    int32_t driver = ksi_driver_version(), compiler = ksi_nvrtc_version(false);
-    if (binary && ((driver && binary->nvrtc_version / 1000 > driver / 1000) ||
-                   (writable && compiler && binary->nvrtc_version != compiler))) {
+    int32_t driver = ksi_driver_version();
+    if (binary && driver && binary->nvrtc_version / 1000 > driver / 1000) {
         free(binary);
         return NULL;
     }
     return binary;
 }
 
-ksi_binary *ksi_disk_cache_find(const ksi_disk_cache *cache, uint64_t key)
+/* The key leaves NVRTC's version out, so that a filled cache serves where there is no NVRTC. What a
+ * newer NVRTC compiled is kept, or two environments that share a cache would undo each other's
+ * work. A read-only cache is there to spare the compiler, so it serves whatever its age. */
+ksi_binary *ksi_disk_cache_find(const ksi_disk_cache *cache, uint64_t key, int32_t capability)
 {
-    ksi_binary *binary = keep_if_current(find_in(cache->directory, key, true), true);
-    return binary ? binary
-                  : keep_if_current(find_in(cache->read_only_directory, key, false), false);
+    ksi_binary *binary = keep_if_loadable(find_in(cache->directory, key, true));
+    if (binary && binary->nvrtc_version >= ksi_nvrtc_version(capability))
+        return binary;
+    free(binary);
+    return keep_if_loadable(find_in(cache->read_only_directory, key, false));
 }
 
 typedef struct listed_file {

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/exit.h"
 #include "cuda/driver.h"
 
 enum { TOOLKIT_COUNT = 4 };
@@ -27,38 +28,53 @@ KSI_PRINTF(1) static void *open_path(const char *format, ...)
     int length = vsnprintf(path, sizeof path, format, arguments);
     va_end(arguments);
     void *library = length < PATH_MAX ? dlopen(path, RTLD_NOW | RTLD_LOCAL) : NULL;
+    if (library)
+        ksi_wait_before_latest_exit_handlers();
     ksi_log(KS_LOG_DEBUG, "%s %s", library ? "opened" : "cannot open", path);
     return library;
 }
 
+typedef struct search {
+    ksi_library_fn *accept;
+    void *user;
+    const char *wheel; /* its name after "nvidia-", and its folder in CUDA 12 */
+    char file[64];
+    bool found_any;
+} search;
+
+static bool offer(search *s, void *library)
+{
+    s->found_any |= library != NULL;
+    return library && s->accept(library, s->user);
+}
+
 /* NVIDIA's wheels, if this library is itself installed as part of a Python package. */
-static void *open_in_wheels(const char *name, const char *file)
+static bool search_wheels(search *s)
 {
     static const char marker[] = "-packages/"; /* site-packages or dist-packages */
     Dl_info self;
     const char *end =
         dladdr(marker, &self) && self.dli_fname ? strstr(self.dli_fname, marker) : NULL;
     if (!end)
-        return NULL;
+        return false;
     int length = (int)(end - self.dli_fname + strlen(marker));
-    void *library = open_path("%.*snvidia/cu13/lib/%s", length, self.dli_fname, file);
-    return library ? library
-                   : open_path("%.*snvidia/cuda_%s/lib/%s", length, self.dli_fname, name, file);
+    return offer(s, open_path("%.*snvidia/cu13/lib/%s", length, self.dli_fname, s->file)) ||
+           offer(s, open_path("%.*snvidia/%s/lib/%s", length, self.dli_fname, s->wheel, s->file));
 }
 
-static void *search(const char *name, const char *file)
+static bool search_everywhere(search *s)
 {
     static const char *const folders[] = {"lib64", "lib", "extras/CUPTI/lib64"};
-    void *library = open_in_wheels(name, file);
-    if (!library)
-        library = open_path("%s", file);
+    if (search_wheels(s) || offer(s, open_path("%s", s->file)))
+        return true;
     for (size_t i = 0; i < TOOLKIT_COUNT; i++)
-        for (size_t j = 0; !library && toolkit(i) && j < KSI_COUNT(folders); j++)
-            library = open_path("%s/%s/%s", toolkit(i), folders[j], file);
-    return library;
+        for (size_t j = 0; toolkit(i) && j < KSI_COUNT(folders); j++)
+            if (offer(s, open_path("%s/%s/%s", toolkit(i), folders[j], s->file)))
+                return true;
+    return false;
 }
 
-ks_status ksi_library_open(const char *name, void **library)
+ks_status ksi_library_search(const char *name, ksi_library_fn *accept, void *user)
 {
     enum { OLDEST_MAJOR = 12, NEWEST_MAJOR = 13 };
     int newest = ksi_driver_version() / 1000 == OLDEST_MAJOR ? OLDEST_MAJOR : NEWEST_MAJOR;
@@ -66,21 +82,39 @@ ks_status ksi_library_open(const char *name, void **library)
     if (only && !*only)
         only = NULL;
 
-    char file[64];
+    char wheel[32] = "cublas";
+    if (strcmp(name, "cublasLt") != 0)
+        snprintf(wheel, sizeof wheel, "cuda_%s", name);
+    search s = {accept, user, .wheel = wheel};
     for (int major = newest; major >= OLDEST_MAJOR; major--) {
-        snprintf(file, sizeof file, "lib%s.so.%d", name, major);
-        *library = only ? open_path("%s/%s", only, file) : search(name, file);
-        if (*library)
-            return KS_OK;
+        snprintf(s.file, sizeof s.file, "lib%s.so.%d", name, major);
+        if (only ? offer(&s, open_path("%s/%s", only, s.file)) : search_everywhere(&s))
+            break;
     }
+    if (s.found_any)
+        return KS_OK;
     if (only)
         return ksi_fail(KS_ERROR_UNAVAILABLE,
                         "there is no lib%s.so.%d in %s, which KS_CUDA_LIBRARY_DIR names", name,
                         newest, only);
+    for (char *underscore; (underscore = strchr(wheel, '_'));)
+        *underscore = '-';
     return ksi_fail(KS_ERROR_UNAVAILABLE,
                     "lib%s.so.%d was not found: install the CUDA %d toolkit or NVIDIA's wheel "
-                    "nvidia-cuda-%s%s, or set KS_CUDA_LIBRARY_DIR to its folder",
-                    name, newest, newest, name, newest == OLDEST_MAJOR ? "-cu12" : "");
+                    "nvidia-%s%s, or set KS_CUDA_LIBRARY_DIR to its folder",
+                    name, newest, newest, wheel, newest == OLDEST_MAJOR ? "-cu12" : "");
+}
+
+static bool take_first(void *library, void *first)
+{
+    *(void **)first = library;
+    return true;
+}
+
+ks_status ksi_library_open(const char *name, void **library)
+{
+    *library = NULL;
+    return ksi_library_search(name, take_first, library);
 }
 
 void ksi_library_open_companion(void *library, const char *file)

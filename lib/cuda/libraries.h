@@ -5,7 +5,14 @@
 
 #include "base/status.h"
 
-/* Opens lib<name>.so.<major> for good, of a CUDA version that the driver serves if there is one. */
+/* True ends the search. */
+typedef bool ksi_library_fn(void *library, void *user);
+
+/* Opens each installed lib<name>.so.<major> for good and offers it to `accept`, the newest major
+ * version that the driver serves first. KS_ERROR_UNAVAILABLE, with advice, if there is none. */
+ks_status ksi_library_search(const char *name, ksi_library_fn *accept, void *user);
+
+/* The first that the search finds. */
 ks_status ksi_library_open(const char *name, void **library);
 
 /* Opens `file` from the folder of `library`, if it is there. NVRTC and CUPTI ask the loader for

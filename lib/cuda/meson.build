@@ -11,6 +11,7 @@ library_sources += files(
   'libraries.c',
   'meter.c',
   'nvrtc.c',
+  'nvrtc_library.c',
   'stream.c',
   'tensor_maps.c',
 )

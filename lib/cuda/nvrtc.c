@@ -1,38 +1,15 @@
 /* One compile with NVRTC, and the facts that it gives away. */
-#include <dlfcn.h>
 #include <elf.h>
-#include <nvrtc.h>
-#include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/embedded.h"
+#include "base/exit.h"
 #include "base/numbers.h"
 #include "cuda/binary.h"
-#include "cuda/libraries.h"
+#include "cuda/nvrtc_library.h"
 
-#define FUNCTIONS(X)                                                                               \
-    X(AddNameExpression)                                                                           \
-    X(CompileProgram)                                                                              \
-    X(CreateProgram)                                                                               \
-    X(DestroyProgram)                                                                              \
-    X(GetCUBIN)                                                                                    \
-    X(GetCUBINSize)                                                                                \
-    X(GetErrorString)                                                                              \
-    X(GetLoweredName)                                                                              \
-    X(GetPTX)                                                                                      \
-    X(GetPTXSize)                                                                                  \
-    X(GetProgramLog)                                                                               \
-    X(GetProgramLogSize)                                                                           \
-    X(Version)
-
-static struct {
-#define DECLARE(name) __typeof__(nvrtc##name) *(name);
-    FUNCTIONS(DECLARE)
-    DECLARE(SetFlowCallback) /* NULL before 12.8 */
-    char headers[PATH_MAX];  /* empty if there are none */
-    _Atomic int32_t version;
-} nvrtc;
+/* That of the compile on this thread. */
+static _Thread_local const ksi_nvrtc *nvrtc;
 
 static ks_status check(nvrtcResult result)
 {
@@ -40,41 +17,16 @@ static ks_status check(nvrtcResult result)
         return KS_OK;
     if (result == NVRTC_ERROR_OUT_OF_MEMORY)
         return ksi_out_of_memory();
-    return ksi_fail(KS_ERROR_COMPILE, "%s", nvrtc.GetErrorString(result));
+    return ksi_fail(KS_ERROR_COMPILE, "%s", nvrtc->GetErrorString(result));
 }
 
-static ks_status open_library(void)
+int32_t ksi_nvrtc_version(int32_t capability)
 {
-    void *library;
-    KSI_TRY(ksi_library_open("nvrtc", &library));
-#define RESOLVE(name) KSI_TRY(ksi_library_symbol(library, "nvrtc" #name, &nvrtc.name));
-    FUNCTIONS(RESOLVE)
-    ksi_library_symbol(library, "nvrtcSetFlowCallback", &nvrtc.SetFlowCallback);
-
-    int major, minor;
-    char builtins[64];
-    KSI_TRY(check(nvrtc.Version(&major, &minor)));
-    snprintf(builtins, sizeof builtins, "libnvrtc-builtins.so.%d.%d", major, minor);
-    ksi_library_open_companion(library, builtins);
-    ksi_find_headers(library, nvrtc.headers);
-    nvrtc.version = 1000 * major + 10 * minor;
-    return KS_OK;
-}
-
-static ks_status open_nvrtc(void)
-{
-    static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
-    pthread_mutex_lock(&opening);
-    ks_status status = nvrtc.version ? KS_OK : open_library();
-    pthread_mutex_unlock(&opening);
-    return status == KS_OK ? KS_OK : ksi_fail_in(status, "compiling a kernel needs NVRTC");
-}
-
-int32_t ksi_nvrtc_version(bool load)
-{
-    if (load)
-        open_nvrtc();
-    return nvrtc.version;
+    const ksi_nvrtc *chosen;
+    if (ksi_nvrtc_enter(capability, &chosen) != KS_OK)
+        return 0;
+    ksi_nvrtc_leave();
+    return chosen->version;
 }
 
 static bool has_option(const ksi_build *build, const char *prefix)
@@ -85,6 +37,11 @@ static bool has_option(const ksi_build *build, const char *prefix)
             return true;
     }
     return false;
+}
+
+static bool names_architecture(const ksi_build *build)
+{
+    return has_option(build, "-arch") || has_option(build, "--gpu-architecture");
 }
 
 static ks_status create_program(const ksi_build *build, nvrtcProgram *program)
@@ -104,7 +61,7 @@ static ks_status create_program(const ksi_build *build, nvrtcProgram *program)
         }
     }
     ks_status status =
-        check(nvrtc.CreateProgram(program, build->source, build->name, count, texts, names));
+        check(nvrtc->CreateProgram(program, build->source, build->name, count, texts, names));
     free(names);
     return status;
 }
@@ -115,14 +72,14 @@ static ks_status list_options(const ksi_build *build, int32_t capability, char *
     ksi_text text = {0};
     ksi_text_printf(&text, "%s\n--ptxas-options=-v\n",
                     build->options.data ? build->options.data : "");
-    if (!has_option(build, "-arch") && !has_option(build, "--gpu-architecture"))
+    if (!names_architecture(build))
         ksi_text_printf(&text, "-arch=sm_%d%s\n", capability,
                         build->architecture_specific ? "a" : "");
-    if (*nvrtc.headers)
-        ksi_text_printf(&text, "-I%s\n-I%s/cccl\n", nvrtc.headers, nvrtc.headers);
+    if (*nvrtc->headers)
+        ksi_text_printf(&text, "-I%s\n-I%s/cccl\n", nvrtc->headers, nvrtc->headers);
 
     /* NVRTC's own cache would initialize the driver, and answer without ptxas's log. */
-    if (nvrtc.version >= 12090 && !has_option(build, "--no-cache"))
+    if (nvrtc->version >= 12090 && !has_option(build, "--no-cache"))
         ksi_text_printf(&text, "--no-cache\n");
     return ksi_text_finish(&text, lines);
 }
@@ -136,7 +93,7 @@ static ks_status run_compiler(nvrtcProgram program, char *lines, nvrtcResult *re
     for (char *line; (line = strsep(&lines, "\n"));)
         if (*line)
             options[count++] = line;
-    *result = nvrtc.CompileProgram(program, count, options);
+    *result = nvrtc->CompileProgram(program, count, options);
     free(options);
     return KS_OK;
 }
@@ -144,9 +101,9 @@ static ks_status run_compiler(nvrtcProgram program, char *lines, nvrtcResult *re
 static ks_status read_log(nvrtcProgram program, char **log)
 {
     size_t size;
-    KSI_TRY(check(nvrtc.GetProgramLogSize(program, &size)));
+    KSI_TRY(check(nvrtc->GetProgramLogSize(program, &size)));
     *log = calloc(1, size + 1);
-    return *log ? check(nvrtc.GetProgramLog(program, *log)) : ksi_out_of_memory();
+    return *log ? check(nvrtc->GetProgramLog(program, *log)) : ksi_out_of_memory();
 }
 
 /* The number before `unit` in a line such as "Used 40 registers, 1024 bytes smem", or 0. */
@@ -204,11 +161,11 @@ static int32_t count_arguments(const char *ptx, const char *entry)
 static ks_status read_argument_count(nvrtcProgram program, ksi_binary *binary)
 {
     size_t size;
-    KSI_TRY(check(nvrtc.GetPTXSize(program, &size)));
+    KSI_TRY(check(nvrtc->GetPTXSize(program, &size)));
     char *ptx = calloc(1, size + 1);
     if (!ptx)
         return ksi_out_of_memory();
-    ks_status status = check(nvrtc.GetPTX(program, ptx));
+    ks_status status = check(nvrtc->GetPTX(program, ptx));
     binary->argument_count = count_arguments(ptx, binary->entries[0]);
     free(ptx);
     return status;
@@ -236,10 +193,10 @@ static uint64_t hash_code(const ksi_binary *binary)
 static ks_status take_binary(nvrtcProgram program, const ksi_build *build, char *log,
                              ksi_binary **binary)
 {
-    ksi_binary model = {.nvrtc_version = nvrtc.version};
+    ksi_binary model = {.nvrtc_version = nvrtc->version};
     for (size_t i = 0; i < KSI_MAX_STEPS && build->entries[i]; i++)
-        KSI_TRY(check(nvrtc.GetLoweredName(program, build->entries[i], &model.entries[i])));
-    KSI_TRY(check(nvrtc.GetCUBINSize(program, &model.size)));
+        KSI_TRY(check(nvrtc->GetLoweredName(program, build->entries[i], &model.entries[i])));
+    KSI_TRY(check(nvrtc->GetCUBINSize(program, &model.size)));
     if (model.size == 0)
         return ksi_fail(
             KS_ERROR_COMPILE,
@@ -250,7 +207,7 @@ static ks_status take_binary(nvrtcProgram program, const ksi_build *build, char 
     if (!image)
         return ksi_out_of_memory();
 
-    ks_status status = check(nvrtc.GetCUBIN(program, image));
+    ks_status status = check(nvrtc->GetCUBIN(program, image));
     if (status == KS_OK) {
         model.image = image;
         digest_log(log, build->name, &model);
@@ -276,22 +233,22 @@ static ks_status explain_failure(nvrtcResult result, const char *name, char *log
     while (start && start > log && start[-1] != '\n')
         start--;
     return ksi_fail(KS_ERROR_COMPILE, "%s does not compile: %s", name,
-                    *log ? ksi_trim(start ? start : log) : nvrtc.GetErrorString(result));
+                    *log ? ksi_trim(start ? start : log) : nvrtc->GetErrorString(result));
 }
 
 static int is_abandoned(void *flag, void *reserved)
 {
     (void)reserved;
-    return atomic_load((const atomic_bool *)flag);
+    return atomic_load((const atomic_bool *)flag) || ksi_is_exiting();
 }
 
 static ks_status compile(nvrtcProgram program, const ksi_build *build, int32_t capability,
                          const atomic_bool *abandoned, ksi_binary **binary)
 {
     for (size_t i = 0; i < KSI_MAX_STEPS && build->entries[i]; i++)
-        KSI_TRY(check(nvrtc.AddNameExpression(program, build->entries[i])));
-    if (nvrtc.SetFlowCallback)
-        KSI_TRY(check(nvrtc.SetFlowCallback(program, is_abandoned, (void *)abandoned)));
+        KSI_TRY(check(nvrtc->AddNameExpression(program, build->entries[i])));
+    if (nvrtc->SetFlowCallback)
+        KSI_TRY(check(nvrtc->SetFlowCallback(program, is_abandoned, (void *)abandoned)));
 
     char *options, *log = NULL;
     nvrtcResult result;
@@ -309,16 +266,29 @@ static ks_status compile(nvrtcProgram program, const ksi_build *build, int32_t c
     return status;
 }
 
-ks_status ksi_nvrtc_compile(const ksi_build *build, int32_t capability,
-                            const atomic_bool *abandoned, ksi_binary **binary)
+static ks_status time_compile(const ksi_build *build, int32_t capability,
+                              const atomic_bool *abandoned, ksi_binary **binary)
 {
-    KSI_TRY(open_nvrtc());
+    if (!nvrtc->knows_gpu && !names_architecture(build))
+        return ksi_nvrtc_fail_unknown_gpu(nvrtc, capability);
     double started = ksi_now();
     nvrtcProgram program;
     KSI_TRY(create_program(build, &program));
     ks_status status = compile(program, build, capability, abandoned, binary);
-    nvrtc.DestroyProgram(&program);
+    nvrtc->DestroyProgram(&program);
     if (status == KS_OK)
         (*binary)->compile_seconds = ksi_now() - started;
+    return status;
+}
+
+ks_status ksi_nvrtc_compile(const ksi_build *build, int32_t capability,
+                            const atomic_bool *abandoned, ksi_binary **binary)
+{
+    static atomic_bool has_compiled;
+    KSI_TRY(ksi_nvrtc_enter(capability, &nvrtc));
+    ks_status status = time_compile(build, capability, abandoned, binary);
+    if (status == KS_OK && !atomic_exchange(&has_compiled, true))
+        ksi_wait_before_latest_exit_handlers(); /* the first compile registers more of them */
+    ksi_nvrtc_leave();
     return status;
 }

@@ -2,7 +2,6 @@
 #include "results/results.h"
 
 #include <errno.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -11,6 +10,7 @@
 #include "base/lock.h"
 #include "base/numbers.h"
 #include "base/sized.h"
+#include "base/threads.h"
 #include "results/filter.h"
 #include "results/results_file.h"
 #include "results/shipped.h"
@@ -31,8 +31,8 @@ typedef struct cached_index {
 struct ks_results {
     ksi_refs refs;
     bool with_shipped;
-    pthread_mutex_t file_lock; /* held across reading and writing files; taken first */
-    pthread_mutex_t lock;      /* held briefly, for what follows */
+    ksi_mutex file_lock; /* held across reading and writing files; taken first */
+    ksi_mutex lock;      /* held briefly, for what follows */
 
     ksi_stored_set unsaved; /* these are in the writable layer too */
     cached_index indexes[CACHED_INDEXES];
@@ -74,6 +74,19 @@ static ks_status load_buffer(const void *buffer, size_t size, ksi_stored_set *se
     return ksi_results_file_parse(buffer, size, "buffer", set, NULL);
 }
 
+/* A forked child goes on using the results, so it must not see a change half made. */
+static void begin_change(ks_results *results)
+{
+    ksi_lock(&results->lock);
+    ksi_delay_fork();
+}
+
+static void end_change(ks_results *results)
+{
+    ksi_allow_fork();
+    ksi_unlock(&results->lock);
+}
+
 static void forget_indexes(ks_results *results)
 {
     for (size_t i = 0; i < CACHED_INDEXES; i++) {
@@ -92,13 +105,13 @@ static void swap(ksi_stored_set *a, ksi_stored_set *b)
 /* Puts fresh[i] in place of each of the first `count` layers that has a file. */
 static ks_status install(ks_results *results, ksi_stored_set *fresh, size_t count)
 {
-    pthread_mutex_lock(&results->lock);
+    begin_change(results);
     ks_status status = ksi_stored_set_merge(&fresh[0], &results->unsaved, KSI_NEWEST_WINS);
     for (size_t i = 0; i < count && status == KS_OK; i++)
         if (results->layers[i].path)
             swap(&results->layers[i].set, &fresh[i]);
     forget_indexes(results);
-    pthread_mutex_unlock(&results->lock);
+    end_change(results);
     return status;
 }
 
@@ -109,7 +122,7 @@ ks_status ks_results_reload(ks_results *results)
     if (!fresh)
         return ksi_out_of_memory();
 
-    pthread_mutex_lock(&results->file_lock);
+    ksi_lock(&results->file_lock);
     ks_status status = KS_OK;
     for (size_t i = 0; i < results->layer_count && status == KS_OK; i++) {
         const layer *each = &results->layers[i];
@@ -119,7 +132,7 @@ ks_status ks_results_reload(ks_results *results)
     }
     if (status == KS_OK)
         status = install(results, fresh, results->layer_count);
-    pthread_mutex_unlock(&results->file_lock);
+    ksi_unlock(&results->file_lock);
 
     for (size_t i = 0; i < results->layer_count; i++)
         ksi_stored_set_clear(&fresh[i]);
@@ -175,8 +188,6 @@ ks_status ks_results_open(const ks_results_options *given, ks_results **results)
     opened->refs = 1;
     opened->with_shipped = !options.without_shipped;
     opened->layer_count = layer_count;
-    pthread_mutex_init(&opened->file_lock, NULL);
-    pthread_mutex_init(&opened->lock, NULL);
 
     ks_status status = fill_layers(opened, &options);
     if (status == KS_OK)
@@ -238,7 +249,7 @@ static ks_status rewrite(const layer *file, const ksi_stored_set *additions,
 /* Other threads may have added more since `saved` was copied. */
 static void mark_saved(ks_results *results, const ksi_stored_set *saved)
 {
-    pthread_mutex_lock(&results->lock);
+    begin_change(results);
     ksi_stored_set *unsaved = &results->unsaved;
     size_t kept = 0;
     for (size_t i = 0; i < unsaved->count; i++) {
@@ -248,14 +259,14 @@ static void mark_saved(ks_results *results, const ksi_stored_set *saved)
             unsaved->items[kept++] = unsaved->items[i];
     }
     unsaved->count = kept;
-    pthread_mutex_unlock(&results->lock);
+    end_change(results);
 }
 
 static ks_status save(ks_results *results, ksi_stored_set *additions, ksi_stored_set *written)
 {
-    pthread_mutex_lock(&results->lock);
+    ksi_lock(&results->lock);
     ks_status status = ksi_stored_set_merge(additions, &results->unsaved, KSI_FIRST_WINS);
-    pthread_mutex_unlock(&results->lock);
+    ksi_unlock(&results->lock);
     KSI_TRY(status);
 
     ksi_file_lock lock;
@@ -274,9 +285,9 @@ ks_status ks_results_save(ks_results *results)
     if (!ksi_results_have_file(results))
         return ksi_fail(KS_ERROR_ARGUMENT, "these results were opened without a path to save to");
     ksi_stored_set additions = {0}, written = {0};
-    pthread_mutex_lock(&results->file_lock);
+    ksi_lock(&results->file_lock);
     ks_status status = save(results, &additions, &written);
-    pthread_mutex_unlock(&results->file_lock);
+    ksi_unlock(&results->file_lock);
     ksi_stored_set_clear(&additions);
     ksi_stored_set_clear(&written);
     return status;
@@ -289,12 +300,12 @@ bool ksi_results_have_file(const ks_results *results)
 
 ks_status ksi_results_merge_set(ks_results *results, const ksi_stored_set *more)
 {
-    pthread_mutex_lock(&results->lock);
+    begin_change(results);
     ks_status status = ksi_stored_set_merge(&results->unsaved, more, KSI_NEWEST_WINS);
     if (status == KS_OK)
         status = ksi_stored_set_merge(&results->layers[0].set, more, KSI_NEWEST_WINS);
     forget_indexes(results);
-    pthread_mutex_unlock(&results->lock);
+    end_change(results);
     return status;
 }
 
@@ -322,7 +333,7 @@ ks_status ksi_results_add(ks_results *results, const ksi_record *record)
 {
     ksi_stored_record *stored;
     KSI_TRY(ksi_stored_from_record(record, "memory", &stored));
-    pthread_mutex_lock(&results->lock);
+    begin_change(results);
 
     /* The record it replaces may come from a machine whose clock is ahead. */
     const ksi_stored_record *old = ksi_stored_set_find(&results->layers[0].set, stored);
@@ -333,7 +344,7 @@ ks_status ksi_results_add(ks_results *results, const ksi_record *record)
     if (status == KS_OK)
         status = ksi_stored_set_put(&results->layers[0].set, stored);
     forget_indexes(results);
-    pthread_mutex_unlock(&results->lock);
+    end_change(results);
     ksi_stored_release(stored);
     return status;
 }
@@ -351,10 +362,10 @@ ks_status ksi_results_list(const ks_results *results, const ks_export_options *f
     *listed = (ksi_stored_set){0};
     ksi_shipped_files shipped;
     ks_status status = find_shipped(results, filter ? filter->family : NULL, NULL, &shipped);
-    pthread_mutex_lock((pthread_mutex_t *)&results->lock);
+    ksi_lock((ksi_mutex *)&results->lock);
     for (size_t i = 0; i < results->layer_count && status == KS_OK; i++)
         status = ksi_stored_set_merge(listed, &results->layers[i].set, KSI_FIRST_WINS);
-    pthread_mutex_unlock((pthread_mutex_t *)&results->lock);
+    ksi_unlock((ksi_mutex *)&results->lock);
     if (status == KS_OK)
         status = ksi_shipped_add(shipped, listed);
     if (status == KS_OK && filter)
@@ -395,9 +406,11 @@ static ks_status find_or_make_index(ks_results *results, const ks_family *family
         }
     }
     KSI_TRY(make_index(results, family, shipped, records));
+    ksi_delay_fork();
     cached_index *oldest = &results->indexes[results->indexes_made++ % CACHED_INDEXES];
     ksi_index_release(oldest->records);
     *oldest = (cached_index){ksi_index_retain(*records), shipped};
+    ksi_allow_fork();
     return KS_OK;
 }
 
@@ -407,9 +420,9 @@ ks_status ksi_results_index(const ks_results *results, const ks_family *family,
     *records = NULL;
     ksi_shipped_files shipped;
     KSI_TRY(find_shipped(results, family->name, device, &shipped));
-    pthread_mutex_lock((pthread_mutex_t *)&results->lock);
+    ksi_lock((ksi_mutex *)&results->lock);
     ks_status status = find_or_make_index((ks_results *)results, family, shipped, records);
-    pthread_mutex_unlock((pthread_mutex_t *)&results->lock);
+    ksi_unlock((ksi_mutex *)&results->lock);
     return status;
 }
 
@@ -429,7 +442,5 @@ void ks_results_release(ks_results *results)
         free(results->layers[i].name);
         free(results->layers[i].path);
     }
-    pthread_mutex_destroy(&results->file_lock);
-    pthread_mutex_destroy(&results->lock);
     free(results);
 }

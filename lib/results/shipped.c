@@ -1,9 +1,9 @@
 #include "results/shipped.h"
 
 #include <math.h>
-#include <pthread.h>
 
 #include "base/embedded.h"
+#include "base/threads.h"
 #include "results/results_file.h"
 
 typedef struct shipped_file {
@@ -12,7 +12,7 @@ typedef struct shipped_file {
     bool is_parsed;
 } shipped_file;
 
-static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static ksi_mutex lock;
 static shipped_file shipped[8 * sizeof(ksi_shipped_files)];
 static size_t shipped_count, embedded_seen;
 
@@ -59,10 +59,12 @@ ks_status ksi_shipped_files_for(const char *family, const ks_device *device,
     *files = 0;
     if (family && !ksi_builtin_named(family))
         return KS_OK;
-    pthread_mutex_lock(&lock);
+    ksi_lock(&lock);
+    ksi_delay_fork();
     ks_status status = find_files();
     *files = nearest_files(device);
-    pthread_mutex_unlock(&lock);
+    ksi_allow_fork();
+    ksi_unlock(&lock);
     return status;
 }
 
@@ -82,10 +84,12 @@ static ks_status add_file(shipped_file *file, ksi_stored_set *records)
 ks_status ksi_shipped_add(ksi_shipped_files files, ksi_stored_set *records)
 {
     ks_status status = KS_OK;
-    pthread_mutex_lock(&lock);
+    ksi_lock(&lock);
+    ksi_delay_fork();
     for (size_t i = 0; i < shipped_count && status == KS_OK; i++)
         if (files >> i & 1)
             status = add_file(&shipped[i], records);
-    pthread_mutex_unlock(&lock);
+    ksi_allow_fork();
+    ksi_unlock(&lock);
     return status;
 }

@@ -61,7 +61,8 @@ ks_status ks_results_choose(const ks_results *results, const ks_device *device,
         /* A stand-in is in another machine, whose compiler is not known. */
         bool compiles_here = device->info.ordinal >= 0 && decision.record;
         status = ksi_choice_create(&decision, records, device->info.driver_version,
-                                   compiles_here ? ksi_nvrtc_version(true) : 0, choice);
+                                   compiles_here ? ksi_nvrtc_version(device->info.capability) : 0,
+                                   choice);
     }
     ksi_index_release(records);
     return status;

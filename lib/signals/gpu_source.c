@@ -226,7 +226,7 @@ static ks_status open_source(gpu_source *self, const ks_device *device,
     self->source.method = (ksi_method){
         .name = options->warm_cache ? "graph-warm" : "graph-cold",
         .driver_version = device->info.driver_version,
-        .nvrtc_version = ksi_nvrtc_version(true),
+        .nvrtc_version = ksi_nvrtc_version(device->info.capability),
     };
     KSI_TRY(ksi_gpu_loader_create(device, self->gpu, options, &self->harness.loader));
     return self->gpu ? ksi_harness_begin(&self->harness) : KS_OK;

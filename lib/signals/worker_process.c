@@ -16,13 +16,14 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/threads.h"
 #include "signals/worker_channel.h"
 
 /* Where kselect lies, seen from the folder of the library or of a program that has it built in. */
 static const char *const relative_places[] = {
-    "kselect",                       /* a wheel */
-    "../bin/kselect",                /* a prefix */
-    "../../bin/kselect",             /* a prefix with lib/x86_64-linux-gnu */
+    "kselect",                   /* a wheel */
+    "../bin/kselect",            /* a prefix */
+    "../../bin/kselect",         /* a prefix with lib/x86_64-linux-gnu */
     "../bindings/cli/kselect",   /* a build tree */
     "../../bindings/cli/kselect" /* the same, from its tests */
 };
@@ -107,13 +108,14 @@ ks_status ksi_process_start(ksi_process *process, const char *program)
         return ksi_fail(KS_ERROR_UNAVAILABLE, "%s; name kselect's path in `worker` or KS_WORKER",
                         ks_last_error());
     }
-    *process = (ksi_process){.id = id, .socket = sockets[0]};
+    *process = (ksi_process){.id = id, .socket = sockets[0], .fork_depth = ksi_fork_depth};
     return KS_OK;
 }
 
 bool ksi_process_is_running(const ksi_process *process)
 {
-    return process->id && poll(&(struct pollfd){process->socket, POLLRDHUP, 0}, 1, 0) <= 0;
+    return process->id && process->fork_depth == ksi_fork_depth &&
+           poll(&(struct pollfd){process->socket, POLLRDHUP, 0}, 1, 0) <= 0;
 }
 
 void ksi_process_end(ksi_process *process)

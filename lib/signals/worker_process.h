@@ -9,7 +9,8 @@
 typedef struct ksi_process {
     pid_t id;
     int socket;
-    char fate[64]; /* how the last one ended, such as "was killed by signal 11" */
+    unsigned fork_depth; /* a forked child leaves its parent's worker alone, and starts its own */
+    char fate[64];       /* how the last one ended, such as "was killed by signal 11" */
 } ksi_process;
 
 /* `wanted`, else $KS_WORKER, else the kselect that came with this library, else a bare name to be

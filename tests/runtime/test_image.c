@@ -88,7 +88,7 @@ TEST(eight_ranks_run_from_a_filled_cache_without_nvrtc)
 static void serve_with_nothing_writable(void)
 {
     lose_home();
-    assert_true(ksi_nvrtc_version(true) > 0); /* it may lie where only this user can read */
+    assert_true(ksi_nvrtc_version(90) > 0); /* it may lie where only this user can read */
     if (geteuid() == 0 && seteuid(54321) != 0)
         print_message("this root cannot become another user\n");
     ks_context *context = start_server(NULL);

@@ -21,6 +21,8 @@ unit_tests = [
   'workload',
 ]
 
+old_nvrtc = shared_library('nvrtc', 'old_nvrtc.c', soversion: '13')
+extra_c_args = {'compiler': '-DOLD_NVRTC="@0@"'.format(old_nvrtc.full_path())}
 extra_link_args = {'out_of_memory': watched_allocators + '-Wl,--wrap=json_loadb'}
 
 foreach name : unit_tests
@@ -29,9 +31,10 @@ foreach name : unit_tests
     'test_' + name + '.c',
     include_directories: test_include,
     dependencies: [internal_dep, cmocka],
+    c_args: extra_c_args.get(name, []),
     link_args: extra_link_args.get(name, []),
   )
-  test(name, program, suite: 'unit', env: test_env, depends: kselect, timeout: 600)
+  test(name, program, suite: 'unit', env: test_env, depends: [kselect, old_nvrtc], timeout: 600)
 endforeach
 
 executable('evaluate', 'evaluate.c', dependencies: internal_dep)

@@ -1,4 +1,5 @@
 /* Real NVRTC compiles, and the caches in front of them. Needs no GPU. */
+#include <dlfcn.h>
 #include <ftw.h>
 #include <glob.h>
 #include <malloc.h>
@@ -13,7 +14,7 @@
 #include "base/file.h"
 #include "base/numbers.h"
 #include "check.h"
-#include "cuda/compiler.h"
+#include "cuda/binary.h"
 
 enum { HOPPER = 90, THREADS = 16 };
 
@@ -151,7 +152,7 @@ TEST(facts_are_those_of_the_main_kernel)
     assert_int_equal(binary->registers, 24);
     assert_true(binary->spill_bytes > 0);
     assert_in_range(binary->static_shared_bytes, 1024, 2048);
-    assert_int_equal(binary->nvrtc_version, ksi_nvrtc_version(false));
+    assert_int_equal(binary->nvrtc_version, ksi_nvrtc_version(HOPPER));
     ksi_compiler_destroy(compiler);
 }
 
@@ -355,7 +356,7 @@ static void play_without_nvrtc(const char *root)
     const ksi_binary *binary;
     ksi_compiler *compiler = open_compiler("");
     assert_fails(get_scale(compiler, 3, &binary), KS_ERROR_UNAVAILABLE, "KS_CUDA_LIBRARY_DIR");
-    assert_int_equal(ksi_nvrtc_version(true), 0);
+    assert_int_equal(ksi_nvrtc_version(HOPPER), 0);
 
     /* Each request tries again, and none leaves anything behind. */
     size_t allocated = mallinfo2().uordblks;
@@ -386,22 +387,116 @@ static void play_impatient(void)
     ksi_compiler_destroy(compiler);
 
     assert_false(fetch_afresh(&one_thread, 2));
+    _exit(0); /* exit() would wait some seconds for ptxas */
+}
+
+/* The host's own exit handler, which gives a compile time to meet NVRTC's destructors. */
+static void linger(void)
+{
+    usleep(30000);
+}
+
+static ksi_compiler *start_compiling(const char *options)
+{
+    ksi_compiler *compiler = open_compiler("");
+    ksi_build build = make_build(scale_source, "scale", options);
+    assert_ok(ksi_compiler_start(compiler, &build, HOPPER));
+    usleep(8000 * (unsigned)(getpid() % 13)); /* to land anywhere in NVRTC's start-up */
+    return compiler;
 }
 
 static void play_hasty(void)
 {
-    ksi_compiler *compiler = open_compiler("");
-    ksi_build build = make_build(scale_source, "scale", "-DFACTOR=2\n");
-    assert_ok(ksi_compiler_start(compiler, &build, HOPPER));
-    usleep(1000 * (unsigned)(getpid() % 16)); /* to land anywhere in NVRTC's start-up */
+    static ksi_compiler *compiler;
+    atexit(linger);
+    compiler = start_compiling("-DFACTOR=2\n");
+    if (getpid() % 2)
+        ksi_compiler_destroy(compiler);
+}
+
+TEST(an_abandoned_compile_holds_up_no_other)
+{
+    assert_role_succeeds("impatient");
+}
+
+TEST(a_process_may_exit_during_a_compile)
+{
+    for (int attempt = 0; attempt < 16; attempt++)
+        assert_role_succeeds("hasty");
+}
+
+/* The child asks for the very kernel that a thread of its parent is working on. */
+static void play_forking(void)
+{
+    const ksi_binary *binary;
+    int status;
+    ksi_compiler *compiler = start_compiling("-DFACTOR=2\n");
+    if (fork() == 0) {
+        alarm(20);
+        ks_status got = get_scale(compiler, 2, &binary);
+        _exit(got != KS_OK && !strstr(ks_last_error(), "forked during a compile"));
+    }
+    assert_ok(get_scale(compiler, 2, &binary));
+    if (fork() == 0) {
+        alarm(20);
+        _exit(get_scale(compiler, 3, &binary) != KS_OK);
+    }
+    while (wait(&status) > 0)
+        assert_int_equal(status, 0);
     ksi_compiler_destroy(compiler);
 }
 
-TEST(an_abandoned_compile_holds_up_neither_others_nor_the_exit)
+TEST(a_forked_child_compiles_or_says_why_it_cannot)
 {
-    assert_role_succeeds("impatient");
-    for (int attempt = 0; attempt < 16; attempt++)
-        assert_role_succeeds("hasty");
+#ifdef __SANITIZE_THREAD__
+    skip(); /* ThreadSanitizer ends a child of many threads that starts another */
+#endif
+    for (int attempt = 0; attempt < 4; attempt++)
+        assert_role_succeeds("forking");
+}
+
+static void play_with_an_old_nvrtc_first(void)
+{
+    assert_non_null(dlopen(OLD_NVRTC, RTLD_NOW)); /* as a framework loads the one that it brings */
+    const ksi_binary *binary;
+    ksi_compiler *compiler = open_compiler("");
+    assert_ok(get_scale(compiler, 2, &binary));
+    assert_true(binary->nvrtc_version > 12000 && ksi_nvrtc_version(75) > 12000);
+    ksi_build build = make_build(scale_source, "scale", "-DFACTOR=2\n");
+    assert_fails(ksi_compiler_get(compiler, &build, 990, INFINITY, NULL, &binary),
+                 KS_ERROR_UNAVAILABLE, "knows sm_990");
+    assert_contains(ks_last_error(), "nvidia-cuda-nvrtc");
+    ksi_compiler_destroy(compiler);
+}
+
+TEST(the_newest_nvrtc_that_knows_the_gpu_compiles)
+{
+    assert_role_succeeds("old-nvrtc-first");
+}
+
+static void play_upgraded(const char *root)
+{
+    snprintf(cache_dir, sizeof cache_dir, "%s/cache", root);
+    assert_false(fetch_afresh(&(ksi_compiler_options){.cache_dir = cache_dir}, 2));
+    assert_true(fetch_afresh(&(ksi_compiler_options){.cache_dir = cache_dir}, 2));
+}
+
+TEST(only_what_an_older_nvrtc_compiled_is_compiled_again)
+{
+    const ksi_compiler_options options = {.cache_dir = cache_dir};
+    const ksi_disk_cache cache = {cache_dir, .limit_bytes = INT64_MAX};
+    ksi_build build = make_build(scale_source, "scale", "-DFACTOR=2\n");
+    uint64_t key = ksi_build_key(&build, HOPPER);
+    assert_false(fetch_afresh(&options, 2));
+    ksi_binary *binary = ksi_disk_cache_find(&cache, key, HOPPER);
+
+    binary->nvrtc_version += 10;
+    ksi_disk_cache_add(&cache, key, binary);
+    assert_true(fetch_afresh(&options, 2));
+    binary->nvrtc_version -= 20;
+    ksi_disk_cache_add(&cache, key, binary);
+    assert_role_succeeds("upgraded");
+    free(binary);
 }
 
 #define IN_FOLDER(test) cmocka_unit_test_setup_teardown(test, make_folder, remove_folder)
@@ -415,6 +510,12 @@ int main(int argc, char **argv)
             play_impatient();
         else if (strcmp(argv[1], "hasty") == 0)
             play_hasty();
+        else if (strcmp(argv[1], "forking") == 0)
+            play_forking();
+        else if (strcmp(argv[1], "old-nvrtc-first") == 0)
+            play_with_an_old_nvrtc_first();
+        else if (strcmp(argv[1], "upgraded") == 0)
+            play_upgraded(argv[2]);
         else
             play_without_nvrtc(argv[2]);
         return 0;
@@ -432,7 +533,11 @@ int main(int argc, char **argv)
         IN_FOLDER(the_default_directory_follows_the_environment),
         IN_FOLDER(a_directory_that_cannot_be_written_costs_only_a_warning),
         IN_FOLDER(a_filled_cache_needs_no_nvrtc),
-        IN_FOLDER(an_abandoned_compile_holds_up_neither_others_nor_the_exit),
+        IN_FOLDER(an_abandoned_compile_holds_up_no_other),
+        IN_FOLDER(a_process_may_exit_during_a_compile),
+        IN_FOLDER(a_forked_child_compiles_or_says_why_it_cannot),
+        IN_FOLDER(the_newest_nvrtc_that_knows_the_gpu_compiles),
+        IN_FOLDER(only_what_an_older_nvrtc_compiled_is_compiled_again),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

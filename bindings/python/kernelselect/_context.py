@@ -1,17 +1,11 @@
 """Contexts and plans."""
 
-import atexit
-import contextlib
 import ctypes
-import os
-import threading
-import weakref
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from . import _abi
 from ._enums import MISSES, number
-from ._errors import Error
 from ._library import Handle, PathLike, address, calling_back, expect, lib, text_of
 from ._model import (
     ConfigLike,
@@ -43,18 +37,6 @@ class ContextStats:
     kernels_loaded: int
     inexact_problems: int
     substitute_launches: int
-
-
-_live_contexts: "weakref.WeakSet[Context]" = weakref.WeakSet()
-os.register_at_fork(after_in_child=_live_contexts.clear)  # their threads stay behind
-
-
-@atexit.register
-def _outwait_compiles() -> None:
-    """NVRTC crashes if the process exits while it starts up."""
-    for context in list(_live_contexts):
-        with contextlib.suppress(Error):
-            context.wait()
 
 
 class Context(Handle):
@@ -89,7 +71,6 @@ class Context(Handle):
             miss_budget=budget_pointer(miss_budget),
         )
         self._create(lib.ks_context_create, ctypes.byref(options))
-        _live_contexts.add(self)
 
     def _remember(self, problem: Problem) -> Problem:
         if expect(problem, Problem).family._has_callbacks:
@@ -175,12 +156,11 @@ class Plan(Handle):
 
 
 default_contexts: dict[int, Context] = {}
-_creating = threading.Lock()
 
 
 def default_context(ordinal: int = 0) -> Context:
     """What launches on that GPU use unless they are given a context. It reads $KS_RESULTS."""
-    with _creating:
-        if ordinal not in default_contexts:
-            default_contexts[ordinal] = Context(device=ordinal)
-        return default_contexts[ordinal]
+    # Threads that race each make a context, and all use the first.
+    return default_contexts.get(ordinal) or default_contexts.setdefault(
+        ordinal, Context(device=ordinal)
+    )
