@@ -27,6 +27,7 @@ embedded_files = files(
   'layernorm/vector.cuh',
   'results/h100.json',
   'results/h200.json',
+  'tuned_header.h.in',
 )
 
 embedded_source = custom_target(

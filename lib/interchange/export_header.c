@@ -1,89 +1,14 @@
-/* The best configurations as a C header. Whatever users named appears only in string literals, so
- * no name can clash with C or turn into code. */
-#include <math.h>
+/* The best configurations as a C header: kernels/tuned_header.h.in, with its tables filled in.
+ * Whatever users named appears only in string literals, so no name can clash with C or turn into
+ * code. */
 #include <stdlib.h>
 
+#include "base/embedded.h"
 #include "interchange/foreign_writer.h"
-
-static const char prologue[] =
-    "/* Tuned configurations, written by libkernelselect. This header needs no library.\n"
-    " *\n"
-    " *     const long long sizes[] = {512, 512};\n"
-    " *     const ks_tuned *tuned = ks_tuned_find(family, gpu_name, \"dtype=f32\", sizes, 2);\n"
-    " *     int tile = tuned ? (int)ks_tuned_value(tuned, \"tile\")->number : 16;\n"
-    " */\n"
-    "#ifndef KERNELSELECT_TUNED_H\n"
-    "#define KERNELSELECT_TUNED_H\n"
-    "\n"
-    "#include <ctype.h>\n"
-    "#include <string.h>\n"
-    "\n"
-    "typedef struct ks_tuned_setting {\n"
-    "    const char *name; /* NULL ends a list */\n"
-    "    const char *text;\n"
-    "    double number; /* 0 for a string */\n"
-    "} ks_tuned_setting;\n"
-    "\n"
-    "typedef struct ks_tuned {\n"
-    "    const char *family, *gpu;\n"
-    "    const char *traits; /* what is not a size, as in \"dtype=f16,layout=nt\" */\n"
-    "    const ks_tuned_setting *sizes, *config;\n"
-    "} ks_tuned;\n"
-    "\n";
-
-static const char epilogue[] =
-    "/* NULL if it has no such parameter. */\n"
-    "static inline const ks_tuned_setting *ks_tuned_value(const ks_tuned *tuned, const char "
-    "*name)\n"
-    "{\n"
-    "    for (const ks_tuned_setting *setting = tuned->config; setting->name; setting++)\n"
-    "        if (strcmp(setting->name, name) == 0)\n"
-    "            return setting;\n"
-    "    return NULL;\n"
-    "}\n"
-    "\n"
-    "/* Heeds only letters and digits, and not their case. */\n"
-    "static inline int ks_tuned_same_gpu(const char *a, const char *b)\n"
-    "{\n"
-    "    for (;; a++, b++) {\n"
-    "        while (*a && !isalnum((unsigned char)*a))\n"
-    "            a++;\n"
-    "        while (*b && !isalnum((unsigned char)*b))\n"
-    "            b++;\n"
-    "        if (!*a || tolower((unsigned char)*a) != tolower((unsigned char)*b))\n"
-    "            return !*a && !*b;\n"
-    "    }\n"
-    "}\n"
-    "\n"
-    "/* The record whose sizes are nearest by ratio, or NULL. `gpu` and `traits` may be NULL, for\n"
-    " * any. Whether the configuration is legal at other sizes than its own is not checked. */\n"
-    "static inline const ks_tuned *ks_tuned_find(const char *family, const char *gpu,\n"
-    "                                            const char *traits, const long long *sizes,\n"
-    "                                            size_t size_count)\n"
-    "{\n"
-    "    const ks_tuned *nearest = NULL;\n"
-    "    double least = 0;\n"
-    "    for (const ks_tuned *tuned = ks_tuned_table; tuned->family; tuned++) {\n"
-    "        if (strcmp(tuned->family, family) != 0 || (gpu && !ks_tuned_same_gpu(tuned->gpu, "
-    "gpu)) ||\n"
-    "            (traits && strcmp(tuned->traits, traits) != 0))\n"
-    "            continue;\n"
-    "        double distance = 1;\n"
-    "        const ks_tuned_setting *size = tuned->sizes;\n"
-    "        for (size_t i = 0; i < size_count || size->name; i++, size += size->name != NULL) {\n"
-    "            double ours = size->number > 1 ? size->number : 1;\n"
-    "            double theirs = i < size_count && sizes[i] > 1 ? (double)sizes[i] : 1;\n"
-    "            distance *= ours > theirs ? ours / theirs : theirs / ours;\n"
-    "        }\n"
-    "        if (!nearest || distance < least) {\n"
-    "            nearest = tuned;\n"
-    "            least = distance;\n"
-    "        }\n"
-    "    }\n"
-    "    return nearest;\n"
-    "}\n"
-    "\n"
-    "#endif\n";
+#include "model/config.h"
+#include "model/dtype.h"
+#include "model/problem.h"
+#include "results/stored_problem.h"
 
 /* Without its quotes. Octal escapes have a fixed length, and "?" could begin a trigraph. */
 static void print_escaped(ksi_text *text, const char *string)
@@ -124,56 +49,128 @@ static void print_settings(ksi_text *text, const char *kind, size_t number, json
     ksi_text_printf(text, "{NULL, NULL, 0}};\n");
 }
 
-static void print_row(ksi_text *table, const ksi_stored_record *stored, size_t number,
-                      json_t *problem)
+static void print_traits(ksi_text *text, json_t *problem)
 {
-    ksi_text_printf(table, "    {");
-    print_literal(table, stored->family);
-    print_literal(table, stored->gpu);
-    ksi_text_printf(table, "\"");
+    ksi_text_printf(text, "\"");
     const char *name, *separator = "";
     json_t *value;
     json_object_foreach (problem, name, value) {
         if (!json_is_string(value))
             continue;
-        ksi_text_printf(table, "%s", separator);
-        print_escaped(table, name);
-        ksi_text_printf(table, "=");
-        print_escaped(table, json_string_value(value));
+        ksi_text_printf(text, "%s", separator);
+        print_escaped(text, name);
+        ksi_text_printf(text, "=");
+        print_escaped(text, json_string_value(value));
         separator = ",";
     }
-    ksi_text_printf(table, "\", ks_tuned_sizes_%zu, ks_tuned_config_%zu},\n", number, number);
+    ksi_text_printf(text, "\"");
 }
 
-static ks_status print_entry(ksi_text *text, ksi_text *table, const ksi_stored_record *stored,
-                             size_t number)
+/* With the parameters that a record of a built-in family leaves to their defaults. */
+static json_t *winner_in_full(const ksi_stored_record *stored)
 {
-    json_t *problem = json_incref(stored->problem),
-           *config = ksi_unpack_object(stored->leaders[0].config);
-    ks_status status = config ? KS_OK : ksi_out_of_memory();
+    ks_config config;
+    ks_status status = stored->builtin
+                           ? ksi_stored_config(stored->leaders, stored->builtin, &config)
+                           : KS_ERROR_NOT_FOUND;
+    if (status == KS_ERROR_MEMORY)
+        return NULL;
+    return status == KS_OK ? ksi_config_to_json(&config)
+                           : ksi_unpack_object(stored->leaders->config);
+}
+
+/* The arrays that a row of the table points to. */
+static void print_arrays(ksi_text *text, const ksi_stored_record *stored, size_t number)
+{
+    json_t *problem = ksi_stored_problem_in_full(stored->builtin, stored->problem);
+    json_t *config = winner_in_full(stored);
+    text->failed |= !problem || !config;
     print_settings(text, "sizes", number, problem, true);
     print_settings(text, "config", number, config, false);
-    print_row(table, stored, number, problem);
     json_decref(problem);
     json_decref(config);
-    return status;
+}
+
+static void print_row(ksi_text *text, const ksi_stored_record *stored, size_t number)
+{
+    json_t *problem = ksi_stored_problem_as_usual(stored->builtin, stored->problem);
+    text->failed |= !problem;
+    ksi_text_printf(text, "    {");
+    print_literal(text, stored->family);
+    print_literal(text, stored->gpu);
+    print_traits(text, problem);
+    ksi_text_printf(text, ", ks_tuned_sizes_%zu, ks_tuned_config_%zu},\n", number, number);
+    json_decref(problem);
+}
+
+static void print_records(ksi_text *text, const ksi_stored_set *set)
+{
+    for (size_t index = 0, number = 0; index < set->count; number++)
+        print_arrays(text, ksi_stored_set_next_subject(set, &index), number);
+    ksi_text_printf(text, "\nstatic const ks_tuned ks_tuned_table[] = {\n");
+    for (size_t index = 0, number = 0; index < set->count; number++)
+        print_row(text, ksi_stored_set_next_subject(set, &index), number);
+    ksi_text_printf(text, "    {NULL, NULL, NULL, NULL, NULL},\n};\n");
+}
+
+static void begin_pairs(ksi_text *text, const char *name, const char *comment)
+{
+    ksi_text_printf(text, "\n/* %s */\nstatic const ks_tuned_pair ks_tuned_%s[] = {\n", comment,
+                    name);
+}
+
+static void end_pairs(ksi_text *text)
+{
+    ksi_text_printf(text, "    {NULL, NULL},\n};\n");
+}
+
+static void print_defaults(ksi_text *text, const ksi_stored_set *set)
+{
+    begin_pairs(text, "defaults", "The traits that a problem has unless it names others.");
+    const ks_family *family = NULL;
+    for (size_t i = 0; i < set->count; i++) {
+        if (!set->items[i]->builtin || set->items[i]->builtin == family)
+            continue;
+        family = set->items[i]->builtin;
+        ksi_text_printf(text, "    {\"%s\", \"", family->name);
+        for (size_t j = 0; j < family->trait_count; j++)
+            ksi_text_printf(text, "%s%s=%s", j ? "," : "", family->traits[j].name,
+                            family->traits[j].values[0]);
+        ksi_text_printf(text, "\"},\n");
+    }
+    end_pairs(text);
+}
+
+static void print_other_spellings(ksi_text *text)
+{
+    begin_pairs(text, "types", "Other spellings of types.");
+    for (size_t dtype = 0; dtype < KSI_DTYPE_COUNT; dtype++) {
+        const char *const *spellings = ksi_dtypes[dtype].spellings;
+        for (size_t i = 0; i < KSI_COUNT(ksi_dtypes->spellings) && spellings[i]; i++)
+            ksi_text_printf(text, "    {\"%s\", \"%s\"},\n", spellings[i], ksi_dtype_names[dtype]);
+    }
+    end_pairs(text);
+
+    begin_pairs(text, "gpus", "Short names of GPUs.");
+    const char *name;
+    for (size_t i = 0; (name = ksi_gpu_short_name(i)); i++) {
+        ks_device *device;
+        text->failed |= ks_device_from_name(name, &device) != KS_OK;
+        ksi_text_printf(text, "    {\"%s\", \"%s\"},\n", name, device ? device->name : "");
+        ks_device_release(device);
+    }
+    end_pairs(text);
 }
 
 ks_status ksi_stored_set_export_header(const ksi_stored_set *set, char **header)
 {
-    ksi_text text = {0}, table = {0};
-    ks_status status = KS_OK;
-    ksi_text_add(&text, prologue, strlen(prologue));
-    ksi_text_printf(&table, "\nstatic const ks_tuned ks_tuned_table[] = {\n");
-    for (size_t index = 0, number = 0; index < set->count && status == KS_OK; number++)
-        status = print_entry(&text, &table, ksi_stored_set_next_subject(set, &index), number);
-    ksi_text_printf(&table, "    {NULL, NULL, NULL, NULL, NULL},\n};\n\n%s", epilogue);
-
-    text.failed |= table.failed;
-    ksi_text_add(&text, table.data, table.length);
-    free(table.data);
-    if (status == KS_OK)
-        return ksi_text_finish(&text, header);
-    free(text.data);
-    return status;
+    static const char marker[] = "@TABLES@";
+    const char *frame = ksi_embedded("tuned_header.h.in")->text, *tables = strstr(frame, marker);
+    ksi_text text = {0};
+    ksi_text_add(&text, frame, (size_t)(tables - frame));
+    print_records(&text, set);
+    print_defaults(&text, set);
+    print_other_spellings(&text);
+    ksi_text_printf(&text, "%s", tables + strlen(marker));
+    return ksi_text_finish(&text, header);
 }

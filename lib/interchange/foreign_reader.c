@@ -7,17 +7,9 @@
 #include "base/numbers.h"
 #include "model/problem.h"
 #include "model/recorded_family.h"
-#include "model/value_lists.h"
 
 /* Old versions of Kernel Tuner write this for the time of a failure. */
 static const double failed_ms = 1e20;
-
-typedef struct reader {
-    ksi_recording *recording;
-    ksi_value_lists parameters;
-    ks_problem problem;
-    double us_per_unit;
-} reader;
 
 void ksi_blank_python_numbers(char *text)
 {
@@ -35,28 +27,8 @@ void ksi_blank_python_numbers(char *text)
     }
 }
 
-/* Kernel Tuner closes its cache only when it finishes. Until then the file ends in a comma, or in
- * the brace that opens the entries. */
-static ks_status parse(const char *path, char *data, size_t size, json_t **json)
-{
-    ksi_blank_python_numbers(data);
-    while (size > 0 && isspace((unsigned char)data[size - 1]))
-        size--;
-    if (size == 0 || !strchr(",{", data[size - 1]))
-        return ksi_json_parse_with(data, size, path, 0, json);
-
-    ksi_text closed = {0};
-    ksi_text_add(&closed, data, size - (data[size - 1] == ','));
-    ksi_text_add(&closed, "}}", 2);
-    ks_status status = closed.failed
-                           ? ksi_out_of_memory()
-                           : ksi_json_parse_with(closed.data, closed.length, path, 0, json);
-    free(closed.data);
-    return status;
-}
-
-/* A tuple or None as a parameter's value is kept as its text. */
-static ks_status note_value(reader *file, const char *name, json_t *value, json_t *config)
+ks_status ksi_foreign_note_value(ksi_foreign_reader *file, const char *name, json_t *value,
+                                 json_t *config)
 {
     json_t *scalar = json_incref(value);
     if (json_is_array(value) || json_is_null(value)) {
@@ -122,26 +94,61 @@ json_t *ksi_foreign_problem(const json_t *problem_size)
     return problem;
 }
 
-static const char *name_or_unknown(const json_t *object, const char *key, bool *named)
+/* Tools differ in case and underscores: timeunit, TimeUnit, time_unit. */
+static bool is_spelling_of(const char *key, const char *letters)
 {
-    const char *name = ksi_json_string_at(object, key);
+    for (; *key; key++)
+        if (*key != '_' && tolower_l((unsigned char)*key, ksi_c_locale()) != *letters++)
+            return false;
+    return *letters == '\0';
+}
+
+static json_t *find_member(json_t *object, const char *letters)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach (object, key, value) {
+        if (is_spelling_of(key, letters) && !json_is_null(value))
+            return value;
+    }
+    return NULL;
+}
+
+json_t *ksi_foreign_fact(json_t *root, const char *letters)
+{
+    json_t *metadata = find_member(root, "metadata");
+    json_t *const places[] = {metadata, root, find_member(metadata, "environment"),
+                              find_member(root, "environment")};
+    json_t *found = NULL;
+    for (size_t i = 0; i < KSI_COUNT(places) && !found; i++)
+        found = find_member(places[i], letters);
+    return found;
+}
+
+/* The first of `keys`, which end with NULL, that holds a name. */
+static const char *name_or_unknown(json_t *root, const char *const *keys, bool *named)
+{
+    const char *name = NULL;
+    for (; *keys && !(name && *name); keys++)
+        name = json_string_value(ksi_foreign_fact(root, *keys));
     *named = name && *name;
     return *named ? name : "unknown";
 }
 
-/* `about` may name the kernel, the device and the problem's size. */
-static ks_status create_family(reader *file, const json_t *about)
+ks_status ksi_foreign_create_family(ksi_foreign_reader *file, json_t *root)
 {
+    static const char *const gpu_keys[] = {"devicename", "device", "gpu", NULL};
+    static const char *const kernel_keys[] = {"kernelname", "kernel", NULL};
     ksi_recording *recording = file->recording;
-    KSI_TRY(ks_device_from_name(name_or_unknown(about, "device_name", &recording->gpu_named),
+    KSI_TRY(ks_device_from_name(name_or_unknown(root, gpu_keys, &recording->gpu_named),
                                 &recording->device));
 
-    json_t *problem = ksi_foreign_problem(json_object_get(about, "problem_size"));
+    json_t *problem = ksi_foreign_problem(ksi_foreign_fact(root, "problemsize"));
     json_t *problems = json_pack("[o]", problem);
     if (!problems)
         return ksi_out_of_memory();
 
-    const char *name = name_or_unknown(about, "kernel_name", &recording->family_named);
+    const char *name = name_or_unknown(root, kernel_keys, &recording->family_named);
     ks_status status =
         ksi_recorded_family_create(name, file->parameters.lists, problems, &recording->family);
     if (status == KS_OK)
@@ -150,8 +157,8 @@ static ks_status create_family(reader *file, const json_t *about)
     return status;
 }
 
-/* `values` may hold more than the parameters. */
-static ks_status begin_trial(const reader *file, const json_t *values, ks_trial **trial)
+ks_status ksi_foreign_begin_trial(const ksi_foreign_reader *file, const json_t *values,
+                                  ks_trial **trial)
 {
     const ks_family *family = file->recording->family;
     ks_config config = {.family = family};
@@ -166,8 +173,7 @@ static ks_status begin_trial(const reader *file, const json_t *values, ks_trial 
     return ksi_recording_add(file->recording, *trial, KSI_PHASE_SEARCH, 0);
 }
 
-/* Knows the words of both formats, such as "CompilationFailedConfig" and "compile". */
-static ks_status fail_as_named(ks_trial *trial, const char *name)
+ks_status ksi_foreign_fail_as_named(ks_trial *trial, const char *name)
 {
     static const struct {
         const char *stem;
@@ -183,8 +189,7 @@ static ks_status fail_as_named(ks_trial *trial, const char *name)
     return ksi_trial_fail(trial, KS_OUTCOME_LAUNCH_FAILED, name);
 }
 
-/* NaN if there are none, or one is no number. */
-static double sum_of(const json_t *numbers)
+double ksi_foreign_sum(const json_t *numbers)
 {
     double sum = json_array_size(numbers) ? 0 : NAN;
     for (size_t i = 0; i < json_array_size(numbers); i++)
@@ -192,18 +197,18 @@ static double sum_of(const json_t *numbers)
     return sum;
 }
 
-static ks_status set_time(const reader *file, ks_trial *trial, const json_t *time,
-                          const json_t *samples)
+ks_status ksi_foreign_set_time(const ksi_foreign_reader *file, ks_trial *trial, const json_t *time,
+                               const json_t *samples)
 {
     double value = ksi_foreign_number(time);
     if (json_is_string(time) && isnan(value))
-        return fail_as_named(trial, json_string_value(time));
+        return ksi_foreign_fail_as_named(trial, json_string_value(time));
     if (!(value > 0 && value < failed_ms))
         return ksi_trial_fail(trial, KS_OUTCOME_LAUNCH_FAILED, "the file gives it no time");
     trial->time_us = value * file->us_per_unit;
 
     size_t count = json_array_size(samples);
-    if (count < 2 || isnan(sum_of(samples)))
+    if (count < 2 || isnan(ksi_foreign_sum(samples)))
         return KS_OK;
     double *sorted = calloc(count, sizeof *sorted);
     if (!sorted)
@@ -215,196 +220,37 @@ static ks_status set_time(const reader *file, ks_trial *trial, const json_t *tim
     return KS_OK;
 }
 
-static ks_status set_signal(ks_trial *trial, const char *name, double value)
+ks_status ksi_foreign_set_signal(ks_trial *trial, const char *name, double value)
 {
     return isfinite(value) ? ks_trial_set_signal(trial, name, value) : KS_OK;
 }
 
-static bool is_metric(const ks_family *family, const char *key)
-{
-    static const char *const bookkeeping[] = {"time",           "compile_time",
-                                              "benchmark_time", "verification_time",
-                                              "strategy_time",  "framework_time"};
-    for (size_t i = 0; i < KSI_COUNT(bookkeeping); i++)
-        if (strcmp(key, bookkeeping[i]) == 0)
-            return false;
-    return ksi_family_find_parameter(family, key) < 0;
-}
-
-static ks_status read_cache_entry(const reader *file, json_t *entry)
-{
-    ks_trial *trial;
-    KSI_TRY(begin_trial(file, entry, &trial));
-    const char *key;
-    json_t *value;
-    json_object_foreach (entry, key, value) {
-        if (json_is_number(value) && is_metric(trial->config.family, key))
-            KSI_TRY(set_signal(trial, key, json_number_value(value)));
-    }
-    KSI_TRY(set_signal(trial, "compile_seconds", ksi_json_number_at(entry, "compile_time") / 1e3));
-    KSI_TRY(
-        set_signal(trial, "benchmark_seconds", ksi_json_number_at(entry, "benchmark_time") / 1e3));
-
-    const char *error = ksi_json_string_at(entry, "__error__");
-    if (error)
-        return fail_as_named(trial, error);
-    return set_time(file, trial, json_object_get(entry, "time"), json_object_get(entry, "times"));
-}
-
-/* Entries may have values that the header lacks, when a later run added to the file. */
-static ks_status read_cache_parameter(reader *file, const json_t *root, const char *name)
-{
-    size_t index;
-    const char *key;
-    json_t *value, *entry;
-    json_t *declared = json_object_get(json_object_get(root, "tune_params"), name);
-    json_array_foreach (declared, index, value) {
-        KSI_TRY(note_value(file, name, value, NULL));
-    }
-    json_object_foreach (json_object_get(root, "cache"), key, entry) {
-        if (!(value = json_object_get(entry, name)))
-            return ksi_fail(KS_ERROR_FORMAT, "the entry \"%s\" has no value for %s", key, name);
-        KSI_TRY(note_value(file, name, value, entry));
-    }
-    return KS_OK;
-}
-
-static ks_status read_cache(reader *file, json_t *root)
-{
-    file->recording->method.name = "kernel-tuner";
-    json_t *objective = json_object_get(root, "objective");
-    file->recording->header =
-        json_pack("{sO?}", "stated_objective",
-                  json_is_array(objective) ? json_array_get(objective, 0) : objective);
-    if (!file->recording->header)
-        return ksi_out_of_memory();
-    size_t index;
-    const char *key;
-    json_t *value, *names = json_object_get(root, "tune_params_keys");
-    if (json_array_size(names) == 0)
-        return ksi_fail(KS_ERROR_FORMAT, "tune_params_keys must list the parameters");
-    json_array_foreach (names, index, value) {
-        if (!json_is_string(value))
-            return ksi_fail(KS_ERROR_FORMAT, "tune_params_keys must hold strings");
-        KSI_TRY(read_cache_parameter(file, root, json_string_value(value)));
-    }
-    KSI_TRY(create_family(file, root));
-    json_object_foreach (json_object_get(root, "cache"), key, value) {
-        KSI_TRY(read_cache_entry(file, value));
-    }
-    return KS_OK;
-}
-
-static ks_status read_time_unit(const char *unit, double *us_per_unit)
+ks_status ksi_foreign_time_unit(const json_t *unit, double *us_per_unit)
 {
     static const struct {
         const char *name;
         double us;
-    } units[] = {
-        {"seconds", 1e6},    {"s", 1e6}, {"milliseconds", 1e3}, {"miliseconds", 1e3}, {"ms", 1e3},
-        {"microseconds", 1}, {"us", 1},  {"nanoseconds", 1e-3}, {"ns", 1e-3}};
-    if (!unit || !*unit)
+    } units[] = {{"seconds", 1e6},
+                 {"s", 1e6},
+                 {"milliseconds", 1e3},
+                 {"miliseconds", 1e3},
+                 {"ms", 1e3},
+                 {"microseconds", 1},
+                 {"us", 1},
+                 {"\u00b5s", 1},
+                 {"\u03bcs", 1},
+                 {"nanoseconds", 1e-3},
+                 {"ns", 1e-3}};
+    const char *name = json_string_value(unit);
+    if (!unit || json_is_null(unit) || (name && !*name))
         return KS_OK;
+    if (!name)
+        return ksi_fail(KS_ERROR_FORMAT, "a unit of time must be a string, such as \"ms\"");
     for (size_t i = 0; i < KSI_COUNT(units); i++) {
-        if (ksi_same_word(unit, units[i].name)) {
+        if (ksi_same_word(name, units[i].name)) {
             *us_per_unit = units[i].us;
             return KS_OK;
         }
     }
-    return ksi_fail(KS_ERROR_FORMAT, "\"%s\" is no unit of time", unit);
-}
-
-static ks_status read_t4_result(const reader *file, const json_t *result)
-{
-    ks_trial *trial;
-    KSI_TRY(begin_trial(file, json_object_get(result, "configuration"), &trial));
-    const json_t *times = json_object_get(result, "times");
-    const json_t *samples = json_object_get(times, "runtimes"), *time = NULL;
-    double compiling = fmax(ksi_json_number_at(times, "compilation"),
-                            ksi_json_number_at(times, "compilation_time"));
-    KSI_TRY(set_signal(trial, "compile_seconds", compiling * file->us_per_unit / 1e6));
-    KSI_TRY(set_signal(trial, "benchmark_seconds", sum_of(samples) * file->us_per_unit / 1e6));
-
-    reader in_own_unit = *file;
-    size_t index;
-    json_t *measurement;
-    json_array_foreach (json_object_get(result, "measurements"), index, measurement) {
-        const char *name = ksi_json_string_at(measurement, "name");
-        if (name && ksi_same_word(name, "time")) {
-            time = json_object_get(measurement, "value");
-            KSI_TRY(
-                read_time_unit(ksi_json_string_at(measurement, "unit"), &in_own_unit.us_per_unit));
-        } else if (name) {
-            KSI_TRY(
-                set_signal(trial, name, ksi_foreign_number(json_object_get(measurement, "value"))));
-        }
-    }
-    const char *invalidity = ksi_json_string_at(result, "invalidity");
-    if (invalidity && strcmp(invalidity, "correct") != 0)
-        return fail_as_named(trial, invalidity);
-    bool same_unit = in_own_unit.us_per_unit == file->us_per_unit;
-    if (time)
-        return set_time(&in_own_unit, trial, time, same_unit ? samples : NULL);
-
-    json_t *mean = ksi_json_number(sum_of(samples) / (double)json_array_size(samples));
-    ks_status status = mean ? set_time(file, trial, mean, samples) : ksi_out_of_memory();
-    json_decref(mean);
-    return status;
-}
-
-static ks_status read_t4(reader *file, json_t *root)
-{
-    file->recording->method.name = "t4";
-    json_t *results = json_object_get(root, "results"), *result, *value;
-    const json_t *metadata = json_object_get(root, "metadata");
-    KSI_TRY(read_time_unit(ksi_json_string_at(metadata, "timeunit"), &file->us_per_unit));
-
-    size_t index;
-    const char *name;
-    json_array_foreach (results, index, result) {
-        json_t *config = json_object_get(result, "configuration");
-        if (json_object_size(config) == 0)
-            return ksi_fail(KS_ERROR_FORMAT, "result %zu has no configuration", index + 1);
-        json_object_foreach (config, name, value) {
-            KSI_TRY(note_value(file, name, value, config));
-        }
-    }
-    KSI_TRY(create_family(file, metadata));
-    json_array_foreach (results, index, result) {
-        ks_status status = read_t4_result(file, result);
-        if (status != KS_OK)
-            return ksi_fail_in(status, "result %zu", index + 1);
-    }
-    return KS_OK;
-}
-
-static ks_status read_either(reader *file, json_t *root)
-{
-    if (!file->recording)
-        return ksi_out_of_memory();
-    const json_t *cache = json_object_get(root, "cache");
-    const json_t *results = json_object_get(root, "results");
-    if (!json_is_object(cache) && !json_is_array(results))
-        return ksi_fail(KS_ERROR_UNSUPPORTED,
-                        "not a trial log, a Kernel Tuner cache or a T4 results file");
-    if (json_object_size(cache) + json_array_size(results) == 0)
-        return ksi_fail(KS_ERROR_FORMAT, "it holds no measurements");
-    return json_is_object(cache) ? read_cache(file, root) : read_t4(file, root);
-}
-
-ks_status ksi_foreign_recording_read(const char *path, char *data, size_t size,
-                                     ksi_recording **recording)
-{
-    json_t *root;
-    KSI_TRY(parse(path, data, size, &root));
-    reader file = {.recording = calloc(1, sizeof *file.recording), .us_per_unit = 1e3};
-    ks_status status = read_either(&file, root);
-    ksi_value_lists_clear(&file.parameters);
-    json_decref(root);
-    if (status != KS_OK) {
-        ksi_recording_release(file.recording);
-        return ksi_fail_in(status, "%s", path);
-    }
-    *recording = file.recording;
-    return KS_OK;
+    return ksi_fail(KS_ERROR_FORMAT, "\"%s\" is no unit of time, as s, ms, us and ns are", name);
 }

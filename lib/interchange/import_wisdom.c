@@ -6,7 +6,7 @@
 #include "base/file.h"
 #include "base/json_cursor.h"
 #include "interchange/foreign_reader.h"
-#include "interchange/import.h"
+#include "interchange/import_wisdom.h"
 #include "model/recorded_family.h"
 
 bool ksi_is_wisdom(const char *data)

@@ -6,5 +6,8 @@ library_sources += files(
   'foreign_writer.c',
   'import.c',
   'import_wisdom.c',
+  'importer.c',
+  'kernel_tuner_cache.c',
   'load_recording.c',
+  't4_results.c',
 )

@@ -7,7 +7,7 @@
 #include "base/file.h"
 #include "model/problem.h"
 
-enum { MAX_COLUMNS = 256, MAX_PROBLEMS = 1000 * 1000 };
+enum { MAX_COLUMNS = 256, MAX_PROBLEMS = 1000 * 1000, MOST_WARNINGS = 10 };
 
 typedef struct item {
     ks_problem problem;
@@ -27,9 +27,12 @@ struct ks_workload {
 typedef struct row {
     char *fields[MAX_COLUMNS];
     size_t count; /* without the empty ones at its end */
+    bool starts_quoted;
 } row;
 
 typedef struct csv_reader {
+    const char *path; /* NULL for no warnings */
+    size_t skipped_rows;
     char *at;
     char separator;
     size_t line, next_line; /* of the row just read, and of `at` */
@@ -54,6 +57,7 @@ static ks_status read_row(csv_reader *reader, row *read)
     const char ends[] = {reader->separator, '\r', '\n', '\0'};
     reader->line = reader->next_line++;
     read->count = 0;
+    read->starts_quoted = reader->at[strspn(reader->at, " ")] == '"';
     char ending = reader->separator;
     for (size_t column = 0; ending == reader->separator; column++) {
         char *field = reader->at += strspn(reader->at, " "), *end = field;
@@ -96,7 +100,7 @@ static char separator_of(const char *line)
     return most;
 }
 
-/* A spreadsheet's failed formula, such as #N/A or #REF!, is none. */
+/* A spreadsheet's failed formula, such as #N/A or #REF!, is not a remark. */
 static bool is_remark(const row *values)
 {
     const char *first = values->fields[0];
@@ -106,19 +110,65 @@ static bool is_remark(const row *values)
     return strcmp(first, "#N/A") != 0 && strcmp(end, "!") != 0 && strcmp(end, "?") != 0;
 }
 
+static char *without_hash(char *field)
+{
+    return field + strspn(field, "# ");
+}
+
+static bool has_number(const row *values)
+{
+    double number;
+    for (size_t i = 0; i < values->count; i++)
+        if (ksi_parse_real(without_hash(values->fields[i]), &number))
+            return true;
+    return false;
+}
+
+/* Prose is skipped in silence, but a row with a number may have been meant as a problem. */
+static void skip_row(csv_reader *reader, const row *values, const char *reason)
+{
+    if (has_number(values))
+        ksi_log(reader->skipped_rows++ < MOST_WARNINGS ? KS_LOG_WARNING : KS_LOG_DEBUG,
+                "%s:%zu: passing over this row, which %s", reader->path, reader->line, reason);
+}
+
+static bool names_a_field(const row *values, const ks_family *family)
+{
+    for (size_t i = 0; i < values->count; i++)
+        if (ksi_problem_has_field(family, values->fields[i]))
+            return true;
+    return false;
+}
+
 /* The header is the first row that names a field; a title may stand above it. */
-static ks_status read_header(csv_reader *reader, const ks_family *family, row *header)
+static ks_status find_header(csv_reader *reader, const ks_family *family, bool in_remark,
+                             row *header)
 {
     while (*reader->at) {
         reader->separator = separator_of(reader->at);
         KSI_TRY(read_row(reader, header));
-        for (size_t i = 0; i < header->count && !is_remark(header); i++)
-            if (ksi_problem_has_field(family, header->fields[i]))
-                return KS_OK;
+        if (in_remark)
+            header->fields[0] = without_hash(header->fields[0]);
+        if (!is_remark(header) && names_a_field(header, family))
+            return KS_OK;
+        if (reader->path)
+            skip_row(reader, header, "stands above the header");
     }
     reader->line = 1;
     return ksi_fail(KS_ERROR_FORMAT, "no header row names a size of %s, such as \"%s\"",
                     family->name, family->size_count > 0 ? family->sizes[0].name : "dtype");
+}
+
+/* A header may start with #, as NumPy writes it or as a column of row numbers is named. A remark
+ * may name fields too, so such a row counts only in a file with no other header. Reading cuts the
+ * text up, so that is tried on a copy. */
+static ks_status read_header(csv_reader *reader, const ks_family *family, row *header)
+{
+    char *copy;
+    KSI_TRY(ksi_copy_string(reader->at, &copy));
+    bool in_remark = find_header(&(csv_reader){.at = copy}, family, false, header) != KS_OK;
+    free(copy);
+    return find_header(reader, family, in_remark, header);
 }
 
 /* Case counts only where it tells two sizes apart. */
@@ -189,20 +239,33 @@ static ks_status read_item(const row *header, const row *values, char separator,
 static bool repeats(const row *values, const row *header)
 {
     for (size_t i = 0; i < values->count; i++)
-        if (i == header->count || strcmp(values->fields[i], header->fields[i]) != 0)
+        if (i == header->count ||
+            strcmp(without_hash(values->fields[i]), without_hash(header->fields[i])) != 0)
             return false;
     return true;
 }
 
-static ks_status read_items(csv_reader *reader, const char *path, ks_workload *workload)
+/* A class such as "#1 decode" is told from a row that was commented out by its quotes. */
+static bool is_commented_out(const row *values, const row *header, const ks_family *family)
+{
+    const char *column = header->fields[0];
+    bool may_be_label = !ksi_problem_has_field(family, column) && !ksi_same_word(column, "weight");
+    return is_remark(values) && !(may_be_label && values->starts_quoted && has_number(values));
+}
+
+static ks_status read_items(csv_reader *reader, ks_workload *workload)
 {
     row header, values;
     KSI_TRY(read_header(reader, workload->family, &header));
-    KSI_TRY(check_header(&header, workload->family, path));
+    KSI_TRY(check_header(&header, workload->family, reader->path));
     while (*reader->at) {
         KSI_TRY(read_row(reader, &values));
-        if (repeats(&values, &header) || is_remark(&values))
+        if (repeats(&values, &header))
             continue;
+        if (is_commented_out(&values, &header, workload->family)) {
+            skip_row(reader, &values, "starts with #; if that is part of a name, put it in quotes");
+            continue;
+        }
         if (workload->count == MAX_PROBLEMS)
             return ksi_fail(KS_ERROR_LIMIT, "a workload has at most %d problems", MAX_PROBLEMS);
         KSI_TRY(KSI_RESERVE(workload->items, workload->capacity, workload->count + 1));
@@ -210,6 +273,9 @@ static ks_status read_items(csv_reader *reader, const char *path, ks_workload *w
         *next = (item){ksi_problem_begin(workload->family), .weight = 1, .class_name = ""};
         KSI_TRY(read_item(&header, &values, reader->separator, next));
     }
+    if (reader->skipped_rows > MOST_WARNINGS)
+        ksi_log(KS_LOG_WARNING, "%s: passing over %zu more such rows", reader->path,
+                reader->skipped_rows - MOST_WARNINGS);
     return KS_OK;
 }
 
@@ -219,8 +285,9 @@ static ks_status fill(ks_workload *workload, const char *path)
     KSI_TRY(ksi_read_file(path, &workload->text, &size));
     if (strlen(workload->text) != size)
         return ksi_fail(KS_ERROR_FORMAT, "%s is not text in UTF-8: save it as CSV UTF-8", path);
-    csv_reader reader = {workload->text + ksi_bom_length(workload->text, size), .next_line = 1};
-    ks_status status = read_items(&reader, path, workload);
+    csv_reader reader = {path, .at = workload->text + ksi_bom_length(workload->text, size),
+                         .next_line = 1};
+    ks_status status = read_items(&reader, workload);
     if (status != KS_OK)
         return ksi_fail_in(status == KS_ERROR_ARGUMENT ? KS_ERROR_FORMAT : status, "%s:%zu", path,
                            reader.line);

@@ -126,6 +126,14 @@ ks_status ks_device_from_name(const char *name, ks_device **device)
     return ksi_device_create(&info, device);
 }
 
+const char *ksi_gpu_short_name(size_t index)
+{
+    if (index < KSI_COUNT(known_gpus))
+        return known_gpus[index].short_name;
+    index -= KSI_COUNT(known_gpus);
+    return index < KSI_COUNT(aliases) ? aliases[index][0] : NULL;
+}
+
 /* The capability counts before the SMs. */
 static int64_t unlikeness(const known_gpu *gpu, int64_t capability, int64_t sm_count)
 {

@@ -22,3 +22,6 @@ bool ksi_device_guess(const ks_device *named, int32_t capability, int32_t sm_cou
 
 /* Orders names like strcmp(), heeding only letters and digits, and neither case nor vendor. */
 int ksi_gpu_name_compare(const char *a, const char *b);
+
+/* The short names that ks_device_from_name() knows, and NULL past the last. */
+const char *ksi_gpu_short_name(size_t index);

@@ -91,9 +91,10 @@ static void add_to_key(ksi_text *key, const field *given)
 {
     const char *word = json_string_value(given->value);
     bool is_padding = bare_size_index(given->name) > 0 && json_number_value(given->value) == 1;
-    if (is_padding)
+    bool is_type = word && ksi_same_word(given->name, "dtype");
+    if (is_padding || (is_type && ksi_same_word(word, ks_dtype_name(KS_DTYPE_NONE))))
         return;
-    if (word && ksi_same_word(given->name, "dtype") && ksi_dtype_parse(word) != KS_DTYPE_NONE)
+    if (is_type && ksi_dtype_parse(word) != KS_DTYPE_NONE)
         word = ks_dtype_name(ksi_dtype_parse(word));
 
     if (given->case_counts)
@@ -143,9 +144,14 @@ static json_t *respelled(const ks_family *family, json_t *json,
     return status == KS_OK ? spell(&problem) : json_incref(json);
 }
 
+json_t *ksi_stored_problem_as_usual(const ks_family *family, json_t *problem)
+{
+    return respelled(family, problem, ksi_problem_to_json);
+}
+
 ks_status ksi_stored_problem_key(const ks_family *family, json_t *problem, char **key)
 {
-    json_t *usual = respelled(family, problem, ksi_problem_to_json);
+    json_t *usual = ksi_stored_problem_as_usual(family, problem);
     ks_status status = usual ? key_of_fields(usual, key) : ksi_out_of_memory();
     json_decref(usual);
     return status;

@@ -15,6 +15,7 @@ ks_status ksi_stored_problem_decode(const ks_family *family, json_t *json, ks_pr
  * neither does a default that is written out. */
 ks_status ksi_stored_problem_key(const ks_family *family, json_t *problem, char **key);
 
-/* With every size and trait of the family written out. If there is no family, or it has no such
- * problem, this is `problem` itself, with a new reference. NULL if out of memory. */
+/* The problem as the family writes it, and with every size and trait written out. If `family` is
+ * NULL or has no such problem, each gives a new reference to `problem`. NULL if out of memory. */
+json_t *ksi_stored_problem_as_usual(const ks_family *family, json_t *problem);
 json_t *ksi_stored_problem_in_full(const ks_family *family, json_t *problem);

@@ -29,7 +29,3 @@ ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found);
 /* Makes `name` the method's objective, in the direction that Kernel Tuner's users mean by it. False
  * if it is time, or if that cannot be told. */
 bool ksi_import_guess_objective(const char *name, ksi_method *method);
-
-/* Kernel Tuner's store_results, or Kernel Launcher's wisdom. Reading mends `data` in place. */
-bool ksi_is_wisdom(const char *data);
-ks_status ksi_import_wisdom(ksi_importer *importer, char *data, size_t size);
