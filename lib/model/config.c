@@ -137,7 +137,7 @@ const ks_value *ks_config_value(const ks_config *config, const char *parameter)
 /* A parameter at its default does not count, so that adding one to a kernel changes no id. */
 static bool counts_in_id(const ks_config *config, size_t parameter)
 {
-    const ksi_member *member = ksi_member_of(config);
+    const ksi_family_kernel *member = ksi_kernel_of(config);
     if (!member || ksi_kernel_family_of(config->family)->always_in_id[parameter])
         return true;
     bool names_kernel = parameter == 0 && config->family->kernel_count > 1;

@@ -10,7 +10,7 @@
 static ks_status fill_in_defaults(ks_config *config, const bool *given, ks_status failure)
 {
     const ks_family *family = config->family;
-    const ksi_member *member = ksi_member_of(config);
+    const ksi_family_kernel *member = ksi_kernel_of(config);
     for (size_t i = 0; i < family->parameter_count; i++) {
         if (given[i])
             continue;
@@ -25,8 +25,8 @@ static ks_status fill_in_defaults(ks_config *config, const bool *given, ks_statu
 /* After a change of kernel, the base's values are of no use where the new one lacks a parameter. */
 static void drop_other_kernels_values(ks_config *config, const ks_config *base, const bool *given)
 {
-    const ksi_member *member = ksi_member_of(config);
-    if (!member || member == ksi_member_of(base))
+    const ksi_family_kernel *member = ksi_kernel_of(config);
+    if (!member || member == ksi_kernel_of(base))
         return;
     for (size_t i = 0; i < config->family->parameter_count; i++)
         if (!given[i] && !member->has[i])

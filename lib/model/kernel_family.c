@@ -71,7 +71,7 @@ static void add_kernel_parameter(ksi_kernel_family *made)
     }
 }
 
-static void bind(ksi_member *member, const ksi_kernel_parameter *declared, size_t index)
+static void bind(ksi_family_kernel *member, const ksi_kernel_parameter *declared, size_t index)
 {
     const ks_parameter *parameter = &member->defaults.family->parameters[index];
     ksi_binding *binding = &member->bindings[declared - member->spec->parameters];
@@ -98,12 +98,12 @@ static void bind(ksi_member *member, const ksi_kernel_parameter *declared, size_
 }
 
 /* `first` is the first kernel that has a parameter of that name. */
-static void add_parameter(ksi_kernel_family *made, ksi_member *first, const char *name)
+static void add_parameter(ksi_kernel_family *made, ksi_family_kernel *first, const char *name)
 {
     size_t index = made->family.parameter_count;
-    ksi_member *end = made->members + made->family.kernel_count;
+    ksi_family_kernel *end = made->members + made->family.kernel_count;
     ks_parameter *parameter = begin_parameter(made, name);
-    for (const ksi_member *member = first; member < end; member++) {
+    for (const ksi_family_kernel *member = first; member < end; member++) {
         const ksi_kernel_parameter *declared = find_declared(member->spec, name);
         for (size_t i = 0; declared && i < declared->value_count; i++)
             add_value(made, parameter, public_value(declared, i));
@@ -112,10 +112,10 @@ static void add_parameter(ksi_kernel_family *made, ksi_member *first, const char
         qsort((ks_value *)parameter->values, parameter->value_count, sizeof(ks_value),
               compare_integers);
 
-    for (ksi_member *member = first; member < end; member++)
+    for (ksi_family_kernel *member = first; member < end; member++)
         if (find_declared(member->spec, name))
             bind(member, find_declared(member->spec, name), index);
-    for (ksi_member *member = made->members; member < end; member++) {
+    for (ksi_family_kernel *member = made->members; member < end; member++) {
         if (member->has[index])
             continue;
         member->defaults.index[index] = first->defaults.index[index];
@@ -141,7 +141,7 @@ static void hash_sources(ksi_kernel_family *made)
 {
     uint64_t together = 0;
     for (size_t i = 0; i < made->family.kernel_count; i++) {
-        ksi_member *member = &made->members[i];
+        ksi_family_kernel *member = &made->members[i];
         member->source_hash = member->spec->source ? ksi_embedded(member->spec->source)->hash : 0;
         together = ksi_mix(together + member->source_hash);
         made->family.source_hash = member->family_hash = i == 0 ? member->source_hash : together;

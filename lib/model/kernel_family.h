@@ -43,7 +43,7 @@ typedef struct ksi_binding {
 } ksi_binding;
 
 /* A kernel, as a member of one family. */
-typedef struct ksi_member {
+typedef struct ksi_family_kernel {
     const ksi_kernel_spec *spec;
     uint64_t source_hash;
     uint64_t family_hash; /* what the family's would be if this were its last kernel */
@@ -56,13 +56,13 @@ typedef struct ksi_member {
     uint64_t accepted[KSI_MAX_FLAT_PARAMETERS];
     bool has[KSI_MAX_FLAT_PARAMETERS];
     char refusals[KSI_MAX_FLAT_PARAMETERS][96];
-} ksi_member;
+} ksi_family_kernel;
 
 typedef struct ksi_kernel_family {
     ks_family family;
     const ksi_family_spec *spec;
     bool always_in_id[KSI_MAX_FLAT_PARAMETERS];
-    ksi_member members[KSI_MAX_KERNELS];
+    ksi_family_kernel members[KSI_MAX_KERNELS];
 
     /* What `family` points to. */
     ksi_family_ops ops;
@@ -83,7 +83,7 @@ static inline const ksi_kernel_family *ksi_kernel_family_of(const ks_family *fam
 }
 
 /* The kernel that a configuration names. NULL if its family is not made of kernels. */
-static inline const ksi_member *ksi_member_of(const ks_config *config)
+static inline const ksi_family_kernel *ksi_kernel_of(const ks_config *config)
 {
     size_t count = config->family->kernel_count;
     if (count == 0)

@@ -9,7 +9,8 @@ static void unpack_problem(const ks_problem *problem, ksi_shape *shape)
     ksi_kernel_family_of(problem->family)->spec->shape_of(problem, shape);
 }
 
-static inline void unpack(const ksi_member *member, const ks_config *config, ksi_settings *settings)
+static inline void unpack(const ksi_family_kernel *member, const ks_config *config,
+                          ksi_settings *settings)
 {
     const ksi_binding *end = member->bindings + member->binding_count;
     for (const ksi_binding *binding = member->bindings; binding < end; binding++) {
@@ -22,7 +23,7 @@ static inline void unpack(const ksi_member *member, const ks_config *config, ksi
 }
 
 /* False if a setting has a value that the kernel does not declare. */
-static bool pack(const ksi_member *member, const void *settings, ks_config *config)
+static bool pack(const ksi_family_kernel *member, const void *settings, ks_config *config)
 {
     *config = member->defaults;
     const ksi_binding *end = member->bindings + member->binding_count;
@@ -50,7 +51,7 @@ typedef struct unpacked {
 
 static void unpack_both(const ks_problem *problem, const ks_config *config, unpacked *both)
 {
-    const ksi_member *member = ksi_member_of(config);
+    const ksi_family_kernel *member = ksi_kernel_of(config);
     both->kernel = member->spec;
     unpack_problem(problem, &both->shape);
     unpack(member, config, &both->settings);
@@ -72,7 +73,7 @@ static const char *why_illegal(const ks_device *device, const ks_problem *proble
     const char *reason = why_not_problem(device, u.kernel, &u.shape);
     if (reason)
         return reason;
-    const ksi_member *member = ksi_member_of(config);
+    const ksi_family_kernel *member = ksi_kernel_of(config);
     for (size_t i = 0; i < config->family->parameter_count; i++)
         if (!(member->accepted[i] >> config->index[i] & 1))
             return member->refusals[i];
@@ -80,7 +81,8 @@ static const char *why_illegal(const ks_device *device, const ks_problem *proble
 }
 
 /* Gives the kernel's parameters from `first` to before `end` their first values. */
-static void rewind_parameters(const ksi_member *member, size_t first, size_t end, ks_config *config)
+static void rewind_parameters(const ksi_family_kernel *member, size_t first, size_t end,
+                              ks_config *config)
 {
     for (size_t i = first; i < end; i++) {
         size_t parameter = member->bindings[i].parameter;
@@ -89,7 +91,7 @@ static void rewind_parameters(const ksi_member *member, size_t first, size_t end
 }
 
 /* Steps them like an odometer. False once it has come round. */
-static bool advance(const ksi_member *member, size_t first, size_t end, ks_config *config)
+static bool advance(const ksi_family_kernel *member, size_t first, size_t end, ks_config *config)
 {
     for (size_t i = end; i-- > first;) {
         size_t parameter = member->bindings[i].parameter;
@@ -103,8 +105,8 @@ static bool advance(const ksi_member *member, size_t first, size_t end, ks_confi
     return false;
 }
 
-static bool is_legal(const ks_device *device, const ksi_member *member, const ksi_shape *shape,
-                     const ks_config *config)
+static bool is_legal(const ks_device *device, const ksi_family_kernel *member,
+                     const ksi_shape *shape, const ks_config *config)
 {
     ksi_settings settings;
     unpack(member, config, &settings);
@@ -112,7 +114,7 @@ static bool is_legal(const ks_device *device, const ksi_member *member, const ks
 }
 
 /* Few tiles are legal, so only they get the other parameters tried. */
-static ks_status enumerate_kernel(const ks_device *device, const ksi_member *member,
+static ks_status enumerate_kernel(const ks_device *device, const ksi_family_kernel *member,
                                   const ksi_shape *shape, ksi_visit_fn *visit, void *user)
 {
     size_t in_tile = member->spec->tile_parameter_count, all = member->binding_count;
@@ -134,7 +136,7 @@ static ks_status enumerate_kernel(const ks_device *device, const ksi_member *mem
 static ks_status enumerate(const ks_device *device, const ks_problem *problem, ksi_visit_fn *visit,
                            void *user)
 {
-    const ksi_member *members = ksi_kernel_family_of(problem->family)->members;
+    const ksi_family_kernel *members = ksi_kernel_family_of(problem->family)->members;
     ksi_shape shape;
     unpack_problem(problem, &shape);
     for (size_t i = 0; i < problem->family->kernel_count; i++)
@@ -143,7 +145,7 @@ static ks_status enumerate(const ks_device *device, const ks_problem *problem, k
     return KS_OK;
 }
 
-static bool has_legal_default(const ks_device *device, const ksi_member *member,
+static bool has_legal_default(const ks_device *device, const ksi_family_kernel *member,
                               const ksi_shape *shape, ks_config *config)
 {
     *config = member->defaults;
@@ -158,7 +160,7 @@ static bool has_legal_default(const ks_device *device, const ksi_member *member,
 
 static void default_config(const ks_device *device, const ks_problem *problem, ks_config *config)
 {
-    const ksi_member *members = ksi_kernel_family_of(problem->family)->members;
+    const ksi_family_kernel *members = ksi_kernel_family_of(problem->family)->members;
     ksi_shape shape;
     unpack_problem(problem, &shape);
     for (int fallbacks = false; fallbacks <= true; fallbacks++)
@@ -169,7 +171,7 @@ static void default_config(const ks_device *device, const ks_problem *problem, k
 }
 
 typedef struct recipient {
-    const ksi_member *member;
+    const ksi_family_kernel *member;
     ksi_suggestion_fn *take;
     void *user;
 } recipient;
@@ -197,7 +199,7 @@ static bool ask_for_suggestions(const ks_device *device, const ksi_shape *shape,
 static void suggest(const ks_device *device, const ks_problem *problem, ksi_suggestion_fn *take,
                     void *user)
 {
-    const ksi_member *members = ksi_kernel_family_of(problem->family)->members;
+    const ksi_family_kernel *members = ksi_kernel_family_of(problem->family)->members;
     ksi_shape shape;
     unpack_problem(problem, &shape);
     bool serves_any_caller = false;
@@ -249,7 +251,7 @@ static ks_status describe_build(const ks_device *device, const ks_problem *probl
 void ksi_kernel_describe_launch(const ks_device *device, const void *shape, const ks_config *config,
                                 const void *operands, void *workspace, ksi_launch *launch)
 {
-    const ksi_member *member = ksi_member_of(config);
+    const ksi_family_kernel *member = ksi_kernel_of(config);
     ksi_settings settings;
     unpack(member, config, &settings);
     launch->arguments = NULL;

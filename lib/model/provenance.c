@@ -3,7 +3,7 @@
 #include "model/kernel_family.h"
 
 /* Whether the family's hash was that when its last kernel was `member`, or a later one. */
-static bool is_covered(const ksi_member *member, uint64_t family_hash)
+static bool is_covered(const ksi_family_kernel *member, uint64_t family_hash)
 {
     const ks_family *family = member->defaults.family;
     for (; member < ksi_kernel_family_of(family)->members + family->kernel_count; member++)
@@ -14,13 +14,13 @@ static bool is_covered(const ksi_member *member, uint64_t family_hash)
 
 uint64_t ksi_config_source_hash(const ks_config *config, uint64_t family_hash)
 {
-    const ksi_member *member = ksi_member_of(config);
+    const ksi_family_kernel *member = ksi_kernel_of(config);
     return member && is_covered(member, family_hash) ? member->source_hash : family_hash;
 }
 
 bool ksi_config_is_stale(const ks_config *config, uint64_t stored_hash)
 {
-    const ksi_member *member = ksi_member_of(config);
+    const ksi_family_kernel *member = ksi_kernel_of(config);
     uint64_t today = member ? member->source_hash : config->family->source_hash;
     return today && stored_hash && ksi_config_source_hash(config, stored_hash) != today;
 }
