@@ -21,6 +21,9 @@ typedef struct ksi_binary {
     double compile_seconds;
 } ksi_binary;
 
+/* The size of its machine code. */
+size_t ksi_binary_code_bytes(const ksi_binary *binary);
+
 /* The first three as in ks_context_options. */
 typedef struct ksi_compiler_options {
     const char *cache_dir;

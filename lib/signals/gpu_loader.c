@@ -160,6 +160,8 @@ static ks_status bind_candidate(ksi_gpu_loader *loader, ks_trial *trial, const k
         KSI_TRY(ks_trial_set_signal(trial, "occupancy", kernel->occupancy));
         blocks_along_x = ksi_kernel_grid_x(kernel, &launch, main_step);
     }
+    double threads = (double)step->block[0] * step->block[1] * step->block[2];
+    KSI_TRY(ks_trial_set_signal(trial, "threads", threads));
     return ks_trial_set_signal(trial, "blocks", blocks_along_x * step->grid[1] * step->grid[2]);
 }
 
@@ -178,6 +180,7 @@ static ks_status load_build(ksi_gpu_loader *loader, ks_trial *trial, const ksi_b
 
     KSI_TRY(ks_trial_set_signal(trial, "registers", binary->registers));
     KSI_TRY(ks_trial_set_signal(trial, "spill_bytes", binary->spill_bytes));
+    KSI_TRY(ks_trial_set_signal(trial, "code_bytes", (double)ksi_binary_code_bytes(binary)));
     KSI_TRY(ks_trial_set_signal(trial, "compile_seconds", binary->compile_seconds));
     return ksi_blame(trial, KS_OUTCOME_LAUNCH_FAILED,
                      bind_candidate(loader, trial, build, binary, known, kernel));
