@@ -119,9 +119,10 @@ const command replay_command = {
     .synopsis = "RECORDING --strategy NAME --benchmarks N [--profiles N] [--seeds N]\n"
                 "    [--prior FILE]... [--json]",
     .summary = "score a strategy on recorded measurements, with no GPU",
-    .details = "Searches an exhaustive trial log, a Kernel Tuner cache or a T4 file, gzipped or\n"
-               "not. Each problem is searched on its own, with the whole budget. The score is the\n"
-               "optimum's time over the chosen one's, or 0 if every trial failed.",
+    .details =
+        "Searches an exhaustive trial log, a Kernel Tuner cache or a T4 or KTT file,\n"
+        "gzipped or not. Each problem is searched on its own, with the whole budget. The score\n"
+        "is the optimum's time over the chosen one's, or 0 if every trial failed.",
     .options = options,
     .least_operands = 1,
     .most_operands = 1,

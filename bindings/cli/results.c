@@ -210,7 +210,7 @@ const command import_command = {
     .synopsis = "FILE... --into RESULTS [--family NAME] [--gpu NAME]\n    [--problem PROBLEM]",
     .summary = "add the winners of trial logs and of other tools' files",
     .details = "Adds the best configurations of trial logs, Kernel Tuner's cache and\n"
-               "store_results files, T4 results and Kernel Launcher wisdom.",
+               "store_results files, T4 and KTT results, and Kernel Launcher wisdom.",
     .options = import_options,
     .least_operands = 1,
     .most_operands = SIZE_MAX,

@@ -182,6 +182,7 @@ ks_status ksi_foreign_fail_as_named(ks_trial *trial, const char *name)
         {"compil", KS_OUTCOME_COMPILE_FAILED}, {"invalid", KS_OUTCOME_ILLEGAL},
         {"constraint", KS_OUTCOME_ILLEGAL},    {"correctness", KS_OUTCOME_WRONG},
         {"verif", KS_OUTCOME_WRONG},           {"timeout", KS_OUTCOME_TIMED_OUT},
+        {"validation", KS_OUTCOME_WRONG},
     };
     for (size_t i = 0; i < KSI_COUNT(stems); i++)
         if (ksi_find_word(name, stems[i].stem))

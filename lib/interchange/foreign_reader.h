@@ -14,6 +14,7 @@ typedef struct ksi_foreign_reader {
 
 /* The readers. Each is given the parsed file, once that is known to be of its format. */
 ks_status ksi_read_kernel_tuner_cache(ksi_foreign_reader *file, json_t *root);
+ks_status ksi_read_ktt(ksi_foreign_reader *file, json_t *root);
 ks_status ksi_read_t4(ksi_foreign_reader *file, json_t *root);
 
 /* A tuple or None is noted as its text, which then replaces it in `config` unless that is NULL. */

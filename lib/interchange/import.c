@@ -94,10 +94,11 @@ static ks_status gather(ksi_importer *importer, char *data, size_t size)
         is_log ? ksi_trial_log_read_by_objective(importer->path, data, size, &recordings)
                : ksi_foreign_recording_read(importer->path, data, size, &recordings);
     if (status == KS_ERROR_UNSUPPORTED)
-        return ksi_fail(KS_ERROR_FORMAT,
-                        "%s is no trial log, Kernel Tuner cache or store_results file, T4 results "
-                        "or wisdom; a results file is merged, not imported",
-                        importer->path);
+        return ksi_fail(
+            KS_ERROR_FORMAT,
+            "%s is no trial log, Kernel Tuner cache or store_results file, T4 or KTT results "
+            "or wisdom; a results file is merged, not imported",
+            importer->path);
     KSI_TRY(status);
     for (const ksi_recording *each = recordings; each && status == KS_OK; each = each->next)
         status = add_recording(importer, each);

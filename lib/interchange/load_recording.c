@@ -31,13 +31,15 @@ static ks_status read_by_format(ksi_foreign_reader *file, json_t *root)
 {
     const json_t *cache = json_object_get(root, "cache");
     const json_t *results = json_object_get(root, "results");
-    if (!json_is_object(cache) && !json_is_array(results))
+    const json_t *ktt_results = json_object_get(root, "Results");
+    if (!json_is_object(cache) && !json_is_array(results) && !json_is_array(ktt_results))
         return ksi_fail(KS_ERROR_UNSUPPORTED,
-                        "not a trial log, a Kernel Tuner cache or a T4 results file");
-    if (json_object_size(cache) + json_array_size(results) == 0)
+                        "not a trial log, a Kernel Tuner cache or a T4 results file, nor KTT's");
+    if (json_object_size(cache) + json_array_size(results) + json_array_size(ktt_results) == 0)
         return ksi_fail(KS_ERROR_FORMAT, "it holds no measurements");
-    return json_is_object(cache) ? ksi_read_kernel_tuner_cache(file, root)
-                                 : ksi_read_t4(file, root);
+    if (json_is_object(cache))
+        return ksi_read_kernel_tuner_cache(file, root);
+    return json_is_array(results) ? ksi_read_t4(file, root) : ksi_read_ktt(file, root);
 }
 
 ks_status ksi_foreign_recording_read(const char *path, char *data, size_t size,

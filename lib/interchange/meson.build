@@ -8,6 +8,7 @@ library_sources += files(
   'import_wisdom.c',
   'importer.c',
   'kernel_tuner_cache.c',
+  'ktt_results.c',
   'load_recording.c',
   't4_results.c',
 )

@@ -70,9 +70,12 @@ ks_status ksi_lookup_fill(const ksi_recording *recording, const ks_problem *prob
         if (entry->problem != wanted || entry->phase == KSI_PHASE_RACE)
             continue;
         size_t index = ksi_space_find(lookup->space, &entry->trial->config);
-        if (index != KSI_ABSENT)
-            (entry->phase == KSI_PHASE_SEARCH ? lookup->timed : lookup->profiled)[index] =
-                entry->trial;
+        if (index == KSI_ABSENT)
+            continue;
+        if (entry->phase == KSI_PHASE_SEARCH)
+            lookup->timed[index] = entry->trial;
+        if (entry->phase == KSI_PHASE_PROFILE || ksi_trial_has_counters(entry->trial))
+            lookup->profiled[index] = entry->trial;
     }
     return KS_OK;
 }

@@ -1,4 +1,4 @@
-/* Measurements from a file, whichever tool wrote it: a trial log, a Kernel Tuner cache or T4. */
+/* Measurements from a file, whichever tool wrote it: a trial log, Kernel Tuner, T4 or KTT. */
 #pragma once
 
 #include "model/space.h"
@@ -25,7 +25,7 @@ typedef struct ksi_recording {
     ks_device *device;
     bool family_named, gpu_named; /* if not, they are called "unknown" */
     uint64_t source_hash;
-    ksi_method method; /* "kernel-tuner" and "t4" for those files */
+    ksi_method method; /* "kernel-tuner", "t4" and "ktt" for those files */
     json_t *header;    /* holds the method's strings */
 
     ks_problem *problems;
@@ -39,7 +39,8 @@ typedef struct ksi_recording {
 /* Also those that follow it. */
 void ksi_recording_release(ksi_recording *recording);
 
-/* One problem's trials by configuration. Of several, the last in the file counts. */
+/* One problem's trials by configuration. Of several, the last in the file counts. Other tools keep
+ * time and counters in one trial, which is then both timed and profiled. */
 typedef struct ksi_lookup {
     ks_space *space;                    /* what was benchmarked, and is legal today */
     const ks_trial **timed, **profiled; /* by index in the space; the latter may hold NULL */

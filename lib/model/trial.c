@@ -92,6 +92,20 @@ void ksi_trial_set_time(ks_trial *trial, double *samples_us, size_t count)
     trial->spread = range / trial->time_us;
 }
 
+bool ksi_is_counter(const char *signal)
+{
+    const char *counter = strstr(signal, "__");
+    return counter && strchr(counter, '.');
+}
+
+bool ksi_trial_has_counters(const ks_trial *trial)
+{
+    for (size_t i = 0; i < trial->signal_count; i++)
+        if (ksi_is_counter(trial->signals[i].name))
+            return true;
+    return false;
+}
+
 ks_status ksi_trial_adopt_signals(ks_trial *trial, const ks_trial *measured)
 {
     for (size_t i = 0; i < measured->signal_count; i++) {

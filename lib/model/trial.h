@@ -34,6 +34,10 @@ ks_status ksi_trial_adopt(ks_trial *trial, const ks_trial *measured);
 /* The signals alone. */
 ks_status ksi_trial_adopt_signals(ks_trial *trial, const ks_trial *measured);
 
+/* Whether a signal is a hardware counter. CUPTI's names have the form unit__counter.rollup. */
+bool ksi_is_counter(const char *signal);
+bool ksi_trial_has_counters(const ks_trial *trial);
+
 /* Records why the candidate failed. Gives KS_OK, unless memory ran out. */
 ks_status ksi_trial_fail(ks_trial *trial, ks_outcome outcome, const char *failure);
 

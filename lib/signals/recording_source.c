@@ -50,8 +50,9 @@ static size_t place_of(const recording_source *replay, uint64_t binary)
 
 static ks_status reveal_compile_facts(ks_trial *trial, const ks_trial *recorded)
 {
-    static const char *const facts[] = {"registers", "spill_bytes", "shared_bytes",
-                                        "occupancy", "blocks",      "compile_seconds"};
+    static const char *const facts[] = {"registers",  "spill_bytes",    "shared_bytes",
+                                        "code_bytes", "occupancy",      "threads",
+                                        "blocks",     "compile_seconds"};
     for (size_t i = 0; i < KSI_COUNT(facts); i++) {
         double value = ks_trial_signal(recorded, facts[i]);
         if (!isnan(value))
@@ -90,6 +91,19 @@ static ks_status compile(ksi_source *source, ks_trial *const *trials, size_t cou
     return KS_OK;
 }
 
+/* Other tools keep counters beside the time, but only a profile pays for them. */
+static ks_status reveal_time(ks_trial *trial, const ks_trial *recorded)
+{
+    for (size_t i = 0; i < recorded->signal_count; i++) {
+        const ksi_signal *signal = &recorded->signals[i];
+        if (!ksi_is_counter(signal->name) && isnan(ks_trial_signal(trial, signal->name)))
+            KSI_TRY(ks_trial_set_signal(trial, signal->name, signal->value));
+    }
+    ks_trial without_signals = *recorded;
+    without_signals.signal_count = 0;
+    return ksi_trial_adopt(trial, &without_signals);
+}
+
 static ks_status benchmark(ksi_source *source, ks_trial *trial, double give_up_us,
                            const ksi_watch *watch)
 {
@@ -97,9 +111,9 @@ static ks_status benchmark(ksi_source *source, ks_trial *trial, double give_up_u
     const ks_trial *recorded;
     KSI_TRY(find((recording_source *)source, trial, &recorded));
     if (recorded->outcome != KS_OUTCOME_OK)
-        return ksi_trial_adopt(trial, recorded);
+        return reveal_time(trial, recorded);
     KSI_TRY(watch->before(watch->user, trial));
-    KSI_TRY(ksi_trial_adopt(trial, recorded));
+    KSI_TRY(reveal_time(trial, recorded));
     return watch->after(watch->user, trial);
 }
 
@@ -182,7 +196,8 @@ static ks_status load(const char *path, recording_source *replay)
     recording->next = NULL;
 
     for (size_t i = 0; i < recording->trial_count; i++)
-        replay->has_counters |= recording->trials[i].phase == KSI_PHASE_PROFILE;
+        replay->has_counters |= recording->trials[i].phase == KSI_PHASE_PROFILE ||
+                                ksi_trial_has_counters(recording->trials[i].trial);
     replay->lookups = calloc(recording->problem_count, sizeof *replay->lookups);
     if (!replay->lookups)
         return ksi_out_of_memory();

@@ -114,7 +114,7 @@ class Collector(Handle):
 
     @classmethod
     def replay(cls, path: PathLike) -> "Collector":
-        """Answers from a trial log, a Kernel Tuner cache or a T4 file. It needs no GPU."""
+        """Answers from a trial log, a Kernel Tuner cache, or a T4 or KTT file. It needs no GPU."""
         owner = cls._made_by(lib.ks_collector_replay, encode(path))
         collector = cls.__new__(cls)  # a second name for it, so that no reference makes a cycle
         collector._as_parameter_, collector._callbacks = owner._as_parameter_, []

@@ -98,7 +98,7 @@ class Results(Handle):
         gpu: str | None = None,
         problem: Problem | str | None = None,
     ) -> None:
-        """Adds the winners of a trial log, or of a Kernel Tuner, T4 or Kernel Launcher file."""
+        """Adds the winners of a trial log, or a Kernel Tuner, T4, KTT or Kernel Launcher file."""
         options = _abi.ks_import_options(family=family, gpu=gpu, problem=problem)
         lib.ks_results_import(self, encode(path), ctypes.byref(options))
 
