@@ -3,6 +3,11 @@
 
 #include "interchange/foreign_reader.h"
 
+static double number_at(const json_t *object, const char *key)
+{
+    return ksi_foreign_number(json_object_get(object, key));
+}
+
 /* KTT lists a configuration as pairs of name and value. This replaces the list with an object. */
 static ks_status read_configuration(ksi_foreign_reader *file, json_t *result)
 {
@@ -45,7 +50,7 @@ static const json_t *main_launch(const json_t *launches)
     const json_t *longest = json_array_get(launches, 0);
     for (size_t i = 1; i < json_array_size(launches); i++) {
         const json_t *launch = json_array_get(launches, i);
-        if (ksi_json_number_at(launch, "Duration") > ksi_json_number_at(longest, "Duration"))
+        if (number_at(launch, "Duration") > number_at(longest, "Duration"))
             longest = launch;
     }
     return longest;
@@ -56,7 +61,7 @@ static double sum_over(const json_t *launches, const char *key)
 {
     double sum = json_array_size(launches) ? 0 : NAN;
     for (size_t i = 0; i < json_array_size(launches); i++)
-        sum += ksi_json_number_at(json_array_get(launches, i), key);
+        sum += number_at(json_array_get(launches, i), key);
     return sum;
 }
 
@@ -66,8 +71,8 @@ static ks_status read_geometry(const json_t *launch, bool counts_threads, ks_tri
     static const char *const axes[] = {"X", "Y", "Z"};
     double threads = 1, blocks = 1;
     for (size_t i = 0; i < KSI_COUNT(axes); i++) {
-        double local = ksi_json_number_at(json_object_get(launch, "LocalSize"), axes[i]);
-        double global = ksi_json_number_at(json_object_get(launch, "GlobalSize"), axes[i]);
+        double local = number_at(json_object_get(launch, "LocalSize"), axes[i]);
+        double global = number_at(json_object_get(launch, "GlobalSize"), axes[i]);
         threads *= local;
         blocks *= counts_threads ? ceil(global / local) : global;
     }
@@ -83,7 +88,7 @@ static ks_status read_compile_facts(const json_t *launch, ks_trial *trial)
                                            {"PrivateMemorySize", "spill_bytes"}};
     const json_t *facts = json_object_get(launch, "CompilationData");
     for (size_t i = 0; i < KSI_COUNT(names); i++)
-        KSI_TRY(ksi_foreign_set_signal(trial, names[i][1], ksi_json_number_at(facts, names[i][0])));
+        KSI_TRY(ksi_foreign_set_signal(trial, names[i][1], number_at(facts, names[i][0])));
     return KS_OK;
 }
 
@@ -94,7 +99,7 @@ static ks_status read_counters(const json_t *launch, ks_trial *trial)
         const json_t *counter = json_array_get(counters, i);
         const char *name = ksi_json_string_at(counter, "Name");
         if (name && *name)
-            KSI_TRY(ksi_foreign_set_signal(trial, name, ksi_json_number_at(counter, "Value")));
+            KSI_TRY(ksi_foreign_set_signal(trial, name, number_at(counter, "Value")));
     }
     return KS_OK;
 }
@@ -108,8 +113,8 @@ static ks_status read_result(const ksi_foreign_reader *file, const json_t *resul
     const json_t *launch = main_launch(launches);
     KSI_TRY(read_geometry(launch, counts_threads, trial));
     KSI_TRY(read_compile_facts(launch, trial));
-    double compiling = fmax(ksi_json_number_at(result, "CompilationOverhead"),
-                            sum_over(launches, "CompilationOverhead"));
+    double compiling =
+        fmax(number_at(result, "CompilationOverhead"), sum_over(launches, "CompilationOverhead"));
     KSI_TRY(ksi_foreign_set_signal(trial, "compile_seconds", compiling * file->us_per_unit / 1e6));
 
     const char *status = ksi_json_string_at(result, "Status");
@@ -119,7 +124,7 @@ static ks_status read_result(const ksi_foreign_reader *file, const json_t *resul
         return ksi_foreign_fail_as_named(trial, status);
     KSI_TRY(read_counters(launch, trial));
 
-    double total = ksi_json_number_at(result, "TotalDuration");
+    double total = number_at(result, "TotalDuration");
     json_t *time = ksi_json_number(isnan(total) ? sum_over(launches, "Duration") : total);
     ks_status timed = time ? ksi_foreign_set_time(file, trial, time, NULL) : ksi_out_of_memory();
     json_decref(time);
