@@ -347,6 +347,18 @@ ks_status ksi_compiler_get(ksi_compiler *compiler, const ksi_build *build, int32
     return status;
 }
 
+int64_t ksi_compiler_unfinished(const ksi_compiler *compiler)
+{
+    int64_t count = 0;
+    take_lock();
+    for (size_t i = 0; i < BUCKETS; i++)
+        for (const claim *held = SLIST_FIRST(&compiler->claims[i]); held;
+             held = SLIST_NEXT(held, link))
+            count += held->job->state != DONE;
+    drop_lock();
+    return count;
+}
+
 void ksi_compiler_counts(const ksi_compiler *compiler, int64_t *compiles, int64_t *disk_hits)
 {
     *compiles = *disk_hits = 0;

@@ -49,6 +49,9 @@ ks_status ksi_compiler_get(ksi_compiler *compiler, const ksi_build *build, int32
                            double deadline, const atomic_bool *cancelled,
                            const ksi_binary **binary);
 
+/* How many of the builds that it has started are queued or being compiled. */
+int64_t ksi_compiler_unfinished(const ksi_compiler *compiler);
+
 void ksi_compiler_counts(const ksi_compiler *compiler, int64_t *compiles, int64_t *disk_hits);
 
 /* Of the NVRTC that compiles for that GPU, which this loads: 13000 for 13.0, or 0 if there is none.

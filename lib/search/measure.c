@@ -19,12 +19,13 @@ enum {
 };
 
 static ks_status compile(ks_run *run, ks_trial *const *trials, size_t count, int64_t most,
-                         size_t *done)
+                         double deadline, size_t *done)
 {
     ksi_search *search = &run->turn.task->search;
     const ksi_compile_limits limits = {
-        .deadline = ksi_budget_deadline(run),
+        .deadline = deadline,
         .most = ksi_min(most, search->compiles_left),
+        .on_idle_threads = !run->strategy->blind, /* or wrong guesses would hold up proposals */
         .cancelled = &run->cancelled,
     };
     int64_t compiles = 0;
@@ -36,9 +37,9 @@ static ks_status compile(ks_run *run, ks_trial *const *trials, size_t count, int
     return status;
 }
 
-/* Compiles the pending trial beside the strategy's guesses, whose facts nobody gets to see. */
-static ks_status compile_with_guesses(ks_run *run, size_t *indexes, ks_trial **trials, size_t most,
-                                      int64_t binaries, size_t *done)
+/* Starts to compile the pending trial and the strategy's guesses, and waits for none of them. */
+static ks_status start_with_guesses(ks_run *run, size_t *indexes, ks_trial **trials, size_t most,
+                                    int64_t binaries)
 {
     const ksi_task *task = run->turn.task;
     size_t guesses = 0, count = 1;
@@ -54,10 +55,11 @@ static ks_status compile_with_guesses(ks_run *run, size_t *indexes, ks_trial **t
             !ksi_lookup_find(&run->turn.logged, &config, KSI_PHASE_SEARCH))
             KSI_TRY(ksi_trial_create(&task->problem, &config, &trials[count++]));
     }
-    return compile(run, trials, count, binaries, done);
+    size_t done;
+    return compile(run, trials, count, binaries, 0, &done);
 }
 
-static ks_status compile_ahead(ks_run *run, int64_t binaries, size_t *done)
+static ks_status compile_ahead(ks_run *run, int64_t binaries)
 {
     const ksi_search *search = &run->turn.task->search;
     int64_t wanted = GUESSES_PER_BINARY * binaries;
@@ -67,9 +69,8 @@ static ks_status compile_ahead(ks_run *run, int64_t binaries, size_t *done)
 
     size_t *indexes = calloc(most, sizeof *indexes);
     ks_trial **trials = calloc(most + 1, sizeof(ks_trial *));
-    ks_status status = indexes && trials
-                           ? compile_with_guesses(run, indexes, trials, most, binaries, done)
-                           : ksi_out_of_memory();
+    ks_status status = indexes && trials ? start_with_guesses(run, indexes, trials, most, binaries)
+                                         : ksi_out_of_memory();
     for (size_t i = 1; trials && i <= most; i++)
         ks_trial_release(trials[i]);
     free(trials);
@@ -85,15 +86,17 @@ static ks_status compile_pending(ks_run *run, size_t *done)
 
     /* Wrong guesses must not use up a limit, or the search would depend on the number of cores. */
     bool may_guess = strategy->foresee && (strategy->blind || run->budget.compiles == INT64_MAX);
-    if (binaries <= 1 || !may_guess || run->turn.task->search.benchmarks_left == 1)
-        return compile(run, pending, 1, 1, done);
-
-    KSI_TRY(compile(run, pending, 1, 0, done));
-    if (*done)
-        return KS_OK;
-    if (strategy->blind && isinf(run->budget.seconds))
-        binaries *= BLIND_BATCHES;
-    return compile_ahead(run, ksi_min(binaries, run->turn.task->search.benchmarks_left), done);
+    int64_t benchmarks_left = run->turn.task->search.benchmarks_left;
+    double deadline = ksi_budget_deadline(run);
+    if (binaries > 1 && may_guess && benchmarks_left > 1) {
+        KSI_TRY(compile(run, pending, 1, 0, deadline, done));
+        if (*done)
+            return KS_OK;
+        if (strategy->blind && isinf(run->budget.seconds))
+            binaries *= BLIND_BATCHES;
+        KSI_TRY(compile_ahead(run, ksi_min(binaries, benchmarks_left)));
+    }
+    return compile(run, pending, 1, 1, deadline, done);
 }
 
 /* Spills are held against the best's, as some kernels spill in every configuration. */

@@ -12,8 +12,7 @@ typedef struct known_build {
     uint64_t key;
     ksi_module *module;
     uint64_t constants_hash; /* of those that `module` was filled with */
-    uint64_t batch;          /* the last call of compile that asked for it */
-    bool seen;               /* its compile has been waited for */
+    bool counted;            /* among the compiles */
     bool permanent;
 } known_build;
 
@@ -23,7 +22,7 @@ struct ksi_gpu_loader {
     ksi_compiler *compiler;
     known_build *builds;
     size_t build_count, build_capacity, loaded_count;
-    uint64_t batch;
+    int64_t threads;
 };
 
 static const ksi_compile_limits unlimited = {.deadline = INFINITY, .most = INT64_MAX};
@@ -166,15 +165,14 @@ static ks_status bind_candidate(ksi_gpu_loader *loader, ks_trial *trial, const k
 }
 
 static ks_status load_build(ksi_gpu_loader *loader, ks_trial *trial, const ksi_build *build,
-                            const ksi_compile_limits *limits, int64_t *compiles, ksi_kernel *kernel)
+                            const ksi_compile_limits *limits, ksi_kernel *kernel)
 {
     known_build *known;
     const ksi_binary *binary;
     KSI_TRY(look_up(loader, build, &known));
+    known->counted = true;
     KSI_TRY(ksi_blame(trial, KS_OUTCOME_COMPILE_FAILED,
                       wait_for_binary(loader, build, limits, &binary)));
-    *compiles += !known->seen;
-    known->seen = true;
     if (!binary)
         return KS_OK;
 
@@ -194,45 +192,44 @@ static ks_status describe_build(const ksi_gpu_loader *loader, ks_trial *trial, k
 }
 
 static ks_status load_trial(ksi_gpu_loader *loader, ks_trial *trial,
-                            const ksi_compile_limits *limits, int64_t *compiles, ksi_kernel *kernel)
+                            const ksi_compile_limits *limits, ksi_kernel *kernel)
 {
     ksi_build build = {0};
     ks_status status = describe_build(loader, trial, &build);
     if (status == KS_OK && trial->outcome == KS_OUTCOME_OK)
-        status = load_build(loader, trial, &build, limits, compiles, kernel);
+        status = load_build(loader, trial, &build, limits, kernel);
     free(build.options.data);
     return status;
 }
 
 ks_status ksi_gpu_loader_load(ksi_gpu_loader *loader, ks_trial *trial, ksi_kernel *kernel)
 {
-    int64_t compiles = 0;
-    return load_trial(loader, trial, &unlimited, &compiles, kernel);
+    return load_trial(loader, trial, &unlimited, kernel);
 }
 
 /* KS_ERROR_NOT_READY if it is a new build, and no more are allowed. */
-static ks_status start_within(ksi_gpu_loader *loader, const ksi_build *build, int64_t *allowed)
+static ks_status start_within(ksi_gpu_loader *loader, const ksi_build *build, int64_t allowed,
+                              int64_t *compiles)
 {
     known_build *known;
     KSI_TRY(look_up(loader, build, &known));
-    if (known->seen || known->batch == loader->batch)
+    if (known->counted)
         return KS_OK;
-    if (*allowed <= 0)
+    if (*compiles >= allowed)
         return KS_ERROR_NOT_READY;
-    --*allowed;
-    known->batch = loader->batch;
+    ++*compiles;
+    known->counted = true;
     return ksi_gpu_loader_start(loader, build);
 }
 
 static ks_status start_batch(ksi_gpu_loader *loader, ks_trial *const *trials, size_t count,
-                             int64_t allowed, size_t *started)
+                             int64_t allowed, size_t *started, int64_t *compiles)
 {
-    loader->batch++;
     for (*started = 0; *started < count; ++*started) {
         ksi_build build = {0};
         ks_status status = describe_build(loader, trials[*started], &build);
         if (status == KS_OK && trials[*started]->outcome == KS_OUTCOME_OK)
-            status = start_within(loader, &build, &allowed);
+            status = start_within(loader, &build, allowed, compiles);
         free(build.options.data);
         if (status != KS_OK)
             return status == KS_ERROR_NOT_READY ? KS_OK : status;
@@ -243,13 +240,18 @@ static ks_status start_batch(ksi_gpu_loader *loader, ks_trial *const *trials, si
 ks_status ksi_gpu_loader_compile(ksi_gpu_loader *loader, ks_trial *const *trials, size_t count,
                                  const ksi_compile_limits *limits, size_t *done, int64_t *compiles)
 {
+    int64_t allowed = limits->most, fresh = 0;
+    if (limits->on_idle_threads)
+        allowed = ksi_min(allowed,
+                          ksi_max(1, loader->threads - ksi_compiler_unfinished(loader->compiler)));
     size_t started;
     *done = 0;
-    KSI_TRY(start_batch(loader, trials, count, limits->most, &started));
+    KSI_TRY(start_batch(loader, trials, count, allowed, &started, &fresh));
+    *compiles += fresh;
     for (; *done < started; ++*done) {
         ksi_kernel kernel;
         ksi_gpu_loader_trim(loader);
-        ks_status status = load_trial(loader, trials[*done], limits, compiles, &kernel);
+        ks_status status = load_trial(loader, trials[*done], limits, &kernel);
         if (status != KS_OK)
             return status == KS_ERROR_NOT_READY ? KS_OK : status;
     }
@@ -280,7 +282,8 @@ ks_status ksi_gpu_loader_create(const ks_device *device, ksi_gpu *gpu,
         ksi_compiler_destroy(compiler);
         return ksi_out_of_memory();
     }
-    **loader = (ksi_gpu_loader){.device = device, .gpu = gpu, .compiler = compiler};
+    **loader = (ksi_gpu_loader){
+        .device = device, .gpu = gpu, .compiler = compiler, .threads = options->compile_threads};
     return KS_OK;
 }
 

@@ -22,14 +22,15 @@ typedef struct ksi_watch {
 typedef struct ksi_compile_limits {
     double deadline;              /* as ksi_now() */
     int64_t most;                 /* distinct binaries not yet seen by this source */
+    bool on_idle_threads;         /* start all but the first only while a thread is idle */
     const atomic_bool *cancelled; /* may be NULL */
 } ksi_compile_limits;
 
 typedef struct ksi_source_ops {
     /* Optional. Compiles in parallel, and adds compile facts and launch_hash; a candidate that
      * cannot launch gets KS_OUTCOME_LAUNCH_FAILED. Adds the binaries new to this source to
-     * *compiles. Returns at the limits, even while a compiler still runs: *done is the number of
-     * leading trials that were dealt with. */
+     * *compiles. Returns at the limits, and compiles that have been started go on: *done is the
+     * number of leading trials that were dealt with. */
     ks_status (*compile)(ksi_source *, ks_trial *const *trials, size_t count,
                          const ksi_compile_limits *limits, size_t *done, int64_t *compiles);
 

@@ -148,8 +148,10 @@ static ks_status compile(server *self, const json_t *request, size_t *done, int6
 {
     double seconds = ksi_json_number_at(request, "seconds");
     const json_t *most = json_object_get(request, "most");
-    const ksi_compile_limits limits = {.deadline = isnan(seconds) ? INFINITY : ksi_now() + seconds,
-                                       .most = most ? json_integer_value(most) : INT64_MAX};
+    const ksi_compile_limits limits = {
+        .deadline = isnan(seconds) ? INFINITY : ksi_now() + seconds,
+        .most = most ? json_integer_value(most) : INT64_MAX,
+        .on_idle_threads = json_is_true(json_object_get(request, "on_idle_threads"))};
     return self->source->ops->compile(self->source, self->trials, self->count, &limits, done,
                                       compiles);
 }

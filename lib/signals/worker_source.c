@@ -20,8 +20,9 @@ typedef struct worker_source {
     char *program;
     ksi_process process;
     json_t *opening, *blobs;
-    json_t *greeting;   /* the first worker's answer, which holds the method's name */
-    json_t *last_batch; /* the latest trials to be compiled */
+    json_t *greeting;    /* the first worker's answer, which holds the method's name */
+    json_t *last_batch;  /* the latest trials to be compiled */
+    bool compiles_ahead; /* the worker was left compiling in the background */
     double limit_seconds, benchmark_seconds; /* as asked for, and with allowances */
 } worker_source;
 
@@ -35,6 +36,7 @@ typedef struct exchange {
     double seconds_once_started;
 
     bool started;
+    bool crashed; /* the worker died with no word */
     ks_outcome
         casualty; /* FAULTED or TIMED_OUT if the worker was lost, with the cause as message */
     json_t *answer;
@@ -92,7 +94,8 @@ static ks_status await_answer(worker_source *self, exchange *x)
                 ksi_set_message("the worker process %s", self->process.fate);
             else if (status != KS_ERROR_NOT_READY)
                 return status;
-            x->casualty = status == KS_ERROR_IO ? KS_OUTCOME_FAULTED : KS_OUTCOME_TIMED_OUT;
+            x->crashed = status == KS_ERROR_IO;
+            x->casualty = x->crashed ? KS_OUTCOME_FAULTED : KS_OUTCOME_TIMED_OUT;
             return KS_OK;
         }
         status = handle(self, x, &message);
@@ -142,6 +145,7 @@ static ks_status ensure_worker(worker_source *self)
     if (ksi_process_is_running(&self->process))
         return KS_OK;
     ksi_process_end(&self->process);
+    self->compiles_ahead = false;
     KSI_TRY(ksi_process_start(&self->process, self->program));
     ksi_log(KS_LOG_INFO, "started %s as worker %d", self->program, (int)self->process.id);
     ks_status status = open_worker(self);
@@ -184,6 +188,12 @@ static void remember_batch(worker_source *self, ks_trial *const *trials, size_t 
     self->last_batch = count > 0 ? ksi_trials_to_json(trials, count) : NULL;
 }
 
+/* A compile in the background may be what crashed the worker. A new worker has none. */
+static bool may_be_innocent(const worker_source *self, const exchange *x)
+{
+    return x->crashed && self->compiles_ahead;
+}
+
 static ks_status compile(ksi_source *source, ks_trial *const *trials, size_t count,
                          const ksi_compile_limits *limits, size_t *done, int64_t *compiles);
 
@@ -209,6 +219,7 @@ static ks_status compile(ksi_source *source, ks_trial *const *trials, size_t cou
     json_t *request = ksi_trials_to_json(trials, count);
     ksi_json_put(&request, "seconds", ksi_json_number(limits->deadline - ksi_now()));
     ksi_json_put(&request, "most", json_integer(limits->most));
+    ksi_json_put(&request, "on_idle_threads", json_boolean(limits->on_idle_threads));
     exchange x = {trials, count, .cancelled = limits->cancelled,
                   .deadline = fmax(limits->deadline, ksi_now()) + GRACE_SECONDS};
     ks_status status = ask(self, KSI_MESSAGE_COMPILE, request, &x);
@@ -216,6 +227,9 @@ static ks_status compile(ksi_source *source, ks_trial *const *trials, size_t cou
     *compiles += json_integer_value(json_object_get(x.answer, "compiles"));
     json_decref(x.answer);
     remember_batch(self, trials, *done);
+    if (status == KS_OK && may_be_innocent(self, &x))
+        return compile(source, trials, count, limits, done, compiles);
+    self->compiles_ahead |= x.casualty == KS_OUTCOME_OK && count > 1 && *done < count;
     if (status != KS_OK || x.casualty != KS_OUTCOME_FAULTED)
         return status;
     if (count > 1)
@@ -234,6 +248,11 @@ static ks_status measure(worker_source *self, ksi_message_kind kind, double give
     x->deadline = ksi_now() + PREPARE_SECONDS + self->limit_seconds;
     ks_status status = ask(self, kind, request, x);
     json_decref(x->answer);
+    if (status == KS_OK && may_be_innocent(self, x)) {
+        *x = (exchange){x->trials, x->count, x->watch,
+                        .seconds_once_started = x->seconds_once_started};
+        return measure(self, kind, give_up_us, x);
+    }
     if (status == KS_OK && x->casualty != KS_OUTCOME_OK && !x->started)
         return ksi_fail_in(KS_ERROR_CUDA, "the reference of %s could not be worked out",
                            x->trials[0]->problem.family->name);

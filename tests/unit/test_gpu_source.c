@@ -98,10 +98,14 @@ TEST(a_batch_gives_facts_within_its_limits)
         make_trial("unused=1"), make_trial("factor=7"), make_trial("block_size_x=256"),
     };
     size_t count = sizeof trials / sizeof(ks_trial *);
-    assert_compiles(collector, trials, count, (ksi_compile_limits){INFINITY, 0, NULL}, 0, 0);
-    assert_compiles(collector, trials, count, (ksi_compile_limits){INFINITY, 1, NULL}, 2, 1);
-    assert_compiles(collector, trials, count, (ksi_compile_limits){INFINITY, 9, NULL}, count, 4);
-    assert_compiles(collector, trials, 2, (ksi_compile_limits){INFINITY, 0, NULL}, 2, 0);
+    assert_compiles(collector, trials, count, (ksi_compile_limits){.deadline = INFINITY, .most = 0},
+                    0, 0);
+    assert_compiles(collector, trials, count, (ksi_compile_limits){.deadline = INFINITY, .most = 1},
+                    2, 1);
+    assert_compiles(collector, trials, count, (ksi_compile_limits){.deadline = INFINITY, .most = 9},
+                    count, 4);
+    assert_compiles(collector, trials, 2, (ksi_compile_limits){.deadline = INFINITY, .most = 0}, 2,
+                    0);
 
     assert_true(ks_trial_signal(trials[0], "registers") > 0);
     assert_true(ks_trial_signal(trials[0], "shared_bytes") == 512);
@@ -123,7 +127,8 @@ TEST(an_argument_that_is_not_described_stops_the_launch)
     ks_collector *collector;
     assert_ok(open_collector(NULL, &collector));
     ks_trial *trial = make_trial("factor=9");
-    assert_compiles(collector, &trial, 1, (ksi_compile_limits){INFINITY, 1, NULL}, 1, 1);
+    assert_compiles(collector, &trial, 1, (ksi_compile_limits){.deadline = INFINITY, .most = 1}, 1,
+                    1);
     assert_int_equal(ks_trial_outcome(trial), KS_OUTCOME_LAUNCH_FAILED);
     assert_contains(ks_trial_failure(trial), "takes 2 arguments, but 1");
     ks_trial_release(trial);

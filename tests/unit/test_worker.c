@@ -264,7 +264,9 @@ TEST(cancelling_ends_a_compile)
     int64_t compiles = 0;
     assert_ok(ksi_trial_create(problem, &config, &trial));
     assert_ok(ksi_collector_compile(
-        collector, &trial, 1, &(ksi_compile_limits){INFINITY, 9, &cancelled}, &done, &compiles));
+        collector, &trial, 1,
+        &(ksi_compile_limits){.deadline = INFINITY, .most = 9, .cancelled = &cancelled}, &done,
+        &compiles));
     assert_true(done == 0 && trial->outcome == KS_OUTCOME_OK);
     ks_trial_release(trial);
     assert_benchmark("none", KS_OUTCOME_OK, "", NULL);
