@@ -3,6 +3,7 @@ library_sources += files(
   'embedded.c',
   'exit.c',
   'file.c',
+  'hash_map.c',
   'json.c',
   'json_cursor.c',
   'lock.c',

@@ -3,44 +3,62 @@
 #include <stdlib.h>
 
 #include "base/array.h"
+#include "base/hash.h"
 #include "model/config.h"
 #include "model/problem.h"
 
 const char *const ksi_phase_names[KSI_PHASE_RACE + 1] = {"search", "profile", "race"};
 
+static uint64_t hash_of(const ks_problem *problem)
+{
+    uint64_t hash = ksi_hash(KSI_HASH_START, problem->size, sizeof problem->size);
+    return ksi_hash(hash, problem->trait, sizeof problem->trait);
+}
+
+size_t ksi_recording_last_trial(const ksi_recording *recording, const ks_problem *problem)
+{
+    size_t last = ksi_hash_map_get(&recording->last_trials, hash_of(problem));
+    bool found =
+        last != SIZE_MAX && ksi_problem_equal(&recording->trials[last].trial->problem, problem);
+    return found ? last : KSI_ABSENT;
+}
+
 size_t ksi_recording_find_problem(const ksi_recording *recording, const ks_problem *problem)
 {
-    for (size_t i = recording->problem_count; i-- > 0;) /* a log's trials are mostly of the last */
-        if (ksi_problem_equal(&recording->problems[i], problem))
-            return i;
-    return recording->problem_count;
+    size_t last = ksi_recording_last_trial(recording, problem);
+    return last == KSI_ABSENT ? recording->problem_count : recording->trials[last].problem;
 }
 
 ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase phase, int64_t at)
 {
     size_t problem = ksi_recording_find_problem(recording, &trial->problem);
+    size_t previous = ksi_recording_last_trial(recording, &trial->problem);
     ks_status status = KSI_RESERVE(recording->problems, recording->problem_capacity, problem + 1);
     if (status == KS_OK)
         status =
             KSI_RESERVE(recording->trials, recording->trial_capacity, recording->trial_count + 1);
+    if (status == KS_OK)
+        status = ksi_hash_map_put(&recording->last_trials, hash_of(&trial->problem),
+                                  recording->trial_count);
     if (status != KS_OK) {
         ks_trial_release(trial);
         return status;
     }
     if (problem == recording->problem_count)
         recording->problems[recording->problem_count++] = trial->problem;
-    recording->trials[recording->trial_count++] = (ksi_recorded_trial){trial, phase, problem, at};
+    recording->trials[recording->trial_count++] =
+        (ksi_recorded_trial){trial, phase, problem, at, previous};
     return KS_OK;
 }
 
-static ks_status recorded_space(const ksi_recording *recording, size_t problem, ks_space **space)
+static ks_status recorded_space(const ksi_recording *recording, size_t last, ks_space **space)
 {
     ks_config *configs = NULL;
     size_t count = 0, capacity = 0;
     ks_status status = KS_OK;
-    for (size_t i = 0; i < recording->trial_count && status == KS_OK; i++) {
+    for (size_t i = last; i != KSI_ABSENT && status == KS_OK; i = recording->trials[i].previous) {
         const ksi_recorded_trial *entry = &recording->trials[i];
-        if (entry->problem != problem || entry->phase != KSI_PHASE_SEARCH ||
+        if (entry->phase != KSI_PHASE_SEARCH ||
             ksi_config_why_illegal(recording->device, &entry->trial->problem,
                                    &entry->trial->config))
             continue;
@@ -58,23 +76,24 @@ ks_status ksi_lookup_fill(const ksi_recording *recording, const ks_problem *prob
                           ksi_lookup *lookup)
 {
     *lookup = (ksi_lookup){0};
-    size_t wanted = ksi_recording_find_problem(recording, problem);
-    KSI_TRY(recorded_space(recording, wanted, &lookup->space));
+    size_t last = ksi_recording_last_trial(recording, problem);
+    KSI_TRY(recorded_space(recording, last, &lookup->space));
     lookup->timed = calloc(lookup->space->count + 1, sizeof(ks_trial *));
     lookup->profiled = calloc(lookup->space->count + 1, sizeof(ks_trial *));
     if (!lookup->timed || !lookup->profiled)
         return ksi_out_of_memory();
 
-    for (size_t i = 0; i < recording->trial_count; i++) {
+    for (size_t i = last; i != KSI_ABSENT; i = recording->trials[i].previous) {
         const ksi_recorded_trial *entry = &recording->trials[i];
-        if (entry->problem != wanted || entry->phase == KSI_PHASE_RACE)
+        if (entry->phase == KSI_PHASE_RACE)
             continue;
         size_t index = ksi_space_find(lookup->space, &entry->trial->config);
         if (index == KSI_ABSENT)
             continue;
-        if (entry->phase == KSI_PHASE_SEARCH)
+        if (entry->phase == KSI_PHASE_SEARCH && !lookup->timed[index])
             lookup->timed[index] = entry->trial;
-        if (entry->phase == KSI_PHASE_PROFILE || ksi_trial_has_counters(entry->trial))
+        if ((entry->phase == KSI_PHASE_PROFILE || ksi_trial_has_counters(entry->trial)) &&
+            !lookup->profiled[index])
             lookup->profiled[index] = entry->trial;
     }
     return KS_OK;
@@ -104,6 +123,7 @@ void ksi_recording_release(ksi_recording *recording)
             ks_trial_release(recording->trials[i].trial);
         free(recording->trials);
         free(recording->problems);
+        ksi_hash_map_clear(&recording->last_trials);
         json_decref(recording->header);
         ks_device_release(recording->device);
         ks_family_release(recording->family);

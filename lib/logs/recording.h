@@ -1,6 +1,7 @@
 /* Measurements from a file, whichever tool wrote it: a trial log, Kernel Tuner, T4 or KTT. */
 #pragma once
 
+#include "base/hash_map.h"
 #include "model/space.h"
 #include "model/trial.h"
 #include "results/record.h"
@@ -15,6 +16,7 @@ typedef struct ksi_recorded_trial {
     ksi_phase phase; /* other tools' files have only KSI_PHASE_SEARCH */
     size_t problem;  /* index into the recording's problems */
     int64_t at;      /* microseconds since 1970; 0 if unknown */
+    size_t previous; /* the index of that problem's trial before this one, or KSI_ABSENT */
 } ksi_recorded_trial;
 
 /* The trials of one family and source, on one GPU, by one method. */
@@ -32,6 +34,7 @@ typedef struct ksi_recording {
     size_t problem_count, problem_capacity;
     ksi_recorded_trial *trials; /* in the file's order; a log may repeat a configuration */
     size_t trial_count, trial_capacity;
+    ksi_hash_map last_trials; /* of each problem, by its hash */
 
     struct ksi_recording *next; /* a trial log may hold several: the one begun last is first */
 } ksi_recording;
@@ -59,3 +62,6 @@ ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase
 
 /* The index of a problem, or the count if it has no such problem. */
 size_t ksi_recording_find_problem(const ksi_recording *recording, const ks_problem *problem);
+
+/* The index of a problem's last trial, from which `previous` leads to the others; or KSI_ABSENT. */
+size_t ksi_recording_last_trial(const ksi_recording *recording, const ks_problem *problem);

@@ -13,6 +13,9 @@ static const double other_gpu = 1.5, runner_up = 1;
 
 enum { FEWEST_ATTEMPTS = 4, NEAREST_RECORDS = 8 };
 
+/* Only so many of the run's latest searches are consulted, which keeps a run's cost linear. */
+enum { REMEMBERED_SEARCHES = 128 };
+
 /* A recording is of the same kernel if it has every parameter that there is a choice about. */
 static bool fits(const ks_family *recorded, const ks_family *family)
 {
@@ -54,7 +57,8 @@ size_t ksi_find_experience(const ksi_search *search, const ksi_recording *record
             KSI_RANK(found, distances, count, KSI_MOST_EXPERIENCES, next, next.distance);
         }
     }
-    for (const ksi_search *earlier = search->earlier; earlier; earlier = earlier->earlier) {
+    const ksi_search *earlier = search->earlier;
+    for (int age = 0; earlier && age < REMEMBERED_SEARCHES; age++, earlier = earlier->earlier) {
         ksi_experience next = {earlier->device, earlier->problem,
                                ksi_problem_distance(search->problem, earlier->problem),
                                .earlier = earlier};
@@ -132,7 +136,8 @@ size_t ksi_find_leaders(const ksi_search *search, ksi_past_leader found[KSI_MOST
             }
         }
     }
-    for (const ksi_search *earlier = search->earlier; earlier; earlier = earlier->earlier) {
+    const ksi_search *earlier = search->earlier;
+    for (int age = 0; earlier && age < REMEMBERED_SEARCHES; age++, earlier = earlier->earlier) {
         if (earlier->best == KSI_ABSENT)
             continue;
         ksi_past_leader next = {&earlier->attempts[earlier->best].trial->config,

@@ -40,6 +40,7 @@ static ks_status begin_turn(ks_run *run)
     search->problem = &task->problem;
     search->method = &run->method;
     search->random = ksi_mix(run->seed) + ksi_mix(run->turns_begun);
+    search->binaries = &run->binaries;
     search->records = run->records;
     search->stored = task->stored;
     search->earlier = run->turns_begun > 1 ? &run->queue[run->turns_begun - 2]->search : NULL;
@@ -137,16 +138,18 @@ static ks_status add_attempt(ks_run *run, bool resumed)
     KSI_TRY(
         ksi_reserve(&run->trials, &run->trial_capacity, run->trial_count + 1, sizeof(ks_trial *)));
     ks_trial *trial = turn->pending;
-    uint64_t binary = 0;
-    if (search->compiles_are_dear)
+    if (search->compiles_are_dear) {
+        uint64_t binary;
         KSI_TRY(ksi_config_binary(search->device, search->problem, &trial->config, &binary));
+        KSI_TRY(ksi_hash_map_put(&run->binaries, binary, 0));
+    }
     turn->pending = NULL;
 
     double cost = ksi_cost(ksi_trial_score(trial, &run->method), &run->method);
     if (cost < (search->best == KSI_ABSENT ? INFINITY : search->attempts[search->best].cost))
         search->best = search->attempt_count;
     search->attempts[search->attempt_count++] =
-        (ksi_attempt){.index = turn->pending_index, .cost = cost, .trial = trial, .binary = binary};
+        (ksi_attempt){.index = turn->pending_index, .cost = cost, .trial = trial};
     search->attempt_number[turn->pending_index] = (uint32_t)search->attempt_count;
     search->benchmarks_left -= search->benchmarks_left != INT64_MAX;
     run->trials[run->trial_count++] = trial;

@@ -325,6 +325,7 @@ void ks_run_release(ks_run *run)
     free(run->tasks);
     free(run->queue);
     free(run->trials);
+    ksi_hash_map_clear(&run->binaries);
     free(run->counters_note);
     ksi_trial_log_close(run->log);
     ksi_recording_release(run->logged);

@@ -58,6 +58,8 @@ struct ks_run {
     const ks_trial **trials; /* borrowed from the searches */
     size_t trial_count, trial_capacity;
 
+    ksi_hash_map binaries; /* see ksi_search */
+
     ks_run_info info;
     ks_stop hardest_limit; /* of those that ended a turn */
     char *counters_note;

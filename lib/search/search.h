@@ -5,6 +5,7 @@
 
 #include <kernelselect/tune.h>
 
+#include "base/hash_map.h"
 #include "model/space.h"
 #include "model/trial.h"
 #include "results/results.h"
@@ -13,7 +14,6 @@ typedef struct ksi_attempt {
     size_t index; /* in the space */
     double cost;  /* the objective, turned so that lower is better; INFINITY if it failed */
     ks_trial *trial;
-    uint64_t binary; /* as ksi_config_binary(), if compiles are dear */
     bool profiled;
 } ksi_attempt;
 
@@ -25,6 +25,7 @@ typedef struct ksi_search {
     uint64_t random;
     int64_t benchmarks_left, profiles_left, compiles_left; /* INT64_MAX: no limit */
     bool compiles_are_dear; /* they or the seconds are limited, and candidates may share them */
+    const ksi_hash_map *binaries; /* then: those of the run's attempts, by ksi_config_binary() */
 
     ksi_attempt *attempts;
     size_t attempt_count, attempt_capacity;

@@ -40,12 +40,6 @@ static const double prior_weight = 0.5;     /* of the prior's mean, as one more 
 static const double slope_deviation = 0.3;  /* of each expert's trend */
 static const double start_caution = 20;     /* a start's distance that is worth a unit of loss */
 
-/* Remembered, since working it out costs more than all the rest of weighing a candidate. */
-typedef struct candidate_binary {
-    uint64_t key; /* as ksi_config_binary(), or 0 until it is needed */
-    bool is_old;  /* an earlier search of the run has compiled it */
-} candidate_binary;
-
 typedef struct state {
     ksi_features features;
     ksi_prior prior;
@@ -54,7 +48,8 @@ typedef struct state {
     size_t starts[STARTS], start_count, starts_used;
     size_t round;
     uint8_t *weighed; /* by index in the space: the low byte of the last round that weighed it */
-    candidate_binary *binaries; /* by index too, if compiles are dear */
+    uint64_t *
+        binaries; /* by index too, if compiles are dear: ksi_config_binary(), which is slow, or 0 */
 
     size_t ranked[RANKED], ranked_count; /* this round's best candidates */
     double keys[RANKED];
@@ -152,28 +147,15 @@ static const ksi_hint *hint_followed(const ksi_attempt *profiled, const ks_confi
     return NULL;
 }
 
-static bool has_compiled(const ksi_search *search, uint64_t binary)
-{
-    for (size_t i = 0; i < search->attempt_count; i++)
-        if (search->attempts[i].binary == binary)
-            return true;
-    return false;
-}
-
 /* Timing a binary that is at hand costs a small part of compiling one. */
 static double thrift(state *self, const ksi_search *search, size_t index, const ks_config *config)
 {
     if (!search->compiles_are_dear)
         return 1;
-    candidate_binary *binary = &self->binaries[index];
-    if (binary->key == 0) {
-        if (ksi_config_binary(search->device, search->problem, config, &binary->key) != KS_OK)
-            return 1;
-        for (const ksi_search *past = search->earlier; past && !binary->is_old;
-             past = past->earlier)
-            binary->is_old = has_compiled(past, binary->key);
-    }
-    if (binary->is_old || has_compiled(search, binary->key))
+    uint64_t *binary = &self->binaries[index];
+    if (*binary == 0 && ksi_config_binary(search->device, search->problem, config, binary) != KS_OK)
+        return 1;
+    if (ksi_hash_map_get(search->binaries, *binary) != SIZE_MAX)
         return 1;
     return search->compiles_left > 0 ? compile_discount : 0;
 }

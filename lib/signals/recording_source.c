@@ -3,7 +3,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/array.h"
 #include "interchange/load_recording.h"
 #include "model/config.h"
 #include "signals/collector.h"
@@ -13,9 +12,7 @@ typedef struct recording_source {
     ksi_recording *recording;
     ksi_lookup *lookups; /* one for each of its problems */
     bool has_counters;
-
-    uint64_t *binaries; /* ascending: those that this run has compiled */
-    size_t binary_count, binary_capacity;
+    ksi_hash_map binaries; /* those that this run has compiled */
 } recording_source;
 
 static const ksi_lookup *lookup_for(const recording_source *replay, const ks_problem *problem)
@@ -33,19 +30,6 @@ static ks_status find(const recording_source *replay, const ks_trial *trial,
         return ksi_fail(KS_ERROR_NOT_FOUND,
                         "the recording has no trial of that configuration on that problem");
     return KS_OK;
-}
-
-static size_t place_of(const recording_source *replay, uint64_t binary)
-{
-    size_t low = 0, high = replay->binary_count;
-    while (low < high) {
-        size_t middle = (low + high) / 2;
-        if (replay->binaries[middle] < binary)
-            low = middle + 1;
-        else
-            high = middle;
-    }
-    return low;
 }
 
 static ks_status reveal_compile_facts(ks_trial *trial, const ks_trial *recorded)
@@ -75,15 +59,10 @@ static ks_status compile(ksi_source *source, ks_trial *const *trials, size_t cou
         KSI_TRY(find(replay, trials[*done], &recorded));
         KSI_TRY(ksi_config_binary(replay->recording->device, &recorded->problem, &recorded->config,
                                   &binary));
-        size_t place = place_of(replay, binary);
-        if (place == replay->binary_count || replay->binaries[place] != binary) {
+        if (ksi_hash_map_get(&replay->binaries, binary) == SIZE_MAX) {
             if (fresh++ >= limits->most)
                 break;
-            KSI_TRY(
-                KSI_RESERVE(replay->binaries, replay->binary_capacity, replay->binary_count + 1));
-            memmove(replay->binaries + place + 1, replay->binaries + place,
-                    (replay->binary_count++ - place) * sizeof binary);
-            replay->binaries[place] = binary;
+            KSI_TRY(ksi_hash_map_put(&replay->binaries, binary, 0));
             ++*compiles;
         }
         KSI_TRY(reveal_compile_facts(trials[*done], recorded));
@@ -151,7 +130,7 @@ static ks_status recorded_space(ksi_source *source, const ks_problem *problem, k
 
 static void restart(ksi_source *source)
 {
-    ((recording_source *)source)->binary_count = 0;
+    ksi_hash_map_clear(&((recording_source *)source)->binaries);
 }
 
 static void destroy(ksi_source *source)
@@ -160,7 +139,7 @@ static void destroy(ksi_source *source)
     for (size_t i = 0; replay->lookups && i < replay->recording->problem_count; i++)
         ksi_lookup_clear(&replay->lookups[i]);
     free(replay->lookups);
-    free(replay->binaries);
+    ksi_hash_map_clear(&replay->binaries);
     ksi_recording_release(replay->recording);
     free(replay);
 }
