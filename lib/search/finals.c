@@ -17,7 +17,7 @@ static const double drift = 0.1;
 /* What is this much worse than the best is no finalist. */
 static const double hopeless = 0.5;
 
-enum { MAX_CONTESTANTS = KSI_MAX_FINALISTS + 3 };
+enum { MAX_CONTESTANTS = KSI_MAX_FINALISTS + 4 };
 
 typedef struct finals {
     ks_trial *trials[MAX_CONTESTANTS];
@@ -59,7 +59,7 @@ static ks_status line_up(const ksi_task *task, finals *race)
         if (attempt->cost <= best + hopeless * fabs(best))
             KSI_TRY(enter(race, attempt, &entered));
     }
-    return KS_OK;
+    return enter(race, ksi_best_without_workspace(search), &entered);
 }
 
 static double cost_of(const ks_trial *trial, const ksi_method *method)
@@ -105,12 +105,16 @@ static ks_status add_record(const ks_run *run, const finals *race)
 {
     ksi_leader leaders[KSI_MAX_LEADERS];
     size_t count = 0;
-    for (; count < race->count && count < KSI_MAX_LEADERS; count++) {
-        const ks_trial *trial = race->trials[count];
-        if (trial->outcome != KS_OUTCOME_OK)
-            break;
-        leaders[count] = (ksi_leader){trial->config, trial->time_us, trial->spread,
-                                      ksi_trial_score(trial, &run->method)};
+    bool all_need_workspace = true;
+    for (size_t i = 0; i < race->count && race->trials[i]->outcome == KS_OUTCOME_OK; i++) {
+        const ks_trial *trial = race->trials[i];
+        bool needs_workspace = ksi_needs_workspace(&run->turn.task->search, trial);
+        if (count == KSI_MAX_LEADERS && (needs_workspace || !all_need_workspace))
+            continue;
+        count -= count == KSI_MAX_LEADERS; /* the best that needs none takes the last place */
+        all_need_workspace &= needs_workspace;
+        leaders[count++] = (ksi_leader){trial->config, trial->time_us, trial->spread,
+                                        ksi_trial_score(trial, &run->method)};
     }
     const ks_device_info *gpu = &run->collector->device->info;
     const ksi_record record = {

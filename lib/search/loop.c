@@ -106,6 +106,11 @@ static ks_status choose(ks_run *run, size_t *index, ksi_text *reason)
         ksi_text_printf(reason, "the default");
         return KS_OK;
     }
+    if (run->selector && (*index = ksi_propose_without_workspace(
+                              search, &run->turn.without_workspace)) != KSI_ABSENT) {
+        ksi_text_printf(reason, "promising where no workspace is offered");
+        return KS_OK;
+    }
     if (search->profiles_left > 0 && run->strategy->choose_profile) {
         size_t attempt = run->strategy->choose_profile(search, run->turn.state);
         if (attempt != KSI_ABSENT)

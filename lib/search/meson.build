@@ -12,4 +12,5 @@ library_sources += files(
   'search.c',
   'selector.c',
   'surrogate.c',
+  'without_workspace.c',
 )

@@ -3,6 +3,7 @@
 
 #include "logs/trial_log.h"
 #include "search/strategy.h"
+#include "search/without_workspace.h"
 #include "signals/collector.h"
 
 typedef struct ksi_task {
@@ -24,6 +25,7 @@ typedef struct ksi_turn {
     ksi_task *task; /* NULL between turns */
     void *state;
     ksi_lookup logged;
+    ksi_favourites without_workspace;
     double deadline;
     double timing_seconds; /* spent on the benchmarks of those that led: what a race will take */
     size_t timing_count;

@@ -352,6 +352,44 @@ TEST(a_refresh_races_only_stale_leaders)
     ks_collector_release(land.collector);
 }
 
+/* Only the shallowest need none, and those are slow. */
+static size_t workspace_for_depth(const ks_device *device, const ks_problem *problem,
+                                  const ks_config *config)
+{
+    (void)device, (void)problem;
+    return 1024 * (size_t)config->index[DEPTH];
+}
+
+static void default_with_workspace(const ks_device *device, const ks_problem *problem,
+                                   ks_config *config)
+{
+    (void)device, (void)problem;
+    config->index[DEPTH] = 3;
+}
+
+TEST(the_best_configuration_without_a_workspace_is_stored_too)
+{
+    const char *const strategies[] = {"selector", "exhaustive"};
+    for (size_t i = 0; i < KSI_COUNT(strategies); i++) {
+        landscape land;
+        open_landscape(&land);
+        land.ops.workspace_bytes = workspace_for_depth;
+        land.ops.default_config = default_with_workspace;
+        land.ops.estimate_us = partial_model;
+        ks_results *results = empty_results();
+        ks_run *run = TUNE(&land, strategies[i], .results = results);
+        assert_true(ks_trial_config(ks_run_best(run, 0))->index[DEPTH] > 0);
+        ks_run_release(run);
+
+        bool stale;
+        ks_config bare = stored_choice(results, &land, &stale); /* which offers no workspace */
+        assert_int_equal(bare.index[DEPTH], 0);
+        assert_int_equal(ksi_config_int(&bare, TILE), 96);
+        ks_results_release(results);
+        ks_collector_release(land.collector);
+    }
+}
+
 static bool stop_at_seven(void *user, const ks_run *run, const ks_trial *trial)
 {
     (void)user;
@@ -549,6 +587,7 @@ int main(void)
         cmocka_unit_test(near_ties_keep_the_incumbent),
         cmocka_unit_test(unlike_methods_are_kept_apart),
         cmocka_unit_test(a_refresh_races_only_stale_leaders),
+        cmocka_unit_test(the_best_configuration_without_a_workspace_is_stored_too),
         cmocka_unit_test(a_killed_run_resumes_along_the_same_path),
         cmocka_unit_test(after_a_value_is_added_only_it_is_measured),
         cmocka_unit_test(tuning_goes_on_without_counters),
