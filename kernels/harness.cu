@@ -219,7 +219,9 @@ DEVICE void evict(const harness_task &task)
 extern "C" __global__ void __launch_bounds__(HARNESS_THREADS) harness(const harness_task task)
 {
     switch (task.job) {
-    case HARNESS_IDLE:
+    case HARNESS_COUNT:
+        FOR_EACH(i, task.count)
+        at<u32>(task.data, i)++;
         break;
     case HARNESS_FILL:
         FOR_EACH(i, task.count)

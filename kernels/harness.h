@@ -4,7 +4,7 @@
 enum { HARNESS_THREADS = 256 };
 
 typedef enum harness_job {
-    HARNESS_IDLE,   /* nothing: the shortest kernel there is */
+    HARNESS_COUNT,  /* adds 1 to each of `count` words of `data` */
     HARNESS_FILL,   /* `count` bell-shaped elements into `data` */
     HARNESS_GUARD,  /* paints the guard bands around `data` */
     HARNESS_SPREAD, /* `copies` copies of `count` bytes from `other`, one after another in `data` */

@@ -40,6 +40,10 @@ static const option options[] = {
     {"energy", NULL, "also read energy, power, temperature and clocks",
      .flag = &given.collector.energy},
     {"warm", NULL, "time with the data in L2", .flag = &given.collector.warm_cache},
+    {"timing", "HOW",
+     "chained, apart (another kernel between launches) or mixed;\n"
+     "default: mixed for a built-in family, else chained",
+     .text = &given.collector.timing},
     {"samples", "N", "timed samples per benchmark; default: 7", .integer = &given.collector.samples,
      .positive = true},
     {"jobs", "N", "compiles at a time; default: one per core",

@@ -42,6 +42,13 @@ typedef struct ks_collector_options {
     /* Measure in a worker process, so that a candidate that faults or hangs costs only itself.
      * KS_ERROR_UNSUPPORTED if the family has host callbacks. */
     bool isolate;
+
+    /* What lies between the timed launches of a CUDA kernel. Since 1.1.
+     *   "chained"  nothing, as in 1.0 and Kernel Tuner; the default for kernels of your own
+     *   "apart"    a plain kernel, whose own time is subtracted
+     *   "mixed"    each of those half of the time; the default for built-in families, which start
+     *              while the kernel before them ends if that kernel lets them */
+    const char *timing;
 } ks_collector_options;
 #define KS_COLLECTOR_OPTIONS_INIT KS_SIZED(ks_collector_options)
 

@@ -8,6 +8,7 @@
 #include "base/sized.h"
 #include "model/config.h"
 #include "signals/bottleneck.h"
+#include "signals/timing.h"
 
 enum { DEFAULT_SAMPLES = 7, MAX_SAMPLES = 100000, DEFAULT_TIME_LIMIT_SECONDS = 10 };
 enum { MOST_RACERS = 4096 }; /* each keeps a module and a graph on the GPU */
@@ -36,6 +37,10 @@ static ks_status read_options(const ks_family *family, const ks_collector_option
         options->time_limit_seconds = DEFAULT_TIME_LIMIT_SECONDS;
     if (!options->counters)
         options->counters = "bottleneck";
+    if (!options->timing)
+        options->timing = family->kernel_count > 0 ? "mixed" : "chained";
+    if (!ksi_timing_named(options->timing))
+        return KS_ERROR_ARGUMENT;
     if (!options->objective) {
         options->objective = family->objective;
         options->maximize |= family->maximize;

@@ -24,7 +24,7 @@ static void describe_launch(const harness_task *task, ksi_launch *launch)
 {
     int64_t work =
         ksi_max(task->count * ksi_max(task->copies, 1), task->guard_before + task->guard_after);
-    uint32_t blocks = (uint32_t)ksi_min(work / HARNESS_THREADS + 1, INT32_MAX);
+    uint32_t blocks = (uint32_t)ksi_min(ksi_ceil_div(ksi_max(work, 1), HARNESS_THREADS), INT32_MAX);
     memcpy(launch->params, task, sizeof *task);
     launch->arguments = NULL;
     launch->map_count = 0;
@@ -49,6 +49,18 @@ ks_status ksi_harness_empty_cache(const ksi_harness *harness)
                                                     .count = (int64_t)zero_bytes(harness)});
 }
 
+static int64_t separator_threads(const ksi_harness *harness)
+{
+    return (int64_t)harness->device->info.sm_count * HARNESS_THREADS;
+}
+
+ks_status ksi_harness_separate(const ksi_harness *harness)
+{
+    return ksi_harness_run(harness, &(harness_task){.job = HARNESS_COUNT,
+                                                    .data = harness->counts,
+                                                    .count = separator_threads(harness)});
+}
+
 ks_status ksi_harness_begin(ksi_harness *harness)
 {
     ksi_build build = harness_build();
@@ -59,7 +71,7 @@ static ks_status acquire(ksi_harness *harness)
 {
     ksi_build build = harness_build();
     ksi_launch launch;
-    describe_launch(&(harness_task){.job = HARNESS_IDLE}, &launch);
+    describe_launch(&(harness_task){.job = HARNESS_COUNT}, &launch);
     KSI_TRY(ksi_gpu_loader_bind(harness->loader, &build, &launch, &harness->kernel));
     KSI_TRY(ksi_stream_create(&harness->stream));
     KSI_TRY(ksi_stopwatch_create(&harness->stopwatch));
@@ -67,6 +79,9 @@ static ks_status acquire(ksi_harness *harness)
     char *verdicts;
     KSI_TRY(ksi_memory_allocate(KSI_MAX_ARGUMENTS * sizeof(harness_verdict), &verdicts));
     harness->verdicts = (harness_verdict *)verdicts;
+    size_t count_bytes = (size_t)separator_threads(harness) * sizeof(uint32_t);
+    KSI_TRY(ksi_memory_allocate(count_bytes, &harness->counts));
+    KSI_TRY(ksi_memory_set(harness->stream, harness->counts, 0, count_bytes));
     if (harness->warm_cache)
         return KS_OK;
     KSI_TRY(ksi_memory_allocate(zero_bytes(harness), &harness->zeros));
@@ -86,6 +101,7 @@ void ksi_harness_close(ksi_harness *harness)
 {
     ksi_memory_free(harness->arena);
     ksi_memory_free(harness->zeros);
+    ksi_memory_free(harness->counts);
     ksi_memory_free(harness->verdicts);
     ksi_stopwatch_destroy(&harness->stopwatch);
     ksi_stream_destroy(harness->stream);

@@ -16,13 +16,14 @@ typedef struct ksi_harness {
     ksi_kernel kernel;
     harness_verdict *verdicts; /* on the GPU, one for each buffer */
     char *zeros;               /* read to empty L2 */
+    char *counts;              /* what the separator adds to */
     bool ready;
 
     /* Where candidates run. Every problem uses it in turn, and fills it anew for each check. */
     char *arena;
     size_t arena_bytes;
 
-    double stopwatch_overhead_us; /* 0 until the first timing has measured it */
+    double stopwatch_overhead_us, separator_us; /* 0 until the first timing has measured them */
 } ksi_harness;
 
 /* Starts to compile the helper kernel in the background. */
@@ -38,3 +39,6 @@ ks_status ksi_harness_reserve(ksi_harness *harness, size_t arena_bytes);
 /* These only enqueue. */
 ks_status ksi_harness_run(const ksi_harness *harness, const harness_task *task);
 ks_status ksi_harness_empty_cache(const ksi_harness *harness);
+
+/* The least that a model runs between two of our kernels: a plain one, with a block on each SM. */
+ks_status ksi_harness_separate(const ksi_harness *harness);

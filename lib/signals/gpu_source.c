@@ -16,6 +16,7 @@ typedef struct gpu_source {
     ksi_harness harness;
     ksi_counters *counters;
     ksi_meter *meter; /* NULL unless energy was asked for */
+    const ksi_timing *timing;
     size_t samples;
     ksi_fixture *fixtures[MOST_FIXTURES]; /* the one in use comes first */
     size_t fixture_count;
@@ -81,8 +82,8 @@ static ks_status check_and_time(gpu_source *self, ksi_candidate *candidate, doub
         return KS_OK;
     if (watch)
         KSI_TRY(watch->before(watch->user, trial));
-    KSI_TRY(
-        ksi_time_alone(&self->harness, self->fixtures[0], candidate, self->samples, give_up_us));
+    KSI_TRY(ksi_time_alone(&self->harness, self->timing, self->fixtures[0], candidate,
+                           self->samples, give_up_us));
     if (self->meter && trial->outcome == KS_OUTCOME_OK)
         KSI_TRY(ksi_measure_energy(&self->harness, self->fixtures[0], candidate, self->meter));
     return watch ? watch->after(watch->user, trial) : KS_OK;
@@ -129,8 +130,8 @@ static ks_status race_all(gpu_source *self, request *asked)
         return KS_OK;
     KSI_TRY(use_fixture(self, &asked->trials[0]->problem));
     KSI_TRY(ksi_fixture_refresh(self->fixtures[0]));
-    return ksi_time_interleaved(&self->harness, self->fixtures[0], asked->sound, asked->sound_count,
-                                self->samples);
+    return ksi_time_interleaved(&self->harness, self->timing, self->fixtures[0], asked->sound,
+                                asked->sound_count, self->samples);
 }
 
 static ks_status profile_all(gpu_source *self, request *asked)
@@ -224,7 +225,7 @@ static ks_status open_source(gpu_source *self, const ks_device *device,
     if (self->gpu && options->energy)
         KSI_TRY(ksi_meter_open(self->gpu, &self->meter));
     self->source.method = (ksi_method){
-        .name = options->warm_cache ? "graph-warm" : "graph-cold",
+        .name = options->warm_cache ? self->timing->warm_method : self->timing->cold_method,
         .driver_version = device->info.driver_version,
         .nvrtc_version = ksi_nvrtc_version(device->info.capability),
     };
@@ -245,6 +246,7 @@ ks_status ksi_gpu_source_create(const ks_family *family, const ks_device *device
     *self = (gpu_source){
         .source = {.ops = &ops, .batch = (size_t)options->compile_threads},
         .harness = {.device = device, .warm_cache = options->warm_cache},
+        .timing = ksi_timing_named(options->timing),
         .samples = (size_t)options->samples,
     };
     ks_status status = open_source(self, device, options);

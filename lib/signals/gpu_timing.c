@@ -3,7 +3,10 @@
  *     empty L2, lead-in launches, start event, timed launches, stop event
  *
  * The launches rotate over the fixture's sets. Emptying L2 keeps a short graph as cold as a long
- * one, and the lead-in brings the code back and fills L2 with writes, as in a steady stream. */
+ * one, and the lead-in brings the code back and fills L2 with writes, as in a steady stream.
+ *
+ * A plain kernel, the separator, may follow some of the timed launches, which then cannot overlap
+ * the next. What it would take alone is subtracted, like the cost of the events. */
 #include "signals/gpu_timing.h"
 
 #include <math.h>
@@ -27,7 +30,8 @@ static const double settle_seconds_per_sample = 0.01, race_seconds_per_sample = 
 typedef struct timer {
     ksi_harness *harness;
     const ksi_fixture *fixture;
-    const ksi_candidate *candidate; /* NULL times the shortest kernel there is */
+    const ksi_candidate *candidate; /* NULL times the separator */
+    size_t per_separator;           /* launches; 0 for no separators */
     size_t launches;
     ksi_graph *graph;
 } timer;
@@ -35,7 +39,7 @@ typedef struct timer {
 static ks_status enqueue_launch(const timer *self, size_t turn)
 {
     if (!self->candidate)
-        return ksi_harness_run(self->harness, &(harness_task){.job = HARNESS_IDLE});
+        return ksi_harness_separate(self->harness);
     return ksi_fixture_launch(self->fixture, self->candidate, turn);
 }
 
@@ -49,6 +53,9 @@ static ks_status enqueue_sample(void *user)
         if (turn == lead_in)
             KSI_TRY(ksi_stream_mark(harness->stream, harness->stopwatch.start));
         KSI_TRY(enqueue_launch(self, turn));
+        if (turn >= lead_in && self->per_separator &&
+            (turn - lead_in + 1) % self->per_separator == 0)
+            KSI_TRY(ksi_harness_separate(harness));
     }
     return ksi_stream_mark(harness->stream, harness->stopwatch.stop);
 }
@@ -57,7 +64,12 @@ static ks_status record(timer *self, size_t launches)
 {
     ksi_graph_destroy(self->graph);
     self->graph = NULL;
-    self->launches = launches;
+    /* Whole groups, so that every candidate has the same share of separators. One launch alone
+     * is so long that they make no difference. */
+    bool in_groups = launches > 1 && self->per_separator > 1;
+    self->launches = in_groups
+                         ? (size_t)ksi_round_up((int64_t)launches, (int64_t)self->per_separator)
+                         : launches;
     return ksi_graph_record(self->harness->stream, enqueue_sample, self, &self->graph);
 }
 
@@ -68,19 +80,20 @@ static ks_status take_sample(const timer *self, double *launch_us)
     KSI_TRY(ksi_graph_launch(self->graph, harness->stream));
     KSI_TRY(ksi_stream_wait(harness->stream));
     KSI_TRY(ksi_stopwatch_read(&harness->stopwatch, &elapsed));
-    *launch_us =
-        fmax(elapsed - harness->stopwatch_overhead_us, elapsed / 2) / (double)self->launches;
+    size_t separators = self->per_separator ? self->launches / self->per_separator : 0;
+    double overhead = harness->stopwatch_overhead_us + (double)separators * harness->separator_us;
+    *launch_us = fmax(elapsed - overhead, elapsed / (separators ? 4 : 2)) / (double)self->launches;
     return KS_OK;
 }
 
-static ks_status time_idle_launches(ksi_harness *harness, size_t launches, double *total_us)
+static ks_status time_separators(ksi_harness *harness, size_t launches, double *total_us)
 {
-    timer idle = {.harness = harness};
+    timer alone = {.harness = harness};
     double samples[5];
-    ks_status status = record(&idle, launches);
+    ks_status status = record(&alone, launches);
     for (size_t i = 0; status == KS_OK && i < KSI_COUNT(samples); i++)
-        status = take_sample(&idle, &samples[i]);
-    ksi_graph_destroy(idle.graph);
+        status = take_sample(&alone, &samples[i]);
+    ksi_graph_destroy(alone.graph);
     if (status == KS_OK)
         *total_us = ksi_quantile(samples, KSI_COUNT(samples), 0.5) * (double)launches;
     return status;
@@ -93,12 +106,12 @@ static ks_status calibrate(ksi_harness *harness)
     if (harness->stopwatch_overhead_us > 0)
         return KS_OK;
     double few_us, many_us;
-    KSI_TRY(time_idle_launches(harness, FEW, &few_us));
-    KSI_TRY(time_idle_launches(harness, MANY, &many_us));
-    double launch_us = (many_us - few_us) / (MANY - FEW);
-    harness->stopwatch_overhead_us = fmax(few_us - FEW * launch_us, 1e-3);
-    ksi_log(KS_LOG_DEBUG, "an empty launch takes %.0f ns, and a pair of events %.0f ns",
-            1e3 * launch_us, 1e3 * harness->stopwatch_overhead_us);
+    KSI_TRY(time_separators(harness, FEW, &few_us));
+    KSI_TRY(time_separators(harness, MANY, &many_us));
+    harness->separator_us = fmax((many_us - few_us) / (MANY - FEW), 0);
+    harness->stopwatch_overhead_us = fmax(few_us - FEW * harness->separator_us, 1e-3);
+    ksi_log(KS_LOG_DEBUG, "a separator takes %.0f ns, and a pair of events %.0f ns",
+            1e3 * harness->separator_us, 1e3 * harness->stopwatch_overhead_us);
     return KS_OK;
 }
 
@@ -140,14 +153,14 @@ static ks_status sample_alone(timer *self, double *samples, size_t most, double 
     return KS_OK;
 }
 
-ks_status ksi_time_alone(ksi_harness *harness, const ksi_fixture *fixture, ksi_candidate *candidate,
-                         size_t samples, double give_up_us)
+ks_status ksi_time_alone(ksi_harness *harness, const ksi_timing *timing, const ksi_fixture *fixture,
+                         ksi_candidate *candidate, size_t samples, double give_up_us)
 {
     KSI_TRY(calibrate(harness));
     double *times = calloc(samples, sizeof *times);
     if (!times)
         return ksi_out_of_memory();
-    timer alone = {.harness = harness, .fixture = fixture, .candidate = candidate};
+    timer alone = {harness, fixture, candidate, .per_separator = timing->launches_per_separator};
     ks_status status =
         ksi_blame_run(candidate->trial, sample_alone(&alone, times, samples, give_up_us));
     ksi_graph_destroy(alone.graph);
@@ -196,14 +209,16 @@ static ks_status run_race(timer *racers, size_t count, size_t fewest_rounds, dou
     return KS_OK;
 }
 
-ks_status ksi_time_interleaved(ksi_harness *harness, const ksi_fixture *fixture,
-                               ksi_candidate *candidates, size_t count, size_t samples)
+ks_status ksi_time_interleaved(ksi_harness *harness, const ksi_timing *timing,
+                               const ksi_fixture *fixture, ksi_candidate *candidates, size_t count,
+                               size_t samples)
 {
     KSI_TRY(calibrate(harness));
     timer *racers = calloc(count, sizeof *racers);
     double *times = calloc(count, RACE_ROUNDS_PER_SAMPLE * samples * sizeof *times);
     for (size_t i = 0; racers && i < count; i++)
-        racers[i] = (timer){.harness = harness, .fixture = fixture, .candidate = &candidates[i]};
+        racers[i] = (timer){harness, fixture, &candidates[i],
+                            .per_separator = timing->launches_per_separator};
     ks_status status =
         racers && times ? run_race(racers, count, samples, times) : ksi_out_of_memory();
     for (size_t i = 0; racers && i < count; i++)

@@ -10,6 +10,7 @@ library_sources += files(
   'gpu_timing.c',
   'host_source.c',
   'recording_source.c',
+  'timing.c',
   'worker_channel.c',
   'worker_process.c',
   'worker_server.c',

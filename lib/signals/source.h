@@ -65,8 +65,8 @@ struct ksi_source {
     size_t batch;      /* how many candidates it compiles in the time of one */
 };
 
-/* `options` has been read and checked, and has its defaults for samples and the time limit. The
- * collector keeps family and device alive. */
+/* `options` has been read and checked, and has its defaults. The collector
+ * keeps family and device alive. */
 typedef ks_status ksi_source_create_fn(const ks_family *family, const ks_device *device,
                                        const ks_collector_options *options, ksi_source **source);
 

@@ -135,6 +135,7 @@ static ks_status open_source(server *self, ksi_source_create_fn *create)
         .cache_limit_bytes = json_integer_value(json_object_get(opening, "cache_limit_bytes")),
         .counters = ksi_json_string_at(opening, "counters"),
         .warm_cache = json_is_true(json_object_get(opening, "warm_cache")),
+        .timing = ksi_json_string_at(opening, "timing"),
         .energy = json_is_true(json_object_get(opening, "energy")),
     };
     KSI_TRY(create(self->family, self->device, &options, &self->source));

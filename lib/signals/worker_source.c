@@ -375,6 +375,7 @@ static ks_status open_source(worker_source *self, const ks_family *family, const
                   options->cache_dir, "read_only_cache_dir", options->read_only_cache_dir,
                   "cache_limit_bytes", (json_int_t)options->cache_limit_bytes, "counters",
                   options->counters, "warm_cache", options->warm_cache, "energy", options->energy);
+    ksi_json_put(&self->opening, "timing", json_string(options->timing));
     KSI_TRY(describe_family(self, family));
     KSI_TRY(ksi_process_find_program(options->worker, &self->program));
     KSI_TRY(ensure_worker(self));

@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "families/custom/description_file.h"
 #include "signals/collector.h"
+#include "signals/timing.h"
 #include "study/experiment_problems.h"
 
 enum { FORMAT_VERSION = 1, DEFAULT_SAMPLES = 7, MOST_OF_A_BUDGET = 1000000000, MOST_PRIORS = 256 };
@@ -187,6 +188,7 @@ static ks_status read_timing(ks_experiment *experiment, const json_t *json, bool
 {
     static const ksi_member members[] = {{"samples", KSI_WHOLE, false},
                                          {"warm_cache", KSI_FLAG, false},
+                                         {"method", KSI_TEXT, false},
                                          {"isolate", KSI_FLAG, false},
                                          {"time_limit_seconds", KSI_NUMBER, false}};
     if (json)
@@ -200,10 +202,13 @@ static ks_status read_timing(ks_experiment *experiment, const json_t *json, bool
         .objective = "time_us",
         .time_limit_seconds = json_number_value(json_object_get(json, "time_limit_seconds")),
         .warm_cache = flag_at(json, "warm_cache"),
+        .timing = ksi_json_string_at(json, "method"),
         .isolate = isolate ? json_is_true(isolate) : described,
     };
     if (experiment->collector.samples < 1)
         return ksi_fail(KS_ERROR_FORMAT, "samples must be above 0");
+    if (experiment->collector.timing && !ksi_timing_named(experiment->collector.timing))
+        return KS_ERROR_FORMAT;
     return KS_OK;
 }
 

@@ -1,5 +1,6 @@
 gpu_tests = [
   'gemm',
+  'kernel_family',
   'layernorm',
 ]
 

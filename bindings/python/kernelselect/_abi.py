@@ -90,6 +90,7 @@ class ks_collector_options(Sized):
         (string, "counters objective worker"),
         (double, "time_limit_seconds"),
         (boolean, "maximize warm_cache energy isolate"),
+        (string, "timing"),
     )
 
 
