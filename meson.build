@@ -67,5 +67,6 @@ if get_option('examples').disable_auto_if(meson.is_subproject()).allowed()
   subdir('examples')
 endif
 if get_option('tests').disable_auto_if(meson.is_subproject()).allowed()
+  subdir('kernels/fitting')
   subdir('tests')
 endif

@@ -22,6 +22,11 @@ static inline void unpack(const ksi_family_kernel *member, const ks_config *conf
     }
 }
 
+void ksi_kernel_settings(const ks_config *config, ksi_settings *settings)
+{
+    unpack(ksi_kernel_of(config), config, settings);
+}
+
 /* False if a setting has a value that the kernel does not declare. */
 static bool pack(const ksi_family_kernel *member, const void *settings, ks_config *config)
 {

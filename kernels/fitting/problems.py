@@ -1,0 +1,94 @@
+"""Prints the workload on which a family's cost models are fitted: problems.py FAMILY COUNT.
+
+Its problems are random but the same in every run, and none has the sizes of one that a benchmark
+scores. Most share a few sets of traits, because each set needs binaries of its own.
+"""
+
+import csv
+import math
+import random
+import sys
+from collections.abc import Callable
+from pathlib import Path
+
+BENCHMARKS = Path(__file__).resolve().parents[2] / "tests/bench/workloads"
+
+Sizes = dict[str, int]
+Problem = tuple[Sizes, str]
+
+chance = random.Random(0)
+
+
+def size(least: int, most: int, multiple: int = 1) -> int:
+    """Each doubling is as likely as any other."""
+    drawn = math.exp(chance.uniform(math.log(least), math.log(most)))
+    return max(round(drawn / multiple), 1) * multiple
+
+
+def pick(weights: dict[str, int]) -> str:
+    return chance.choices(list(weights), list(weights.values()))[0]
+
+
+def gemm() -> Problem | None:
+    width = chance.choice([64, 128, 256])
+    traits = pick(
+        {
+            "dtype=bf16,layout=nt": 60,
+            "dtype=bf16,layout=nn": 12,
+            "dtype=bf16,layout=tn": 12,
+            "dtype=f32,layout=nt,math=tf32": 4,
+            "dtype=f32,layout=nn": 2,
+        }
+    )
+    m, n, k, batch = size(1, 16384), size(256, 32768, width), size(256, 16384, width), 1
+    if "tn" in traits:  # a weight's gradient
+        m, n, k = size(64, 8192, width), size(64, 8192, width), size(512, 131072, 64)
+    elif chance.random() < 0.1:
+        m, n, k, batch = size(16, 2048, 16), size(64, 2048, 64), size(64, 2048, 64), size(2, 128)
+    elif chance.random() < 0.05:
+        m, n = size(256, 32768), size(8, 128, 8)
+
+    # Larger ones take long to time and to check, and behave like these.
+    most_products = 1e9 if "f32" in traits and "tf32" not in traits else 1e11
+    if batch * m * n * k > most_products or batch * (m * k + n * k + m * n) > 1.5e8:
+        return None
+    return {"m": m, "n": n, "k": k, "batch": batch}, traits
+
+
+def layernorm() -> Problem | None:
+    traits = pick({"dtype=bf16": 6, "dtype=bf16,norm=rms,affine=scale,residual=sum": 2})
+    multiple = chance.choice([1, 8, 64, 128, 128, 256])
+    rows, cols = size(1, 131072), size(32, 32768, multiple)
+    return ({"rows": rows, "cols": cols}, traits) if rows * cols <= 6e7 else None
+
+
+FAMILIES: dict[str, Callable[[], Problem | None]] = {"gemm": gemm, "layernorm": layernorm}
+
+
+def is_scored(sizes: Sizes, scored: list[dict[str, str]]) -> bool:
+    return any(
+        all(row.get(name) == str(value) for name, value in sizes.items() if name != "batch")
+        for row in scored
+    )
+
+
+def main(family: str, count: int) -> None:
+    scored = [
+        row
+        for path in BENCHMARKS.glob("*.csv")
+        for row in csv.DictReader(path.read_text(encoding="utf-8").splitlines())
+    ]
+    rows: list[dict[str, int | str]] = []
+    while len(rows) < count:
+        problem = FAMILIES[family]()
+        if problem and not is_scored(problem[0], scored):
+            traits = (trait.partition("=") for trait in problem[1].split(","))
+            rows.append({**problem[0], **{name: value for name, _, value in traits}})
+    columns = dict.fromkeys(name for row in rows for name in row)
+    writer = csv.DictWriter(sys.stdout, list(columns), lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(rows)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1], int(sys.argv[2]))

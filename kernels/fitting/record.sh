@@ -1,0 +1,40 @@
+#!/usr/bin/env bash
+# Times what the cost models are fitted on, on this machine's GPU, in about a minute with 16 cores.
+# Usage: kernels/fitting/record.sh GPU [FAMILY...]
+#
+# GPU is a short name, such as H100. The times go to data/FAMILY-GPU.jsonl.gz, or under $DATA.
+# With PLANS=FOLDER, plans that are there are used, and missing ones are left there. With
+# ONLY_PLAN=1 as well, nothing is timed, so that can be done beforehand on any machine.
+set -euo pipefail
+here=$(dirname "$0")
+tools=${KS_BUILD_DIR:-$here/../../build}/kernels/fitting
+data=${DATA:-$here/data}
+gpu=${1:?usage: record.sh GPU [FAMILY...]}
+shift
+scratch=$(mktemp -d)
+trap 'rm -r "$scratch"' EXIT
+plans=${PLANS:-$scratch}
+mkdir -p "$data" "$plans"
+
+# Problems, binaries, and the most seconds.
+declare -A budgets=(
+    [gemm]="400 640 50"
+    [layernorm]="160 160 14"
+)
+(($#)) || set -- "${!budgets[@]}"
+
+status=0
+for family; do
+    read -r problems binaries seconds <<<"${budgets[$family]}"
+    plan=$plans/$family.plan
+    if [[ ! -s $plan ]]; then
+        python3 "$here/problems.py" "$family" "$problems" >"$scratch/problems.csv"
+        "$tools/plan" "$family" "$gpu" "$binaries" 30 10 "$scratch/problems.csv" >"$scratch/new"
+        mv "$scratch/new" "$plan"
+    fi
+    [[ -z ${ONLY_PLAN:-} ]] || continue
+    "$tools/measure" "$family" "$seconds" "$scratch/$family.jsonl" <"$plan" || status=1
+    [[ ! -s $scratch/$family.jsonl ]] ||
+        gzip --best --no-name <"$scratch/$family.jsonl" >"$data/$family-${gpu,,}.jsonl.gz"
+done
+exit $status
