@@ -1,12 +1,16 @@
 /* D = activation(alpha * op(A) * op(B) + beta * C + bias), accumulated in fp32.
  *
  * Matrices are row-major. op(A) is m by k, op(B) is k by n, C and D are m by n, and the bias has
- * n elements. All have the same type and need only be aligned to one element, though rows that
- * start on 16 bytes are faster. C may be D, with the same strides; nothing else may overlap D. */
+ * n elements. C and the bias have the type of D. All need only be aligned to one element, though
+ * rows that start on 16 bytes are faster. C may be D, with the same strides; nothing else may
+ * overlap D.
+ *
+ * FP8 needs a Hopper GPU, the layout NT, and rows of A and B that start on 16 bytes. */
 #ifndef KERNELSELECT_GEMM_H
 #define KERNELSELECT_GEMM_H
 
 #include "context.h"
+#include "scales.h"
 
 KS_BEGIN_DECLS
 
@@ -22,7 +26,8 @@ typedef enum ks_activation {
     KS_ACTIVATION_NONE = 0,
     KS_ACTIVATION_RELU = 1,
     KS_ACTIVATION_GELU = 2, /* in its tanh form */
-    KS_ACTIVATION_SILU = 3
+    KS_ACTIVATION_SILU = 3,
+    KS_ACTIVATION_GELU_EXACT = 4 /* with the error function. Since 1.1 */
 } ks_activation;
 
 typedef struct ks_gemm_args {
@@ -30,7 +35,7 @@ typedef struct ks_gemm_args {
     float alpha; /* KS_GEMM_ARGS_INIT makes it 1; if it is 0, A and B are not read */
     float beta;  /* if it is 0, C is not read */
     int64_t m, n, k;
-    ks_dtype dtype; /* KS_F16, KS_BF16 or KS_F32 */
+    ks_dtype dtype; /* of A and B: KS_F16, KS_BF16, KS_F32, KS_E4M3 or KS_E5M2 */
     ks_layout layout;
 
     const void *a, *b, *c;
@@ -50,6 +55,38 @@ typedef struct ks_gemm_args {
     ks_activation activation;
     bool tf32;            /* let f32 inputs be rounded to tf32, for the tensor cores */
     bool batch_invariant; /* a row of D has the same bits whatever m and batch are */
+
+    /* The rest is there since 1.1. */
+
+    /* Gating: D = activation(alpha * op(A) * op(B) + bias) * (alpha * op(A) * op(U) + up_bias),
+     * element by element, with no C. U has the type, layout and strides of B, and its scales lie
+     * like those of B. Not for KS_F32. */
+    const void *up;
+    const void *up_bias;
+    const float *up_scales;
+
+    ks_scales a_scales, b_scales; /* for FP8. Block scales go with block scales only */
+
+    /* In place of alpha and beta, read when the kernel runs. A and B are then always read. */
+    const float *alpha_on_gpu, *beta_on_gpu;
+
+    /* A second level of batch: `outer_batch` times `batch` products. 0 means 1. */
+    int64_t outer_batch;
+    int64_t outer_stride_a, outer_stride_b, outer_stride_c, outer_stride_d;
+
+    ks_dtype b_dtype; /* if A and B are of different FP8 types */
+
+    /* Of D: `dtype` or KS_F32. From FP8: KS_BF16, which is the default, KS_F16 or KS_F32. */
+    ks_dtype out_dtype;
+
+    bool bias_per_row; /* the bias has m elements */
+    bool c_is_one_row; /* all rows of D share the n elements of C, so ldc stays 0 */
+
+    /* FP8 sums stay in the tensor cores, which keep about 14 bits, instead of being added in fp32
+     * after every 128 of k. It makes no difference with block scales. */
+    bool fast_accumulate;
+
+    bool constant_b; /* no earlier kernel of the stream that may still be running writes B or U */
 } ks_gemm_args;
 
 /* Sets every default, for languages without the macros. `size` is the caller's sizeof. */

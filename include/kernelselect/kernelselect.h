@@ -9,6 +9,7 @@
 #include "device.h"
 #include "family.h"
 #include "gemm.h"
+#include "grouped_gemm.h"
 #include "layernorm.h"
 #include "results.h"
 #include "scales.h"

@@ -13,14 +13,14 @@ typedef enum ks_scaling {
 
 /* Where a product finds the scales of one operand. This struct never grows. */
 typedef struct ks_scales {
-    const float *data; /* on the GPU. NULL stands for a scale of 1 */
+    const float *data; /* on the GPU. NULL, for a whole tensor, stands for 1 */
     ks_scaling scaling;
 
     /* Floats from one scale to the next: along m for A or along n for B, and along k. The default
      * is packed, with the scales along k next to each other. */
     int64_t stride, k_stride;
 
-    /* From one product of a batch, or one group, to the next. With 0 they share their scales. */
+    /* From one product of a batch to the next, at each level. With 0 they share their scales. */
     int64_t batch_stride, outer_stride;
 } ks_scales;
 

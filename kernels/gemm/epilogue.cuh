@@ -1,25 +1,34 @@
-// From a sum of products to an element of D.
-//
-// Every GEMM kernel is compiled with DTYPE, A_TRANSPOSED, B_TRANSPOSED, A_ALIGNED, B_ALIGNED,
-// D_ALIGNED (rows start on 16 bytes; D's end on them too), HAS_C, HAS_BIAS and ACTIVATION.
+// From a sum of products to an element of D: scales, bias, C, activation and gating.
 #pragma once
 
-#include "common.cuh"
-#include "gemm/params.h"
-
-using Number = Format<DTYPE>;
-using Element = Number::Bits;
-
-enum Activation { NONE, RELU, GELU, SILU }; // as ks_activation
+#include "gemm/operands.cuh"
 
 // x / (1 + e^-2z). The hardware's tanh is good to 11 bits, which will do for 16-bit outputs only.
-DEVICE float gated(float x, float z)
+DEVICE float times_sigmoid(float x, float z)
 {
-    if (DTYPE == DTYPE_F32)
+    if (OUT_DTYPE == DTYPE_F32)
         return x / (1.0f + expf(-2.0f * z));
     float tanh;
     asm("tanh.approx.f32 %0, %1;" : "=f"(tanh) : "f"(z));
     return fmaf(0.5f * x, tanh, 0.5f * x);
+}
+
+// The normal distribution function. For 16-bit outputs it takes formula 26.2.17 of Abramowitz and
+// Stegun, which is good to 7.5e-8 and has half the instructions of erff().
+DEVICE float normal_cdf(float x)
+{
+    constexpr float SQRT_HALF = 0.7071067812f, DENSITY_AT_0 = 0.3989422804f;
+    if (OUT_DTYPE == DTYPE_F32)
+        return fmaf(0.5f, erff(x * SQRT_HALF), 0.5f);
+    constexpr float COEFFICIENTS[] = {1.330274429f, -1.821255978f, 1.781477937f, -0.356563782f,
+                                      0.319381530f};
+    const float t = __fdividef(1.0f, fmaf(0.2316419f, fabsf(x), 1.0f));
+    float polynomial = 0.0f;
+#pragma unroll
+    for (int i = 0; i < 5; i++)
+        polynomial = fmaf(polynomial, t, DENSITY_AT_0 * COEFFICIENTS[i]);
+    const float tail = __fmul_rn(polynomial * t, __expf(-0.5f * x * x));
+    return x < 0.0f ? tail : 1.0f - tail;
 }
 
 DEVICE float activate(float x)
@@ -29,37 +38,107 @@ DEVICE float activate(float x)
     case RELU:
         return x < 0.0f ? 0.0f : x; // not fmaxf(), which would hide a NaN
     case GELU:
-        return gated(x, x * fmaf(x * x, SQRT_2_OVER_PI * GELU_CUBIC, SQRT_2_OVER_PI));
+        return times_sigmoid(x, x * fmaf(x * x, SQRT_2_OVER_PI * GELU_CUBIC, SQRT_2_OVER_PI));
     case SILU:
-        return gated(x, 0.5f * x);
+        return times_sigmoid(x, 0.5f * x);
+    case GELU_EXACT:
+        return x * normal_cdf(x);
     default:
         return x;
     }
 }
 
-// Each rounding is spelled out, so that all kernels give the same bits for the same sum.
-DEVICE float finish(const gemm_operands &op, float sum, float c, float bias)
-{
-    float x = HAS_BIAS ? fmaf(op.alpha, sum, bias) : __fmul_rn(op.alpha, sum);
-    return activate(HAS_C ? fmaf(op.beta, c, x) : x);
-}
+// What all elements in one row of D, or in one column, have in common. They stay as they were
+// loaded, so that a kernel can ask for them early without waiting for them.
+struct Terms {
+    float scale, up_scale;
+    Output bias, up_bias;
+};
 
-// These two give 0 outside the matrix.
-DEVICE float load_c(const gemm_operands &op, int batch, u32 row, u32 col)
+// Make it only after wait_for_previous_kernel(): it reads global memory.
+class Epilogue
 {
-    if (!HAS_C || row >= op.m || col >= op.n)
-        return 0.0f;
-    const Element *c = static_cast<const Element *>(op.c) + batch * op.stride_c;
-    return Number::widen(c[row * op.ldc + col]);
-}
+  public:
+    // The product's rows end at `end_m`.
+    DEVICE Epilogue(const gemm_operands &op, BatchIndex batch, u32 end_m)
+        : op(op), batch(batch), end_m(end_m), alpha(op.alpha_on_gpu ? *op.alpha_on_gpu : op.alpha),
+          beta(HAS_C && op.beta_on_gpu ? *op.beta_on_gpu : op.beta)
+    {
+    }
 
-DEVICE float load_bias(const gemm_operands &op, u32 col)
-{
-    return HAS_BIAS && col < op.n ? Number::widen(static_cast<const Element *>(op.bias)[col])
-                                  : 0.0f;
-}
+    // The three loads may be asked for any m and n, also outside D.
+    DEVICE Terms load_row(u32 m) const
+    {
+        m = min(m, op.m - 1);
+        return {load_scale(op.a_scales.data, op.a_scales, m), 1.0f,
+                load_bias(BIAS == BIAS_PER_ROW, op.bias, m)};
+    }
 
-DEVICE Element *address_in_d(const gemm_operands &op, int batch, u32 row, u32 col)
-{
-    return static_cast<Element *>(op.d) + batch * op.stride_d + row * op.ldd + col;
-}
+    DEVICE Terms load_column(u32 n) const
+    {
+        n = min(n, op.n - 1);
+        return {load_scale(op.b_scales.data, op.b_scales, n),
+                load_scale(GATED ? op.up_scales : nullptr, op.b_scales, n),
+                load_bias(BIAS == BIAS_PER_COLUMN && (!GATED || op.bias), op.bias, n),
+                load_bias(BIAS == BIAS_PER_COLUMN && GATED && op.up_bias, op.up_bias, n)};
+    }
+
+    DEVICE float load_c(u32 m, u32 n) const
+    {
+        return HAS_C && beta != 0.0f && contains(m, n) ? OutputNumber::widen(*address_in_c(m, n))
+                                                       : 0.0f;
+    }
+
+    // Each rounding is spelled out, so that all kernels give the same bits for the same sums.
+    DEVICE float finish(float sum, float up_sum, const Terms &row, const Terms &column,
+                        float c) const
+    {
+        const Output bias = BIAS == BIAS_PER_ROW ? row.bias : column.bias;
+        const float x = scale_and_shift(sum, row.scale, column.scale, bias);
+        const float y = activate(HAS_C ? fmaf(beta, c, x) : x);
+        if (!GATED)
+            return y;
+        return __fmul_rn(y, scale_and_shift(up_sum, row.scale, column.up_scale, column.up_bias));
+    }
+
+    DEVICE bool contains(u32 m, u32 n) const { return m < end_m && n < op.n; }
+
+    DEVICE const Output *address_in_c(u32 m, u32 n) const
+    {
+        return batch.start_of<const Output>(op.c) + m * op.c.ld + n;
+    }
+
+    DEVICE Output *address_in_d(u32 m, u32 n) const
+    {
+        return batch.start_of<Output>(op.d) + m * op.d.ld + n;
+    }
+
+  private:
+    // Block scales change along k, so the main loop applies those.
+    static constexpr bool SCALES = SCALING == TENSOR_SCALES || SCALING == ROW_SCALES;
+
+    const gemm_operands &op;
+    const BatchIndex batch;
+    const u32 end_m;
+    const float alpha, beta;
+
+    DEVICE float load_scale(const float *data, const gemm_scales &layout, u32 index) const
+    {
+        if (!SCALES || !data)
+            return 1.0f;
+        return data[batch.offset(layout.batch) +
+                    (SCALING == ROW_SCALES ? index * layout.stride : 0)];
+    }
+
+    static DEVICE Output load_bias(bool wanted, const void *bias, u32 index)
+    {
+        return wanted ? static_cast<const Output *>(bias)[index] : Output();
+    }
+
+    DEVICE float scale_and_shift(float sum, float a_scale, float b_scale, Output bias) const
+    {
+        const float factor = SCALES ? __fmul_rn(__fmul_rn(alpha, a_scale), b_scale) : alpha;
+        return BIAS == NO_BIAS ? __fmul_rn(factor, sum)
+                               : fmaf(factor, sum, OutputNumber::widen(bias));
+    }
+};

@@ -1,27 +1,36 @@
+/* The public calls of the two GEMM families. */
 #include "families/builtin.h"
+#include "families/gemm/problem.h"
 #include "runtime/launch.h"
 
-static ks_status pose(const ks_gemm_args *args, bool launching, ks_gemm_args *settled,
-                      ksi_request *request)
+static ks_status launch(ks_context *context, const gemm_call *call, ksi_request *request,
+                        ks_stream stream)
 {
-    KSI_TRY(ksi_gemm_settle(args, launching, settled, &request->problem));
-    request->workspace_bytes = settled->workspace_bytes;
-    return KS_OK;
+    request->workspace_bytes = call->workspace_bytes;
+    return gemm_is_empty(&call->shape) ? KS_OK : ksi_context_launch(context, request, call, stream);
 }
 
-static bool is_empty(const ks_gemm_args *settled)
+static ks_status run_plan(const ks_plan *plan, const gemm_call *call, ksi_request *request,
+                          ks_stream stream)
 {
-    return settled->m == 0 || settled->n == 0;
+    request->workspace_bytes = call->workspace_bytes;
+    return ksi_plan_run(plan, request, call, stream);
+}
+
+static ks_status copy_problem(ksi_request *request, ks_problem **problem)
+{
+    KSI_TRY(ksi_gemm_settle_problem(&request->problem)); /* which refuses an empty one */
+    return ks_problem_copy(&request->problem, problem);
 }
 
 ks_status ks_gemm(ks_context *context, const ks_gemm_args *args, ks_stream stream)
 {
     KSI_REQUIRE(context);
     KSI_REQUIRE(args);
-    ks_gemm_args settled;
+    gemm_call call;
     ksi_request request;
-    KSI_TRY(pose(args, true, &settled, &request));
-    return is_empty(&settled) ? KS_OK : ksi_context_launch(context, &request, &settled, stream);
+    KSI_TRY(ksi_gemm_settle(args, true, &call, &request.problem));
+    return launch(context, &call, &request, stream);
 }
 
 ks_status ks_gemm_workspace(ks_context *context, const ks_gemm_args *args, size_t *bytes)
@@ -30,18 +39,60 @@ ks_status ks_gemm_workspace(ks_context *context, const ks_gemm_args *args, size_
     *bytes = 0;
     KSI_REQUIRE(context);
     KSI_REQUIRE(args);
-    ks_gemm_args settled;
+    gemm_call call;
     ksi_request request;
-    KSI_TRY(pose(args, false, &settled, &request));
-    return is_empty(&settled) ? KS_OK : ksi_context_workspace(context, &request.problem, bytes);
+    KSI_TRY(ksi_gemm_settle(args, false, &call, &request.problem));
+    return gemm_is_empty(&call.shape) ? KS_OK
+                                      : ksi_context_workspace(context, &request.problem, bytes);
+}
+
+ks_status ks_gemm_problem(const ks_gemm_args *args, ks_problem **problem)
+{
+    KSI_REQUIRE_OUT(problem);
+    KSI_REQUIRE(args);
+    gemm_call call;
+    ksi_request request;
+    KSI_TRY(ksi_gemm_settle(args, false, &call, &request.problem));
+    return copy_problem(&request, problem);
 }
 
 ks_status ks_plan_gemm(const ks_plan *plan, const ks_gemm_args *args, ks_stream stream)
 {
     KSI_REQUIRE(plan);
     KSI_REQUIRE(args);
-    ks_gemm_args settled;
+    gemm_call call;
     ksi_request request;
-    KSI_TRY(pose(args, true, &settled, &request));
-    return ksi_plan_run(plan, &request, &settled, stream);
+    KSI_TRY(ksi_gemm_settle(args, true, &call, &request.problem));
+    return run_plan(plan, &call, &request, stream);
+}
+
+ks_status ks_grouped_gemm(ks_context *context, const ks_grouped_gemm_args *args, ks_stream stream)
+{
+    KSI_REQUIRE(context);
+    KSI_REQUIRE(args);
+    gemm_call call;
+    ksi_request request;
+    KSI_TRY(ksi_grouped_gemm_settle(args, true, &call, &request.problem));
+    return launch(context, &call, &request, stream);
+}
+
+ks_status ks_grouped_gemm_problem(const ks_grouped_gemm_args *args, ks_problem **problem)
+{
+    KSI_REQUIRE_OUT(problem);
+    KSI_REQUIRE(args);
+    gemm_call call;
+    ksi_request request;
+    KSI_TRY(ksi_grouped_gemm_settle(args, false, &call, &request.problem));
+    return copy_problem(&request, problem);
+}
+
+ks_status ks_plan_grouped_gemm(const ks_plan *plan, const ks_grouped_gemm_args *args,
+                               ks_stream stream)
+{
+    KSI_REQUIRE(plan);
+    KSI_REQUIRE(args);
+    gemm_call call;
+    ksi_request request;
+    KSI_TRY(ksi_grouped_gemm_settle(args, true, &call, &request.problem));
+    return run_plan(plan, &call, &request, stream);
 }

@@ -57,7 +57,8 @@ void write_made_up_results(const char *path, const ks_device *device, int count)
                              .measured_at = (int64_t)time(NULL) * 1000000 + i,
                              .leaders = leaders,
                              .leader_count = KSI_MAX_LEADERS};
-        ks_gemm_args args = random_product(&seed), settled;
+        ks_gemm_args args = random_product(&seed);
+        gemm_call settled;
         args.batch = 1 + i / 2000; /* keeps repeats rare */
         MUST(ksi_gemm_settle(&args, false, &settled, &record.problem));
         for (size_t j = 0; j < KSI_MAX_LEADERS; j++)

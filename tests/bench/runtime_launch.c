@@ -71,7 +71,8 @@ static void *time_choices(void *nanoseconds)
  * What this loses to other threads, it loses to shared cores and lower clocks. */
 static void *time_control(void *nanoseconds)
 {
-    ks_gemm_args own = args, settled;
+    ks_gemm_args own = args;
+    gemm_call settled;
     ks_problem problem;
     double start = ksi_now();
     for (int i = 0; i < CHOICES; i++)
@@ -111,7 +112,7 @@ static struct {
 
 static void set_up_bare(void)
 {
-    ks_gemm_args settled;
+    gemm_call settled;
     ks_problem problem;
     ksi_route route;
     MUST(ksi_gemm_settle(&args, true, &settled, &problem));

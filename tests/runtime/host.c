@@ -208,7 +208,7 @@ CUgraphExec end_capture(void)
 
 ks_problem product_problem(ks_gemm_args args)
 {
-    ks_gemm_args settled;
+    gemm_call settled;
     ks_problem problem;
     assert_ok(ksi_gemm_settle(&args, false, &settled, &problem));
     return problem;

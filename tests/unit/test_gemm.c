@@ -78,7 +78,7 @@ TEST(alignment_follows_pointers_and_strides)
 
 static ks_status settle(const ks_gemm_args *args)
 {
-    ks_gemm_args settled;
+    gemm_call settled;
     ks_problem problem;
     return ksi_gemm_settle(args, true, &settled, &problem);
 }

@@ -1,89 +1,136 @@
-// The producer: one thread that keeps the ring filled.
+// The producers, which keep the ring filled through TMA. One thread issues a load only every
+// hundred cycles or so, which would hold small tiles back, so A and B have a warp each.
 #pragma once
 
+#include "gemm/hopper/ring.cuh"
 #include "gemm/hopper/schedule.cuh"
 
-// One operand, as this block loads it. The blocks that need the same part take turns, a step each,
-// at loading it for all of them.
-template <int Side, bool KStrided> struct Operand {
-    static constexpr int BOXES = KStrided ? Side / HOPPER_PIECE : 1;
+constexpr u32 PRODUCERS = 2;
 
-    const hopper_tensor_map &map;
+// Loads A, or else B and U. Blocks that need the same part of the operand take turns, a step each,
+// at multicasting it to both.
+template <bool IsA> class Producer
+{
+    static constexpr bool IS_LEFT = IsA != bool(SWAP);
+    static constexpr int SIDE = IS_LEFT ? TILE_ROWS : OUTPUT_COLS;
+    using Layout = StageLayout<SIDE, IS_LEFT ? LEFT_K_STRIDED : RIGHT_K_STRIDED>;
+
+    // A group's job may have fewer rows than the tile, so those come in boxes of ROW_UNIT.
+    static constexpr bool VARIES = IsA && GROUPED && ROW_UNIT < SIDE;
+    static constexpr int BOX_SIDE = VARIES ? ROW_UNIT : Layout::BOX_SIDE;
+    static constexpr int BOX_BYTES = BOX_SIDE * HOPPER_LINE_BYTES, BOXES_IN_PART = SIDE / BOX_SIDE;
+    static constexpr int BOXES = (IS_LEFT ? 1 : RIGHT_PARTS) * BOXES_IN_PART;
+
+  public:
     const hopper_side &side;
-    u32 sharers, turn; // 1 or 2, and this block's number among them
-    u16 ranks;
 
-    DEVICE bool is_my_turn(u32 step) const { return (step & (sharers - 1)) == turn; }
-
-    DEVICE Corner corner(int start, int batch, u32 step, int box) const
+    DEVICE Producer(const hopper_params &p, const Place &place, Ring ring)
+        : side(IS_LEFT ? p.rows : p.cols), p(p), place(place), ring(ring),
+          other_side(IS_LEFT ? p.cols : p.rows)
     {
-        int k = step * HOPPER_STEP;
-        batch *= side.batched;
-        return KStrided ? Corner{start + box * HOPPER_PIECE, k, batch} : Corner{k, start, batch};
     }
 
-    // All `tiles` that need this part share the work; this block's is number `mine`.
-    DEVICE void prefetch(int start, int batch, u32 first, u32 end, u32 mine, u32 tiles) const
+    // L2 stays coherent with whatever the previous kernel still writes, so this need not wait for
+    // it. All tiles that need the same part of the operand share the work.
+    DEVICE void prefetch(const Job &job) const
     {
+        const Tile tile = place.tile_of(job);
+        const u32 mine = IS_LEFT ? tile.col / OUTPUT_COLS : tile.row / TILE_ROWS;
+        const u32 tiles = (IS_LEFT ? p.schedule.cols : p.schedule.rows) << other_side.log_blocks;
 #pragma unroll 1
-        for (u32 step = first + mine; step < end; step += tiles)
+        for (u32 step = mine; step < min(job.steps, p.prefetch_steps); step += tiles)
 #pragma unroll
             for (int box = 0; box < BOXES; box++)
-                prefetch_box(&map, corner(start, batch, step, box));
+                prefetch_box(map_of(box), corner_of(tile, job.first_step + step, box));
     }
 
-    DEVICE void load(u32 to, Barrier done, int start, int batch, u32 step) const
+    DEVICE void load(const Job &job)
     {
-        if (!is_my_turn(step))
-            return;
+        other_side.log_blocks ? load_steps<true>(job) : load_steps<false>(job);
+    }
+
+    // A block must not exit while its team may still arrive at its barriers.
+    DEVICE void outlive_team()
+    {
+        for (u32 i = 0; team_size(p) > 1 && i < p.stages; i++, ring.advance())
+            ring.wait_until_empty();
+    }
+
+  private:
+    const hopper_params &p;
+    const Place &place;
+    Ring ring;
+    const hopper_side &other_side;
+
+    DEVICE const hopper_tensor_map *map_of(int box) const
+    {
+        return IS_LEFT ? &p.left : box < BOXES_IN_PART ? &p.right : &p.up;
+    }
+
+    DEVICE Corner corner_of(const Tile &tile, u32 step, int box) const
+    {
+        const int along = (IS_LEFT ? tile.row : tile.col) + box % BOXES_IN_PART * BOX_SIDE;
+        const int k = step * STEP;
+        return {Layout::K_STRIDED ? along : k, Layout::K_STRIDED ? k : along,
+                int(tile.batch.inner * side.inner_batched),
+                int(tile.batch.outer * side.outer_batched)};
+    }
+
+    // This block and the one that shares the operand with it, with a bit for each rank.
+    DEVICE u16 sharing_ranks() const
+    {
+        const u32 rank = place.team_start + place.member;
+        return 1 << rank | 1 << (rank ^ (IS_LEFT ? 1 : 1 << p.cols.log_blocks));
+    }
+
+    template <bool Multicast> DEVICE void load_steps(const Job &job)
+    {
+        const Tile tile = place.tile_of(job);
+        const u32 boxes = VARIES ? (job.end_m - job.m + BOX_SIDE - 1) / BOX_SIDE : BOXES;
+        const u32 bytes = VARIES ? boxes * side.loaded_bytes : side.loaded_bytes;
+        const u32 turn = IS_LEFT ? place.col : place.row;
+#pragma unroll 1
+        for (u32 step = job.first_step; step < job.first_step + job.steps; step++, ring.advance()) {
+            ring.wait_until_empty();
+            ring.full().arrive_expecting(bytes);
+            if (Multicast && step % 2 != turn)
+                continue;
 #pragma unroll
-        for (int box = 0; box < BOXES; box++, to += HOPPER_PIECE_BYTES) {
-            Corner at = corner(start, batch, step, box);
-            if (sharers == 1)
-                load_box(to, &map, at, done, side.cache_policy);
-            else
-                multicast_box(to, &map, at, done, side.cache_policy, ranks);
+            for (int box = 0; box < BOXES && box < boxes; box++) {
+                const u32 to = ring.data() + (IS_LEFT ? 0 : LEFT_BYTES) + box * BOX_BYTES;
+                const Corner at = corner_of(tile, step, box);
+                if (Multicast)
+                    multicast_box(to, map_of(box), at, ring.full(), side.cache_policy,
+                                  sharing_ranks());
+                else
+                    load_box(to, map_of(box), at, ring.full(), side.cache_policy);
+            }
         }
     }
 };
 
-DEVICE void produce(const hopper_params &p, const Place &place, Ring ring, Tile tile)
+// One lane issues the loads; elect_one() always picks the same. The others stay only if the
+// schedule needs a whole warp.
+template <bool IsA>
+DEVICE void produce(const hopper_params &p, const Place &place, Ring ring, Jobs jobs)
 {
-    const u32 team_rows = 1 << p.rows.log_blocks, team_cols = 1 << p.cols.log_blocks;
-    const u32 first_row = team_cols == 2 ? 0b11 : 0b1; // as sets of ranks
-    const u32 first_col = team_rows == 2 ? 1 | 1 << team_cols : 1;
-    const Operand<TILE_ROWS, LEFT_K_STRIDED> left{
-        p.left, p.rows, team_cols, place.col,
-        u16(first_row << (place.team_start + place.member - place.col))};
-    const Operand<TILE_COLS, RIGHT_K_STRIDED> right{
-        p.right, p.cols, team_rows, place.row, u16(first_col << (place.team_start + place.col))};
-    const u32 end_step = place.first_step + place.steps;
-
-    // L2 stays coherent with whatever the previous kernel still writes, so this need not wait.
-    const u32 ahead = min(end_step, place.first_step + p.prefetch_steps);
-    left.prefetch(tile.row, tile.batch, place.first_step, ahead, tile.col / TILE_COLS,
-                  p.cols.clusters * team_cols);
-    right.prefetch(tile.col, tile.batch, place.first_step, ahead, tile.row / TILE_ROWS,
-                   p.rows.clusters * team_rows);
-    wait_for_previous_kernel();
-    if (p.early_handover)
-        let_next_kernel_start();
-
-    for (u32 job = place.cluster;;) {
-#pragma unroll 1
-        for (u32 step = place.first_step; step < end_step; step++, ring.advance()) {
-            ring.empty().wait(ring.lap ^ 1);
-            ring.full().arrive_expecting(p.loaded_bytes);
-            left.load(ring.data(), ring.full(), tile.row, tile.batch, step);
-            right.load(ring.data() + LEFT_BYTES, ring.full(), tile.col, tile.batch, step);
-        }
-        if ((job += place.cluster_count) >= p.jobs)
-            break;
-        tile = tile_of(p, place, job);
+    constexpr bool WHOLE_WARP = GROUPED;
+    if (!WHOLE_WARP && !elect_one())
+        return;
+    Producer<IsA> producer(p, place, ring);
+    if (Schedule::READS_MEMORY || !producer.side.is_constant) {
+        if (!Schedule::READS_MEMORY)
+            producer.prefetch(jobs.current);
+        jobs.start_after_previous_kernel();
     }
+    if (IsA && p.triggers_early)
+        let_next_kernel_start();
+    for (; jobs.any_left(); jobs.advance())
+        if (!WHOLE_WARP || elect_one())
+            producer.load(jobs.current);
+    if (!IsA)
+        return;
     let_next_kernel_start();
-
-    // The block must outlive the last arrival of its teammates at its barriers.
-    for (u32 i = 0; team_size(p) > 1 && i < p.stages; i++, ring.advance())
-        ring.empty().wait(ring.lap ^ 1);
+    if (!WHOLE_WARP || elect_one())
+        producer.outlive_team();
 }

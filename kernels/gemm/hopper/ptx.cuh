@@ -81,6 +81,13 @@ struct Barrier {
             : "memory");
     }
 
+    // Arrives once this thread's earlier copy_float() calls have landed.
+    DEVICE void arrive_after_copies() const
+    {
+        asm volatile("cp.async.mbarrier.arrive.noinc.shared::cta.b64 [%0];" ::"r"(address)
+                     : "memory");
+    }
+
     // Returns once the phase of that parity is over.
     DEVICE void wait(u32 parity) const
     {
@@ -91,6 +98,30 @@ struct Barrier {
                      : "memory");
     }
 };
+
+DEVICE void copy_float(u32 to, const float *from)
+{
+    asm volatile("cp.async.ca.shared.global [%0], [%1], 4;" ::"r"(to), "l"(from) : "memory");
+}
+
+DEVICE void wait_for_copies()
+{
+    asm volatile("cp.async.wait_all;" ::: "memory");
+}
+
+DEVICE float load_shared(u32 address)
+{
+    float value;
+    asm volatile("ld.shared.f32 %0, [%1];" : "=f"(value) : "r"(address));
+    return value;
+}
+
+DEVICE float2 load_shared_pair(u32 address)
+{
+    float2 pair;
+    asm volatile("ld.shared.v2.f32 {%0, %1}, [%2];" : "=f"(pair.x), "=f"(pair.y) : "r"(address));
+    return pair;
+}
 
 // Stores four floats in a block of the cluster, and counts their bytes at that block's barrier.
 DEVICE void send_to_block(u32 rank, u32 to, const float *values, Barrier done)
@@ -111,6 +142,21 @@ DEVICE void store_if(bool wanted, void *to, uint4 value)
                  "l"(to), "r"(value.x), "r"(value.y), "r"(value.z), "r"(value.w));
 }
 
+DEVICE void store_if(bool wanted, void *to, float2 value)
+{
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.v2.f32 [%1], {%2, %3}; }" ::"r"(
+            u32(wanted)),
+        "l"(to), "f"(value.x), "f"(value.y));
+}
+
+DEVICE void store_if(bool wanted, void *to, float value)
+{
+    asm volatile(
+        "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.f32 [%1], %2; }" ::"r"(u32(wanted)),
+        "l"(to), "f"(value));
+}
+
 DEVICE void store_if(bool wanted, void *to, u16 value)
 {
     asm volatile(
@@ -120,7 +166,7 @@ DEVICE void store_if(bool wanted, void *to, u16 value)
 
 // Where a box starts in a tensor, innermost dimension first.
 struct Corner {
-    int x, y, batch;
+    int x, y, inner, outer; // the last two are the levels of the batch
 };
 
 DEVICE void prefetch_map(const void *map)
@@ -130,15 +176,16 @@ DEVICE void prefetch_map(const void *map)
 
 DEVICE void prefetch_box(const void *map, Corner at)
 {
-    asm volatile("cp.async.bulk.prefetch.tensor.3d.L2.global [%0, {%1, %2, %3}];" ::"l"(map),
-                 "r"(at.x), "r"(at.y), "r"(at.batch));
+    asm volatile("cp.async.bulk.prefetch.tensor.4d.L2.global [%0, {%1, %2, %3, %4}];" ::"l"(map),
+                 "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer));
 }
 
 DEVICE void load_box(u32 to, const void *map, Corner at, Barrier done, u64 policy)
 {
-    asm volatile("cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-                 ".L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6;" ::"r"(to),
-                 "l"(map), "r"(at.x), "r"(at.y), "r"(at.batch), "r"(done.address), "l"(policy)
+    asm volatile("cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+                 ".L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7;" ::"r"(to),
+                 "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(done.address),
+                 "l"(policy)
                  : "memory");
 }
 
@@ -146,27 +193,34 @@ DEVICE void load_box(u32 to, const void *map, Corner at, Barrier done, u64 polic
 DEVICE void multicast_box(u32 to, const void *map, Corner at, Barrier done, u64 policy, u16 ranks)
 {
     asm volatile(
-        "cp.async.bulk.tensor.3d.shared::cluster.global.mbarrier::complete_tx::bytes"
-        ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4}], [%5], %6, %7;" ::"r"(to),
-        "l"(map), "r"(at.x), "r"(at.y), "r"(at.batch), "r"(done.address), "h"(ranks), "l"(policy)
+        "cp.async.bulk.tensor.4d.shared::cluster.global.mbarrier::complete_tx::bytes"
+        ".multicast::cluster.L2::cache_hint [%0], [%1, {%2, %3, %4, %5}], [%6], %7, %8;" ::"r"(to),
+        "l"(map), "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(done.address), "h"(ranks),
+        "l"(policy)
         : "memory");
 }
 
-// Each thread that wrote shared memory does this before the copy engine reads it.
-DEVICE void publish_to_copy_engine()
+// Each thread that wrote shared memory does this before TMA reads it.
+DEVICE void publish_to_tma()
 {
     asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
 }
 
 DEVICE void store_box(const void *map, Corner at, u32 from)
 {
-    asm volatile("cp.async.bulk.tensor.3d.global.shared::cta.bulk_group [%0, {%1, %2, %3}], [%4];\n"
-                 "cp.async.bulk.commit_group;" ::"l"(map),
-                 "r"(at.x), "r"(at.y), "r"(at.batch), "r"(from)
-                 : "memory");
+    asm volatile(
+        "cp.async.bulk.tensor.4d.global.shared::cta.bulk_group [%0, {%1, %2, %3, %4}], [%5];" ::"l"(
+            map),
+        "r"(at.x), "r"(at.y), "r"(at.inner), "r"(at.outer), "r"(from)
+        : "memory");
 }
 
-// Returns once all but this thread's latest `Pending` stores are done with their shared memory.
+DEVICE void commit_stores()
+{
+    asm volatile("cp.async.bulk.commit_group;" ::: "memory");
+}
+
+// Returns once all but this thread's latest `Pending` groups are done with their shared memory.
 template <int Pending> DEVICE void wait_for_stores()
 {
     asm volatile("cp.async.bulk.wait_group.read %0;" ::"n"(Pending) : "memory");

@@ -1,9 +1,8 @@
-// The copy engine only reads lines that start on 16 bytes. Operands whose lines do not are first
+// TMA only reads lines that start on 16 bytes. Operands whose lines do not are first
 // copied to the workspace, which takes far less time than multiplying them.
 #pragma once
 
-#include "common.cuh"
-#include "gemm/hopper/params.h"
+#include "gemm/hopper/tile.cuh"
 
 // A warp copies a run of 256 elements at a time; blockIdx.y says which operand.
 extern "C" __global__ void __launch_bounds__(HOPPER_REALIGN_THREADS)
@@ -11,17 +10,19 @@ extern "C" __global__ void __launch_bounds__(HOPPER_REALIGN_THREADS)
 {
     constexpr u32 PER_LANE = 8, RUN = PER_LANE * WARP, WARPS = HOPPER_REALIGN_THREADS / WARP;
     const hopper_copy &copy = p.copies[blockIdx.y];
-    const u32 pitch = (copy.width + HOPPER_STEP - 1) / HOPPER_STEP * HOPPER_STEP;
+    const u32 pitch = (copy.width + STEP - 1) / STEP * STEP;
     const u32 runs_per_line = (copy.width + RUN - 1) / RUN;
-    const u32 runs = runs_per_line * copy.lines * copy.batches;
+    const u32 runs = runs_per_line * copy.lines * copy.inner_batch * copy.outer_batch;
     wait_for_previous_kernel();
     let_next_kernel_start();
 
     for (u32 run = blockIdx.x * WARPS + threadIdx.x / WARP; run < runs; run += gridDim.x * WARPS) {
         u32 line = run / runs_per_line, batch = line / copy.lines;
         u32 start = (run - line * runs_per_line) * RUN + threadIdx.x % WARP * PER_LANE;
-        const u16 *from = static_cast<const u16 *>(copy.from) + batch * copy.batch_stride +
-                          (line - batch * copy.lines) * copy.line_stride + start;
+        const u16 *from = static_cast<const u16 *>(copy.from.data) +
+                          batch % copy.inner_batch * copy.from.batch.inner +
+                          batch / copy.inner_batch * copy.from.batch.outer +
+                          (line - batch * copy.lines) * copy.from.ld + start;
         alignas(16) u16 elements[PER_LANE];
 #pragma unroll
         for (u32 i = 0; i < PER_LANE; i++)

@@ -1,36 +1,20 @@
-// Which block computes what, and the ring of stages between its producer and its consumers.
+// Which block computes what: its place in its cluster, and the schedule that gives it its jobs.
 #pragma once
 
-#include "gemm/hopper/params.h"
-#include "gemm/hopper/ptx.cuh"
+#include "gemm/hopper/tile.cuh"
+#include "gemm/schedule.cuh"
 
-extern __shared__ __align__(1024) u8 shared_memory[];
-
-constexpr u32 LEFT_BYTES = TILE_ROWS * HOPPER_LINE_BYTES;
-constexpr u32 STAGE_BYTES = (TILE_ROWS + TILE_COLS) * HOPPER_LINE_BYTES;
-
-constexpr u32 CONSUMER_THREADS = CONSUMERS * WARPGROUP;
-
-// Named barriers: one for each consumer, and one between each and the next.
-constexpr u32 OWN_BARRIER = 1, TURN_BARRIER = OWN_BARRIER + CONSUMERS;
-
-// Where a tile starts. Rows and columns are wgmma's: with SWAP, a row is a column of D.
-struct Tile {
-    u32 row, col, batch;
-};
-
+// A team is the blocks of a cluster that work on neighbouring tiles and multicast their operands to
+// one another. With split-K, a cluster has one team for each slice of k.
 DEVICE u32 team_size(const hopper_params &p)
 {
     return 1 << (p.rows.log_blocks + p.cols.log_blocks);
 }
 
-// A block's place in its cluster. The blocks of a team work on neighbouring tiles and share their
-// loads. With split-K, a cluster has one team for each slice of k.
 struct Place {
     u32 cluster, cluster_count;
-    u32 team_start, member; // the block's rank is their sum
+    u32 team_start, member; // the block's rank in its cluster is their sum
     u32 row, col, slice;
-    u32 first_step, steps;
 
     DEVICE explicit Place(const hopper_params &p)
     {
@@ -43,59 +27,86 @@ struct Place {
         row = member >> p.cols.log_blocks;
         col = member - (row << p.cols.log_blocks);
         slice = SPLIT_K ? rank >> (p.rows.log_blocks + p.cols.log_blocks) : 0;
-        first_step = slice * p.slice_steps + min(slice, p.longer_slices);
-        steps = p.slice_steps + (SPLIT_K && slice < p.longer_slices);
+    }
+
+    // This block's part of its cluster's job.
+    DEVICE Tile tile_of(const Job &job) const
+    {
+        const Tile first = {SWAP ? job.n : job.m, SWAP ? job.m : job.n, job.batch, job.end_m};
+        return first.moved(row * TILE_ROWS, col * OUTPUT_COLS);
     }
 };
 
-// Gives the quotient, and leaves the remainder in `n`.
-DEVICE u32 divide(u32 &n, hopper_divisor by)
+#if SPLIT_K
+
+// A cluster has one job, and each of its teams takes a slice of k.
+class Schedule
 {
-    u32 quotient = u64(n) * by.multiplier >> by.shift;
-    n -= quotient * by.value;
-    return quotient;
-}
+  public:
+    static constexpr bool READS_MEMORY = false;
 
-// Clusters take jobs in turn. Jobs run down a band of rows, then on to the next column, so that
-// those in flight share their operands in L2; every other band runs backwards for the same reason.
-DEVICE Tile tile_of(const hopper_params &p, const Place &place, u32 job)
-{
-    u32 batch = divide(job, p.batch_jobs);
-    u32 band = divide(job, p.band_jobs), top = band * p.band_rows.value;
-    u32 col =
-        divide(job, top + p.band_rows.value < p.rows.clusters ? p.band_rows : p.last_band_rows);
-    if (band % 2)
-        col = p.cols.clusters - 1 - col;
-    return {(((top + job) << p.rows.log_blocks) + place.row) * TILE_ROWS,
-            ((col << p.cols.log_blocks) + place.col) * TILE_COLS, batch};
-}
-
-// A cursor on the ring. A stage is full once its loads have landed, and empty once every consumer
-// warp of the team is done with it, since any producer of the team may write to it.
-struct Ring {
-    u32 start, barriers, stages;
-    u32 stage = 0, lap = 0; // the lap counts modulo 2
-
-    // A whole warp makes it: the shuffle keeps the compiler from reading a slow special register
-    // for the address in every step.
-    DEVICE explicit Ring(const hopper_params &p)
-        : start(__shfl_sync(ALL_LANES, shared_address(shared_memory), 0)),
-          barriers(start + p.barrier_offset), stages(p.stages)
+    DEVICE Schedule(const hopper_params &p, const Place &place)
+        : job(job_at(p.op, p.schedule, place.cluster))
     {
+        job.first_step = place.slice * p.slice_steps + min(place.slice, p.longer_slices);
+        job.steps = p.slice_steps + (place.slice < p.longer_slices);
     }
 
-    DEVICE u32 data() const { return start + stage * STAGE_BYTES; }
-    DEVICE Barrier full() const { return {barriers + 16 * stage}; }
-    DEVICE Barrier empty() const { return {barriers + 16 * stage + 8}; }
-
-    // Split-K's barriers follow the ring's.
-    DEVICE Barrier delivered(u32 warp) const { return {barriers + 16 * stages + 8 * warp}; }
-
-    DEVICE void advance()
+    DEVICE Job next()
     {
-        if (++stage == stages) {
-            stage = 0;
-            lap ^= 1;
-        }
+        const Job given = job;
+        job.steps = 0;
+        return given;
     }
+
+  private:
+    Job job;
+};
+
+#else
+
+#if STREAM_K
+#include "gemm/stream_k.cuh"
+using ClusterSchedule = StreamKSchedule;
+#elif GROUPED
+#include "gemm/groups.cuh"
+using ClusterSchedule = GroupedSchedule<ROW_UNIT>;
+#else
+using ClusterSchedule = PlainSchedule;
+#endif
+
+struct Schedule : ClusterSchedule {
+    DEVICE Schedule(const hopper_params &p, const Place &place)
+        : ClusterSchedule(p.op, p.schedule, place.cluster, place.cluster_count)
+    {
+    }
+};
+
+#endif
+
+// A warp's cursor on its block's jobs. The first is worked out while the previous kernel still
+// runs, unless that needs memory which the previous kernel may write.
+class Jobs
+{
+  public:
+    Job current;
+
+    DEVICE Jobs(const hopper_params &p, const Place &place) : schedule(p, place)
+    {
+        if (!Schedule::READS_MEMORY)
+            advance();
+    }
+
+    DEVICE void start_after_previous_kernel()
+    {
+        wait_for_previous_kernel();
+        if (Schedule::READS_MEMORY)
+            advance();
+    }
+
+    DEVICE bool any_left() const { return current.steps > 0; }
+    DEVICE void advance() { current = schedule.next(); }
+
+  private:
+    Schedule schedule;
 };

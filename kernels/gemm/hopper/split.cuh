@@ -1,27 +1,28 @@
 // Split-K: the blocks that hold the slices of one tile add them up through shared memory.
 //
-// A warp's 16 rows of the tile are a strip, and each strip has one block as its keeper. In the
-// other blocks the warp sends its sums to the keeper's inbox, and is done. The keeper's warp adds
-// them to its own in a fixed order, so every launch gives the same bits.
+// A warp's 16 rows of the tile are a strip, and one block of the cluster keeps each strip. In the
+// other blocks the warp writes its sums to the keeper's shared memory, its inbox, and is done. The
+// keeper's warp adds them to its own in a fixed order, so every launch gives the same bits.
 #pragma once
 
-#include "gemm/hopper/rounding.cuh"
+#include "gemm/hopper/float_writer.cuh"
+#include "gemm/hopper/ring.cuh"
+#include "gemm/hopper/schedule.cuh"
 
 class Strip
 {
   public:
-    // `tile` starts at this consumer's first row. All that can be is worked out before the
-    // products.
-    DEVICE Strip(const hopper_params &p, const Place &place, Ring ring, Tile tile, u32 warp)
-        : op(p.op), tile(tile), delivered(ring.delivered(warp)), senders(p.split - 1)
+    // Make it before the main loop, so that its addresses are ready by the end.
+    DEVICE Strip(const hopper_params &p, const Place &place, Ring ring, const Finisher &finisher,
+                 u32 warp)
+        : op(p.op), finisher(finisher), delivered(ring.delivered(warp)), senders(p.split - 1)
     {
-        const u32 row = tile.row + warp % (WARPGROUP / WARP) * HOPPER_STRIP;
-        const int top = SWAP ? tile.col : row, left = SWAP ? row : tile.col;
+        const Tile strip = finisher.tile.moved(warp % (WARPGROUP / WARP) * HOPPER_STRIP, 0);
         // The shuffle keeps the compiler from putting this off until the end.
-        corner = reinterpret_cast<Element *>(
-            __shfl_sync(ALL_LANES, u64(address_in_d(op, tile.batch, top, left)), 0));
-        height = op.m - top;
-        width = op.n - left;
+        corner = reinterpret_cast<Output *>(
+            __shfl_sync(ALL_LANES, u64(finisher.epilogue.address_in_d(strip.m(), strip.n())), 0));
+        height = op.m - strip.m();
+        width = op.n - strip.n();
 
         u32 number = warp; // among its keeper's strips
         const u32 keeper = divide(number, p.kept_strips);
@@ -31,7 +32,7 @@ class Strip
         mailbox = ring.start + inbox + (place.slice - (place.slice > keeper)) * BYTES;
     }
 
-    DEVICE void take(Sums (&sums)[ROW_BLOCKS], const Bias &bias) const
+    DEVICE void take(ConsumerSums &sums) const
     {
         if (height <= 0 || width <= 0)
             return;
@@ -39,12 +40,15 @@ class Strip
             return send(sums[0]);
         receive(sums[0]);
         __syncwarp();
+#if OUT_DTYPE == DTYPE_F32
+        finish_and_store(op, finisher, sums);
+#else
 #pragma unroll
-        for (int chunk = 0; chunk < CHUNKS; chunk++)
-            stage(chunk,
-                  round_chunk(op, sums, bias, tile, chunk / PIECE_CHUNKS, chunk % PIECE_CHUNKS));
+        for (int chunk = 0; chunk < OUTPUT_CHUNKS; chunk++)
+            stage(chunk, finisher.round(sums, 0, chunk));
         __syncwarp();
-        D_ALIGNED ? store<uint4>() : store<Element>();
+        D_ALIGNED ? store<uint4>() : store<Output>();
+#endif
     }
 
   private:
@@ -52,15 +56,15 @@ class Strip
     static constexpr u32 BYTES = HOPPER_STRIP * TILE_COLS * sizeof(float);
 
     // Once rounded, it is laid out as in D. The padding keeps its lines on different banks.
-    static constexpr u32 WIDTH = SWAP ? HOPPER_STRIP : TILE_COLS;
-    static constexpr u32 HEIGHT = SWAP ? TILE_COLS : HOPPER_STRIP;
-    static constexpr u32 LINE_BYTES = WIDTH * sizeof(Element) + 16;
+    static constexpr u32 WIDTH = SWAP ? HOPPER_STRIP : OUTPUT_COLS;
+    static constexpr u32 HEIGHT = SWAP ? OUTPUT_COLS : HOPPER_STRIP;
+    static constexpr u32 LINE_BYTES = WIDTH * sizeof(Output) + 16;
 
     const gemm_operands &op;
-    const Tile tile;
+    const Finisher &finisher;
     const Barrier delivered;
     const u32 senders;
-    Element *corner;
+    Output *corner;
     int height, width; // from the corner to D's edges
     bool is_kept;
     u32 keeper_rank;
@@ -108,14 +112,14 @@ class Strip
 
     template <typename Unit> DEVICE void store() const
     {
-        constexpr u32 ELEMENTS = sizeof(Unit) / sizeof(Element), ACROSS = WIDTH / ELEMENTS;
-        constexpr u32 UNITS = ACROSS * HEIGHT, LANES = UNITS < WARP ? UNITS : WARP;
+        constexpr u32 ELEMENTS = sizeof(Unit) / sizeof(Output), ACROSS = WIDTH / ELEMENTS;
+        constexpr u32 UNITS = ACROSS * HEIGHT;
 #pragma unroll 8
-        for (u32 first = 0; first < UNITS; first += LANES) {
-            const u32 i = first + threadIdx.x % LANES;
-            const int line = i / ACROSS, col = i % ACROSS * ELEMENTS;
-            const u8 *from = shared_memory + inbox + line * LINE_BYTES + col * sizeof(Element);
-            store_if(line < height && col < width, corner + line * op.ldd + col,
+        for (u32 first = 0; first < UNITS; first += WARP) {
+            const u32 i = first + threadIdx.x % WARP;
+            const int line = i % UNITS / ACROSS, col = i % ACROSS * ELEMENTS;
+            const u8 *from = shared_memory + inbox + line * LINE_BYTES + col * sizeof(Output);
+            store_if(i < UNITS && line < height && col < width, corner + line * op.d.ld + col,
                      *reinterpret_cast<const Unit *>(from));
         }
     }

@@ -1,10 +1,10 @@
-// The warpgroup's matrix instruction: 64 rows by TILE_COLS columns by 16 of k.
+// The warpgroup's matrix instruction: 64 rows by up to 256 columns by 32 bytes of k.
 #pragma once
 
-#include "common.cuh"
+#include "gemm/hopper/tile.cuh"
 
-// wgmma names each of its sums, and how many there are depends on the tile. SUMS_n lists their
-// numbers as asm operands: four for every 8 columns, after three other operands.
+// wgmma names each of its accumulators, and how many there are depends on its width. SUMS_n lists
+// their numbers as asm operands: four for every 8 columns, after three other operands.
 #define SUMS_8(FIRST, NEXT) FIRST(3, 4, 5, 6)
 #define SUMS_16(FIRST, NEXT) SUMS_8(FIRST, NEXT) NEXT(7, 8, 9, 10)
 #define SUMS_24(FIRST, NEXT) SUMS_16(FIRST, NEXT) NEXT(11, 12, 13, 14)
@@ -47,40 +47,85 @@
 #define NEXT_NAMES(a, b, c, d) ", " FIRST_NAMES(a, b, c, d)
 #define OPERANDS(a, b, c, d)                                                                       \
     , "+f"(sums[a - 3]), "+f"(sums[b - 3]), "+f"(sums[c - 3]), "+f"(sums[d - 3])
-#define SUM_NAMES JOIN(SUMS_, TILE_COLS)(FIRST_NAMES, NEXT_NAMES)
-#define SUM_OPERANDS JOIN(SUMS_, TILE_COLS)(OPERANDS, OPERANDS)
+#define SUM_OPERANDS(cols) JOIN(SUMS_, cols)(OPERANDS, OPERANDS)
 
-#if DTYPE == DTYPE_F16
-#define WGMMA "wgmma.mma_async.sync.aligned.m64n" QUOTE(TILE_COLS) "k16.f32.f16.f16 "
+#if (SWAP ? B_DTYPE : DTYPE) == DTYPE_E5M2
+#define LEFT_FP8 ".e5m2"
 #else
-#define WGMMA "wgmma.mma_async.sync.aligned.m64n" QUOTE(TILE_COLS) "k16.f32.bf16.bf16 "
+#define LEFT_FP8 ".e4m3"
 #endif
-#define TRANSPOSES QUOTE(LEFT_K_STRIDED) ", " QUOTE(RIGHT_K_STRIDED)
+#if (SWAP ? DTYPE : B_DTYPE) == DTYPE_E5M2
+#define RIGHT_FP8 ".e5m2"
+#else
+#define RIGHT_FP8 ".e4m3"
+#endif
 
-constexpr int WGMMA_ROWS = 64, WGMMA_K = 16;
+// Only 16-bit operands may be transposed as they are read.
+#if DTYPE == DTYPE_F16
+#define K_AND_TYPES "k16.f32.f16.f16"
+#define TRANSPOSES ", " QUOTE(LEFT_K_STRIDED) ", " QUOTE(RIGHT_K_STRIDED)
+#elif DTYPE == DTYPE_BF16
+#define K_AND_TYPES "k16.f32.bf16.bf16"
+#define TRANSPOSES ", " QUOTE(LEFT_K_STRIDED) ", " QUOTE(RIGHT_K_STRIDED)
+#elif DTYPE == DTYPE_F32
+#define K_AND_TYPES "k8.f32.tf32.tf32"
+#define TRANSPOSES ""
+#else
+#define K_AND_TYPES "k32.f32" LEFT_FP8 RIGHT_FP8
+#define TRANSPOSES ""
+#endif
 
-// A thread's share of a block of 64 rows. For each chunk of 8 columns it holds two neighbouring
-// columns of one row, then the same two of the row 8 below.
-using Sums = float[TILE_COLS / 2];
+#define WGMMA(cols)                                                                                \
+    "wgmma.mma_async.sync.aligned.m64n" QUOTE(cols) K_AND_TYPES                                    \
+        " {" JOIN(SUMS_, cols)(FIRST_NAMES, NEXT_NAMES) "}"
 
-// The first three are listed as outputs only so that their numbers come before the sums'.
-DEVICE void multiply_add(Sums &sums, u64 left, u64 right, u32 accumulate)
+// The first three operands are listed as outputs only so that their numbers come first.
+#define MULTIPLY_ADD(cols)                                                                         \
+    asm volatile("{ .reg .pred keep; setp.ne.u32 keep, %2, 0;\n" WGMMA(                            \
+                     cols) ", %0, %1, keep, 1, 1" TRANSPOSES "; }"                                 \
+                 : "+l"(left), "+l"(right), "+r"(accumulate)SUM_OPERANDS(cols))
+
+constexpr int SLICE_BYTES = 32, SLICES = HOPPER_LINE_BYTES / SLICE_BYTES; // of k, in a step
+
+// For the first `Cols` columns of the tile: all of them, or a multiple of 32.
+template <int Cols> DEVICE void multiply_add(Sums &sums, u64 left, u64 right, u32 accumulate)
 {
-    asm volatile("{ .reg .pred keep; setp.ne.u32 keep, %2, 0;\n" WGMMA "{" SUM_NAMES
-                 "}, %0, %1, keep, 1, 1, " TRANSPOSES "; }"
-                 : "+l"(left), "+l"(right), "+r"(accumulate)SUM_OPERANDS);
+    if constexpr (Cols == TILE_COLS)
+        MULTIPLY_ADD(TILE_COLS);
+    else if constexpr (Cols == 32)
+        MULTIPLY_ADD(32);
+    else if constexpr (Cols == 64)
+        MULTIPLY_ADD(64);
+    else if constexpr (Cols == 96)
+        MULTIPLY_ADD(96);
+    else if constexpr (Cols == 128)
+        MULTIPLY_ADD(128);
+    else if constexpr (Cols == 160)
+        MULTIPLY_ADD(160);
+    else if constexpr (Cols == 192)
+        MULTIPLY_ADD(192);
+    else
+        MULTIPLY_ADD(224);
 }
 
-// Describes the `slice`th 16 of k in an operand of 128-byte swizzled lines. Lines run along k, or,
-// if k is strided in memory, along the tile's side in boxes of 64 by 64.
-template <bool KStrided> DEVICE u64 describe_operand(u32 address, int slice)
+// With this thread's four elements of the left operand in registers, as two pairs.
+DEVICE void multiply_add_registers(Sums &sums, u64 low, u64 high, u64 right)
 {
-    constexpr u64 SWIZZLE_128 = 1, EIGHT_LINES = 1024, BOX = 8192, UNIT = 16;
-    constexpr u32 SLICE_BYTES = KStrided ? 2 * EIGHT_LINES : 2 * WGMMA_K;
+    asm volatile("{ .reg .b32 a<4>; mov.b64 {a0, a1}, %0; mov.b64 {a2, a3}, %1;\n" WGMMA(
+                     TILE_COLS) ", {a0, a1, a2, a3}, %2, 1, 1, 1; }"
+                 : "+l"(low), "+l"(high), "+l"(right)SUM_OPERANDS(TILE_COLS));
+}
+
+// The shared memory descriptor of one slice of k.
+template <class Layout> DEVICE u64 describe_operand(u32 address, int slice)
+{
+    constexpr u64 SWIZZLE = Layout::LINE_BYTES == 128 ? 1 : 2; // of 128 bytes, or of 64
+    constexpr u64 UNIT = 16, EIGHT_LINES = 8 * Layout::LINE_BYTES;
+    constexpr u32 TO_NEXT_SLICE = Layout::K_STRIDED ? 2 * EIGHT_LINES : SLICE_BYTES;
+    constexpr u32 TO_NEXT_BOX = Layout::K_STRIDED ? Layout::BOX_BYTES : UNIT;
     constexpr u32 OFFSET_IN_BLOCK = 0x3ffff; // the bits above are the block's rank in its cluster
-    u32 start = (address & OFFSET_IN_BLOCK) / UNIT + slice * SLICE_BYTES / UNIT;
-    return SWIZZLE_128 << 62 | (EIGHT_LINES / UNIT) << 32 |
-           u32(start + ((KStrided ? BOX / UNIT : 1) << 16));
+    const u32 start = (address & OFFSET_IN_BLOCK) / UNIT + slice * TO_NEXT_SLICE / UNIT;
+    return SWIZZLE << 62 | (EIGHT_LINES / UNIT) << 32 | u32(start + (TO_NEXT_BOX / UNIT << 16));
 }
 
 DEVICE void begin_products()
@@ -98,10 +143,27 @@ template <int Pending> DEVICE void wait_for_products()
     asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(Pending) : "memory");
 }
 
-// Keeps the compiler from reading the sums before the wait that makes them valid.
+// Keeps the compiler from touching the accumulators on the other side of this point.
 DEVICE void settle(Sums &sums)
 {
 #pragma unroll
     for (float &sum : sums)
         asm volatile("" : "+f"(sum)::"memory");
+}
+
+DEVICE void clear(Sums &sums)
+{
+#pragma unroll
+    for (float &sum : sums)
+        sum = 0.0f;
+    settle(sums);
+}
+
+// For accumulators that the first wgmma will overwrite. If they start undefined, compilers before
+// CUDA 12.9 wait for each wgmma before they issue the next.
+DEVICE void prepare_to_overwrite(Sums &sums)
+{
+#if __CUDACC_VER_MAJOR__ * 100 + __CUDACC_VER_MINOR__ < 1209
+    clear(sums);
+#endif
 }

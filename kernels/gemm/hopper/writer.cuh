@@ -1,13 +1,14 @@
-// A consumer's way out: from its sums to D, in pieces of 64 by 64 staged in shared memory.
+// Stores a 16-bit D through TMA, in pieces of 64 by 64 that are staged in shared memory.
 //
 // The tensor cores idle while a consumer stores. So the last HELD_PIECES of a tile are only
 // rounded, which halves their registers, and are stored during the first steps of the next tile.
 #pragma once
 
-#include "gemm/hopper/rounding.cuh"
+#include "gemm/hopper/finisher.cuh"
+#include "gemm/hopper/ring.cuh"
 
 constexpr int PIECES = ROW_BLOCKS * PIECES_ACROSS;
-constexpr int TAIL_COLS = TILE_COLS - (PIECES_ACROSS - 1) * HOPPER_PIECE;
+constexpr int TAIL_COLS = OUTPUT_COLS - (PIECES_ACROSS - 1) * HOPPER_PIECE;
 
 class Writer
 {
@@ -18,33 +19,35 @@ class Writer
     {
     }
 
-    // `tile` starts at this consumer's first row.
-    DEVICE void take(const Sums (&sums)[ROW_BLOCKS], const Bias &bias, Tile tile)
+    DEVICE void take(const ConsumerSums &sums, const Finisher &finisher)
     {
-        while (holds_pieces()) // k was too short to hide them all
-            store_held_piece();
-        origin = tile;
+        store_all_held(); // if k was too short to hide them all
+        origin = finisher.tile;
 #pragma unroll
         for (int piece = 0; piece < FIRST_HELD; piece++) {
+            if (is_past_group(piece))
+                continue;
             Piece rounded;
-            round(sums, bias, piece, rounded);
+            round(sums, finisher, piece, rounded);
             stage(piece, rounded, claim_buffer());
             dispatch(piece);
         }
 #pragma unroll
         for (int piece = FIRST_HELD; piece < PIECES; piece++)
-            round(sums, bias, piece, held[piece - FIRST_HELD]);
+            round(sums, finisher, piece, held[piece - FIRST_HELD]);
         next_held = FIRST_HELD;
     }
 
-    DEVICE bool holds_pieces() const
-    {
-        return HELD_PIECES > 0 && next_held < PIECES;
-    }
-
+    // Does nothing if none is held.
     DEVICE void store_held_piece()
     {
-        u32 buffer = claim_buffer();
+        if (!holds_pieces())
+            return;
+        if (is_past_group(next_held)) {
+            next_held++;
+            return;
+        }
+        const u32 buffer = claim_buffer();
 #pragma unroll
         for (int piece = FIRST_HELD; piece < PIECES; piece++)
             if (piece == next_held) // registers can only be indexed by constants
@@ -54,8 +57,7 @@ class Writer
 
     DEVICE void flush()
     {
-        while (holds_pieces())
-            store_held_piece();
+        store_all_held();
         if (D_ALIGNED && is_leader())
             wait_for_stores<0>();
     }
@@ -75,29 +77,46 @@ class Writer
     {
         return threadIdx.x % WARPGROUP == 0;
     }
+
     static DEVICE int cols_of(int piece)
     {
         return piece % PIECES_ACROSS == PIECES_ACROSS - 1 ? TAIL_COLS : HOPPER_PIECE;
     }
-    DEVICE u32 first_row(int piece) const
+
+    DEVICE bool holds_pieces() const
     {
-        return origin.row + piece / PIECES_ACROSS * WGMMA_ROWS;
-    }
-    DEVICE u32 first_col(int piece) const
-    {
-        return origin.col + piece % PIECES_ACROSS * HOPPER_PIECE;
+        return HELD_PIECES > 0 && next_held < PIECES;
     }
     DEVICE u32 buffer_offset() const
     {
         return buffers + buffer_number * HOPPER_PIECE_BYTES;
     }
 
-    DEVICE void round(const Sums (&sums)[ROW_BLOCKS], const Bias &bias, int piece,
-                      Piece &rounded) const
+    DEVICE Tile corner_of(int piece) const
+    {
+        return origin.moved(piece / PIECES_ACROSS * WGMMA_ROWS,
+                            piece % PIECES_ACROSS * HOPPER_PIECE);
+    }
+
+    DEVICE bool is_past_group(int piece) const
+    {
+        return GROUPED && corner_of(piece).m() >= origin.end_m;
+    }
+
+    DEVICE void store_all_held()
+    {
+#pragma unroll 1
+        while (holds_pieces())
+            store_held_piece();
+    }
+
+    static DEVICE void round(const ConsumerSums &sums, const Finisher &finisher, int piece,
+                             Piece &rounded)
     {
 #pragma unroll
         for (int chunk = 0; chunk < cols_of(piece) / CHUNK; chunk++)
-            rounded[chunk] = round_chunk(p.op, sums, bias, origin, piece, chunk);
+            rounded[chunk] = finisher.round(sums, piece / PIECES_ACROSS,
+                                            piece % PIECES_ACROSS * PIECE_CHUNKS + chunk);
     }
 
     DEVICE u32 claim_buffer()
@@ -109,61 +128,76 @@ class Writer
         return shared_address(shared_memory) + buffer_offset();
     }
 
-    // The offset of the `unit`th 16 bytes of a line, in the copy engine's 128-byte swizzle.
-    static DEVICE u32 swizzled(u32 line, u32 unit)
+    // A staged piece is laid out as in D, a line per row. TMA cannot swizzle short lines.
+    static DEVICE u32 offset_in_buffer(int piece, u32 line, u32 unit)
     {
-        return line * HOPPER_LINE_BYTES + (unit ^ line % 8) * 16;
+        return !SWAP && D_ALIGNED && cols_of(piece) < HOPPER_PIECE
+                   ? line * TAIL_COLS * sizeof(Output) + unit * 16
+                   : swizzled(line, unit);
     }
 
-    // Lays a piece out as in D, a line per row. The copy engine cannot swizzle short lines.
     static DEVICE void stage(int piece, const Piece &rounded, u32 buffer)
     {
         const u32 warp = threadIdx.x % WARPGROUP / WARP, lane = threadIdx.x % WARP;
-        const int cols = cols_of(piece);
+        const int chunks = cols_of(piece) / CHUNK;
 #pragma unroll
-        for (int chunk = 0; chunk < cols / CHUNK; chunk += 2) {
-            u32 row = warp * 16 + lane % 16, unit = chunk + lane / 16;
-            u32 line = SWAP ? swizzled(unit * CHUNK + lane % 8, row / 8)
-                       : D_ALIGNED && cols < HOPPER_PIECE ? row * cols * sizeof(Element) + unit * 16
-                                                          : swizzled(row, unit);
-            if (chunk + 1 < cols / CHUNK)
-                store_matrices<SWAP>(buffer + line, rounded[chunk], rounded[chunk + 1]);
+        for (int chunk = 0; chunk < chunks; chunk += 2) {
+            const u32 row = warp * HOPPER_STRIP + lane % 16, unit = chunk + lane / 16;
+            const u32 to =
+                buffer + (SWAP ? offset_in_buffer(piece, unit * CHUNK + lane % 8, row / 8)
+                               : offset_in_buffer(piece, row, unit));
+            if (chunk + 1 < chunks)
+                store_matrices<SWAP>(to, rounded[chunk], rounded[chunk + 1]);
             else
-                store_matrices<SWAP>(buffer + line, rounded[chunk]);
+                store_matrices<SWAP>(to, rounded[chunk]);
         }
     }
 
     DEVICE void dispatch(int piece) const
     {
         if (D_ALIGNED)
-            publish_to_copy_engine();
+            publish_to_tma();
         sync_on<1>(OWN_BARRIER + consumer);
-        int m = SWAP ? first_col(piece) : first_row(piece);
-        int n = SWAP ? first_row(piece) : first_col(piece);
-        if (!D_ALIGNED)
-            copy_out(m, n, SWAP ? cols_of(piece) : WGMMA_ROWS, SWAP ? WGMMA_ROWS : cols_of(piece));
-        else if (is_leader())
-            store_box(cols_of(piece) < HOPPER_PIECE ? &p.d_tail : &p.d, {n, m, int(origin.batch)},
+        const Tile at = corner_of(piece);
+        if (!D_ALIGNED) {
+            copy_out<Output>(piece, at);
+        } else if (GROUPED && at.m() + height_of(piece) > at.end_m) {
+            copy_out<uint4>(piece, at); // TMA stops at the edge of D, but not at a group's end
+            if (is_leader())
+                commit_stores(); // claim_buffer() counts on a group for each piece, even if empty
+        } else if (is_leader()) {
+            const BatchIndex batch = GROUPED ? BatchIndex{} : at.batch; // groups share one D
+            store_box(cols_of(piece) < HOPPER_PIECE ? &p.d_tail : &p.d,
+                      {int(at.n()), int(at.m()), int(batch.inner), int(batch.outer)},
                       shared_address(shared_memory) + buffer_offset());
+            commit_stores();
+        }
     }
 
-    // Rows that the copy engine cannot reach: each warp takes every fourth, lane by element.
-    DEVICE void copy_out(int m, int n, int height, int width) const
+    static DEVICE int height_of(int piece)
     {
-        constexpr int WARPS = WARPGROUP / WARP;
-        const int warp = threadIdx.x % WARPGROUP / WARP, lane = threadIdx.x % WARP;
-        height = min(height, p.op.m - m);
-        width = min(width, p.op.n - n);
-        const u8 *buffer = shared_memory + buffer_offset() + lane % 8 * sizeof(Element);
-        Element *to = address_in_d(p.op, origin.batch, m + warp, n + lane);
-#pragma unroll 4
-        for (int line = warp; line < HOPPER_PIECE; line += WARPS, to += WARPS * p.op.ldd) {
-#pragma unroll
-            for (int first = 0; first < HOPPER_PIECE; first += WARP) {
-                Element value =
-                    *reinterpret_cast<const Element *>(buffer + swizzled(line, (first + lane) / 8));
-                store_if(line < height && first + lane < width, to + first, value);
-            }
-        }
+        return SWAP ? cols_of(piece) : WGMMA_ROWS;
+    }
+    static DEVICE int width_of(int piece)
+    {
+        return SWAP ? WGMMA_ROWS : cols_of(piece);
+    }
+
+    // Stores a staged piece without TMA. Neighbouring threads take neighbouring units of a line.
+    template <class Unit> DEVICE void copy_out(int piece, Tile at) const
+    {
+        constexpr int ELEMENTS = sizeof(Unit) / sizeof(Output), ACROSS = HOPPER_PIECE / ELEMENTS;
+        constexpr int DOWN = WARPGROUP / ACROSS;
+        const int first = threadIdx.x % WARPGROUP / ACROSS, col = threadIdx.x % ACROSS * ELEMENTS;
+        const int height = min(height_of(piece), int(at.end_m - at.m()));
+        const bool inside = col < min(width_of(piece), int(p.op.n - at.n()));
+        const u8 *buffer = shared_memory + buffer_offset() + col % 8 * sizeof(Output);
+        Output *to =
+            at.batch.start_of<Output>(p.op.d) + (at.m() + first) * p.op.d.ld + at.n() + col;
+#pragma unroll 8
+        for (int line = first; line < first + HOPPER_PIECE; line += DOWN, to += DOWN * p.op.d.ld)
+            store_if(
+                inside && line < height, to,
+                *reinterpret_cast<const Unit *>(buffer + offset_in_buffer(piece, line, col / 8)));
     }
 };

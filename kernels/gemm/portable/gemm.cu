@@ -46,9 +46,11 @@ class Ring
 
   public:
     DEVICE Ring(const gemm_operands &op, const Corner &tile, u32 memory)
-        : a(op.a, tile.batch * op.stride_a, op.lda, tile.row, op.m, op.k),
-          b(op.b, tile.batch * op.stride_b, op.ldb, tile.col, op.n, op.k), first(memory),
-          filling(memory), draining(memory + (STAGES - 1) * STAGE_BYTES)
+        : a(op.a.data, batch_index(op, tile.batch).offset(op.a.batch), op.a.ld, tile.row, op.m,
+            op.k),
+          b(op.b.data, batch_index(op, tile.batch).offset(op.b.batch), op.b.ld, tile.col, op.n,
+            op.k),
+          first(memory), filling(memory), draining(memory + (STAGES - 1) * STAGE_BYTES)
     {
     }
 
@@ -123,13 +125,14 @@ template <class T> struct alignas(RUN * sizeof(T)) Run {
     T at[RUN];
 };
 
-DEVICE void store_run(const gemm_operands &op, int batch, u32 row, u32 col, const Run<Element> &run)
+DEVICE void store_run(const gemm_operands &op, const Epilogue &epilogue, u32 row, u32 col,
+                      const Run<Output> &run)
 {
     if (row >= op.m)
         return;
-    Element *d = address_in_d(op, batch, row, col);
+    Output *d = epilogue.address_in_d(row, col);
     if (col + RUN <= op.n) {
-        *reinterpret_cast<Run<Element> *>(d) = run;
+        *reinterpret_cast<Run<Output> *>(d) = run;
         return;
     }
 #pragma unroll
@@ -143,31 +146,34 @@ DEVICE void store_strip(const gemm_operands &op, const Corner &corner, const Str
     constexpr int ACROSS = smaller(WARP_N / RUN, WARP), DOWN = WARP / ACROSS;
     constexpr int GROUP = 4; // rows whose C a lane asks for at once: no load may pass a store
     const int lane = threadIdx.x % WARP;
+    const Epilogue epilogue(op, batch_index(op, corner.batch), op.m);
 
 #pragma unroll 1
     for (int x = lane % ACROSS * RUN; x < WARP_N; x += ACROSS * RUN) {
         const u32 col = corner.col + x;
-        float bias[RUN];
+        Terms columns[RUN];
 #pragma unroll
         for (int i = 0; i < RUN; i++)
-            bias[i] = load_bias(op, col + i);
+            columns[i] = epilogue.load_column(col + i);
 
 #pragma unroll 1
         for (int y = lane / ACROSS; y < PORTABLE_STRIP_ROWS; y += GROUP * DOWN) {
-            Run<Element> runs[GROUP];
+            Run<Output> runs[GROUP];
 #pragma unroll
             for (int g = 0; g < GROUP; g++) {
                 const Run<float> sums =
                     reinterpret_cast<const Run<float> &>(strip[y + g * DOWN][x]);
+                const Terms row = epilogue.load_row(corner.row + y + g * DOWN);
 #pragma unroll
                 for (int i = 0; i < RUN; i++) {
-                    const float c = load_c(op, corner.batch, corner.row + y + g * DOWN, col + i);
-                    runs[g].at[i] = Number::narrow(finish(op, sums.at[i], c, bias[i]));
+                    const float c = epilogue.load_c(corner.row + y + g * DOWN, col + i);
+                    runs[g].at[i] =
+                        OutputNumber::narrow(epilogue.finish(sums.at[i], 0.0f, row, columns[i], c));
                 }
             }
 #pragma unroll
             for (int g = 0; g < GROUP; g++)
-                store_run(op, corner.batch, corner.row + y + g * DOWN, col, runs[g]);
+                store_run(op, epilogue, corner.row + y + g * DOWN, col, runs[g]);
         }
     }
 }

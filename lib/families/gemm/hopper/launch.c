@@ -1,150 +1,187 @@
-/* The argument, tensor maps and grids of a launch of the Hopper kernel. */
+/* The argument, TMA descriptors and grids of a launch of the Hopper kernel. */
 #include "base/numbers.h"
 #include "families/gemm/hopper/hopper.h"
 
 _Static_assert(sizeof(hopper_params) <= KSI_PARAMS_BYTES, "the argument fits in a launch");
 
 enum {
-    ELEMENT_BYTES = 2,
-    WARPGROUP = 128,
-    PREFETCH_STEPS = 2, /* more would hold up the first real loads in the copy engine's queue */
-    STAGGER_STEPS = 2,  /* about as long as a consumer takes to round and stage its sums */
+    PREFETCH_STEPS = 2,      /* more would hold up the first real loads in TMA's queue */
+    STAGGER_STEPS = 2,       /* about as long as a consumer takes to round and stage its sums */
     SPLIT_STAGGER_STEPS = 4, /* and to send them to another block */
+    REALIGNED_BYTES = 2,     /* of an element: only 16-bit operands are realigned */
 };
 
 /* Encodings of PTX's createpolicy, for all of the lines that an access touches. */
 #define EVICT_NORMAL 0x1000000000000000ULL
 #define EVICT_FIRST 0x12F0000000000000ULL
 
-/* A matrix as it lies in memory. Strides are in elements. */
-typedef struct matrix {
-    const void *data;
-    int64_t width, lines, batches;
-    int64_t line_stride, batch_stride;
-} matrix;
+/* An operand as it lies in memory. A level of the batch that shares it counts as 1. */
+typedef struct tensor {
+    gemm_matrix at;
+    ks_dtype dtype;
+    int64_t width, lines, inner, outer;
+} tensor;
 
-static matrix operand(const void *data, int64_t size, bool k_strided, const gemm_shape *shape,
-                      int64_t line_stride, int64_t batch_stride)
+static inline tensor tensor_of(const gemm_operands *op, const gemm_matrix *at, ks_dtype dtype,
+                               int64_t rows, int64_t cols, bool transposed)
 {
-    return (matrix){.data = data,
-                    .width = k_strided ? size : shape->k,
-                    .lines = k_strided ? shape->k : size,
-                    .batches = batch_stride ? shape->batch : 1,
-                    .line_stride = line_stride,
-                    .batch_stride = batch_stride};
+    return (tensor){*at,
+                    dtype,
+                    transposed ? rows : cols,
+                    transposed ? cols : rows,
+                    at->batch.inner ? op->inner_batch.value : 1,
+                    at->batch.outer ? (uint32_t)op->batch / op->inner_batch.value : 1};
 }
 
-/* Lines are padded to whole cache lines, which the copy engine reads fastest. */
-static int64_t realigned_pitch(const matrix *x)
+/* Lines are padded to whole cache lines, which TMA reads fastest. */
+static int64_t realigned_pitch(int64_t width)
 {
-    return ksi_round_up(x->width, HOPPER_STEP);
-}
-
-static int64_t realigned_bytes(const matrix *x)
-{
-    return realigned_pitch(x) * x->lines * x->batches * ELEMENT_BYTES;
+    return ksi_round_up(width, HOPPER_LINE_BYTES / REALIGNED_BYTES);
 }
 
 size_t ksi_hopper_realigned_bytes(const gemm_shape *shape)
 {
-    matrix a = operand(NULL, shape->m, shape->a_transposed, shape, 0, 1);
-    matrix b = operand(NULL, shape->n, !shape->b_transposed, shape, 0, 1);
-    return (size_t)((shape->a_aligned ? 0 : realigned_bytes(&a)) +
-                    (shape->b_aligned ? 0 : realigned_bytes(&b)));
+    int64_t m = shape->m, n = shape->n, k = shape->k, elements = 0;
+    if (!shape->a_aligned)
+        elements += shape->a_transposed ? realigned_pitch(m) * k : realigned_pitch(k) * m;
+    if (!shape->b_aligned)
+        elements += shape->b_transposed ? realigned_pitch(k) * n : realigned_pitch(n) * k;
+    return (size_t)elements * (size_t)shape->batch * REALIGNED_BYTES;
 }
 
 /* Points `x` at its place in the workspace, and gives the copy that puts it there. */
-static hopper_copy realign(matrix *x, uintptr_t *workspace)
+static hopper_copy realign(tensor *x, uintptr_t *workspace)
 {
-    hopper_copy copy = {x->data,
+    hopper_copy copy = {x->at,
                         (void *)*workspace,
-                        x->line_stride,
-                        x->batch_stride,
                         (unsigned)x->width,
                         (unsigned)x->lines,
-                        (unsigned)x->batches};
-    *workspace += (uintptr_t)realigned_bytes(x);
-    x->data = copy.to;
-    x->line_stride = realigned_pitch(x);
-    x->batch_stride = x->line_stride * x->lines;
+                        (unsigned)x->inner,
+                        (unsigned)x->outer};
+    int64_t pitch = realigned_pitch(x->width), elements = pitch * x->lines;
+    x->at = (gemm_matrix){copy.to, pitch, {elements, elements * x->inner}};
+    *workspace += (uintptr_t)(elements * x->inner * x->outer * REALIGNED_BYTES);
     return copy;
 }
 
-static void add_realign_step(const ks_device_info *device, uint32_t copies, ksi_launch *launch)
+static ksi_step realign_step(const ks_device_info *device, uint32_t copies)
 {
     /* Half of each SM's threads, so that the product's blocks can set up beside them. */
-    uint32_t blocks =
-        (uint32_t)(device->sm_count * device->threads_per_sm / 2 / HOPPER_REALIGN_THREADS);
-    launch->steps[launch->step_count++] = (ksi_step){
-        .entry = 1,
-        .grid = {blocks, copies, 1},
-        .block = {HOPPER_REALIGN_THREADS, 1, 1},
+    int blocks = device->sm_count * device->threads_per_sm / 2 / HOPPER_REALIGN_THREADS;
+    return (ksi_step){.entry = 1,
+                      .grid = {(uint32_t)blocks, copies, 1},
+                      .block = {HOPPER_REALIGN_THREADS, 1, 1},
+                      .dependent = true};
+}
+
+/* The box has `box_lines` lines of `line_bytes`. */
+static inline void add_map(size_t offset, const tensor *x, int line_bytes, int64_t box_lines,
+                           bool swizzled, ksi_launch *launch)
+{
+    uint64_t bytes = ksi_dtype_size(x->dtype);
+    launch->maps[launch->map_count++] = (ksi_tensor_map){
+        .base = x->at.data,
+        .stride_bytes = {(uint64_t)x->at.ld * bytes,
+                         (uint64_t)(x->inner > 1 ? x->at.batch.inner : x->at.ld) * bytes,
+                         (uint64_t)(x->outer > 1 ? x->at.batch.outer : x->at.ld) * bytes},
+        .extent = {(uint32_t)x->width, (uint32_t)x->lines, (uint32_t)x->inner, (uint32_t)x->outer},
+        .box = {(uint16_t)(line_bytes >> __builtin_ctzll(bytes)), (uint16_t)box_lines, 1, 1},
+        .params_offset = (uint16_t)offset,
+        .l2_fetch_bytes = 256,
+        .swizzle_bytes = (uint16_t)(swizzled ? line_bytes : 0),
+        .dtype = (uint8_t)x->dtype,
+        .as_tf32 = x->dtype == KS_F32, /* TMA then rounds, where wgmma would truncate */
+    };
+}
+
+/* For `side` of a tile, in the kernel's StageLayout. Gives the bytes that a stage gets of it. */
+static inline unsigned add_operand_map(size_t offset, const tensor *x, int side, bool k_strided,
+                                       ksi_launch *launch)
+{
+    int bytes = (int)ksi_dtype_size(x->dtype);
+    if (k_strided) {
+        int line_bytes =
+            side * bytes % HOPPER_LINE_BYTES ? HOPPER_LINE_BYTES / 2 : HOPPER_LINE_BYTES;
+        add_map(offset, x, line_bytes, HOPPER_LINE_BYTES / bytes, true, launch);
+        return (unsigned)side * HOPPER_LINE_BYTES;
+    }
+    /* A box that extends far past the edge loads slowly, so a small operand gets one of its own
+     * size. The lines that are then never loaded reach only accumulators that are never stored. */
+    int64_t lines = ksi_min(side, x->lines);
+    add_map(offset, x, HOPPER_LINE_BYTES, lines, true, launch);
+    return (unsigned)lines * HOPPER_LINE_BYTES;
+}
+
+static void add_output_maps(const gemm_shape *shape, const hopper_tiling *tiling,
+                            const gemm_operands *op, int cols, ksi_launch *launch)
+{
+    const tensor d = tensor_of(op, &op->d, shape->out_dtype, shape->m, shape->n, false);
+    int tail = cols % HOPPER_PIECE, tail_bytes = tail * (int)gemm_output_bytes(shape);
+    if (cols >= HOPPER_PIECE)
+        add_map(offsetof(hopper_params, d), &d, HOPPER_LINE_BYTES, HOPPER_PIECE, true, launch);
+    if (tail > 0 && tiling->swap)
+        add_map(offsetof(hopper_params, d_tail), &d, HOPPER_LINE_BYTES, tail, true, launch);
+    else if (tail > 0)
+        add_map(offsetof(hopper_params, d_tail), &d, tail_bytes, HOPPER_PIECE, false, launch);
+}
+
+/* What only one cluster reads need not push anything else out of L2. */
+static hopper_side side_of(const tensor *x, int blocks, bool read_once)
+{
+    return (hopper_side){read_once ? EVICT_FIRST : EVICT_NORMAL,
+                         (unsigned)__builtin_ctz((unsigned)blocks),
+                         x->inner > 1,
+                         x->outer > 1,
+                         0,
+                         0};
+}
+
+static void add_operands(const gemm_shape *shape, const hopper_tiling *tiling,
+                         const hopper_plan *plan, const tensor *a, tensor *b, hopper_params *p,
+                         ksi_launch *launch)
+{
+    const size_t left = offsetof(hopper_params, left), right = offsetof(hopper_params, right);
+    bool b_read_once =
+        shape->grouped ? 2 * shape->m <= shape->batch * plan->jobs.job_m : plan->jobs.along_m == 1;
+    hopper_side *a_side = tiling->swap ? &p->cols : &p->rows;
+    hopper_side *b_side = tiling->swap ? &p->rows : &p->cols;
+    *a_side = side_of(a, tiling->cluster_m, plan->jobs.along_n == 1);
+    *b_side = side_of(b, tiling->cluster_n, b_read_once);
+    b_side->is_constant = p->op.b_is_constant && shape->b_aligned;
+
+    int b_width = tiling->tile_n >> shape->gated;
+    a_side->loaded_bytes =
+        add_operand_map(tiling->swap ? right : left, a, ksi_hopper_row_unit(shape, tiling),
+                        shape->a_transposed, launch);
+    b_side->loaded_bytes =
+        add_operand_map(tiling->swap ? left : right, b, b_width, !shape->b_transposed, launch);
+    if (shape->gated) {
+        b->at.data = p->op.up;
+        b_side->loaded_bytes +=
+            add_operand_map(offsetof(hopper_params, up), b, b_width, !shape->b_transposed, launch);
+    }
+}
+
+static ksi_step main_step(const ks_device_info *device, const hopper_tiling *tiling,
+                          const hopper_plan *plan)
+{
+    /* Only the plain and grouped schedules work with any number of clusters. */
+    const gemm_jobs *jobs = &plan->jobs;
+    int64_t clusters = jobs->count;
+    if (jobs->shared > 0)
+        clusters = jobs->count > jobs->shared
+                       ? ksi_hopper_usable_sms(device, plan->cluster_size) / plan->cluster_size
+                       : jobs->sharers;
+    else if (tiling->split_k == 1)
+        clusters = ksi_min(clusters, device->sm_count * plan->blocks_per_sm / plan->cluster_size);
+    return (ksi_step){
+        .grid = {(uint32_t)(clusters * plan->cluster_size), 1, 1},
+        .block = {(uint32_t)(plan->consumers + 1) * HOPPER_WARPGROUP, 1, 1},
+        .cluster = (uint32_t)plan->cluster_size,
+        .shared_bytes = (uint32_t)plan->shared_bytes,
+        .persistent = tiling->split_k == 1 && jobs->shared == 0,
         .dependent = true,
     };
-}
-
-static inline void add_map(size_t offset, const matrix *x, ks_dtype dtype, int box_width,
-                           int64_t box_lines, ksi_launch *launch)
-{
-    int64_t batch_stride = x->batches > 1 ? x->batch_stride : x->line_stride;
-    launch->maps[launch->map_count++] = (ksi_tensor_map){
-        .params_offset = (uint16_t)offset,
-        .base = x->data,
-        .dtype = (uint8_t)dtype,
-        .swizzle_bytes = box_width == HOPPER_PIECE ? HOPPER_LINE_BYTES : 0,
-        .l2_fetch_bytes = 256,
-        .box = {(uint16_t)box_width, (uint16_t)box_lines, 1},
-        .extent = {(uint32_t)x->width, (uint32_t)x->lines, (uint32_t)x->batches},
-        .stride_bytes = {(uint64_t)x->line_stride * ELEMENT_BYTES,
-                         (uint64_t)batch_stride * ELEMENT_BYTES},
-    };
-}
-
-/* A box that hangs far over the edge loads slowly, so a small operand gets a box of its own size.
- * The lines that are then never loaded reach only sums that are never stored. */
-static int64_t loaded_lines(const hopper_axis *axis)
-{
-    return axis->k_strided ? axis->tile : ksi_min(axis->tile, axis->size);
-}
-
-static hopper_side add_operand(size_t offset, const matrix *x, const hopper_axis *axis,
-                               ks_dtype dtype, ksi_launch *launch)
-{
-    add_map(offset, x, dtype, HOPPER_STEP, axis->k_strided ? HOPPER_STEP : loaded_lines(axis),
-            launch);
-    return (hopper_side){EVICT_NORMAL, (unsigned)axis->clusters,
-                         (unsigned)__builtin_ctz((unsigned)axis->blocks), x->batches > 1};
-}
-
-static void add_output(const gemm_shape *shape, const hopper_tiling *tiling,
-                       const gemm_operands *op, int cols, ksi_launch *launch)
-{
-    const matrix d = {op->d, shape->n, shape->m, shape->batch, op->ldd, op->stride_d};
-    int tail = cols % HOPPER_PIECE;
-    if (cols >= HOPPER_PIECE)
-        add_map(offsetof(hopper_params, d), &d, shape->dtype, HOPPER_PIECE, HOPPER_PIECE, launch);
-    if (tail > 0)
-        add_map(offsetof(hopper_params, d_tail), &d, shape->dtype,
-                tiling->swap ? HOPPER_PIECE : tail, tiling->swap ? tail : HOPPER_PIECE, launch);
-}
-
-static hopper_divisor divisor(int64_t value)
-{
-    if (value <= 1)
-        return (hopper_divisor){1, 1, 0};
-    int shift = 31 + 64 - __builtin_clzll((uint64_t)value - 1);
-    return (hopper_divisor){(unsigned)value, (unsigned)ksi_ceil_div(INT64_C(1) << shift, value),
-                            (unsigned)shift};
-}
-
-/* With fewer steps than stages, a consumer could pass its named barrier twice before the next one
- * came to it once. */
-static unsigned stagger_steps(const hopper_tiling *tiling, const hopper_plan *plan)
-{
-    if (plan->steps < (int64_t)plan->stages * tiling->split_k)
-        return 0;
-    return (unsigned)ksi_min(tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS,
-                             plan->stages - 1);
 }
 
 void ksi_hopper_launch(const ks_device_info *device, const void *problem, const void *settings,
@@ -153,63 +190,43 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
     const gemm_shape *shape = problem;
     const hopper_tiling *tiling = settings;
     const gemm_operands *op = operands;
-    const hopper_plan plan = ksi_hopper_plan(shape, tiling);
-    int64_t band = ksi_min(tiling->band >> (plan.rows.blocks - 1), plan.rows.clusters);
+    const hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
+    int band = shape->grouped ? tiling->band : tiling->band >> (plan.rows.blocks - 1);
+    int stagger = tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS;
     hopper_params *p = (hopper_params *)launch->params;
     *p = (hopper_params){
-        .op = *op,
-        .batch_jobs = divisor(plan.rows.clusters * plan.cols.clusters),
-        .band_jobs = divisor(band * plan.cols.clusters),
-        .band_rows = divisor(band),
-        .last_band_rows = divisor((plan.rows.clusters - 1) % band + 1),
-        .kept_strips = divisor(plan.kept_strips),
-        .jobs = (unsigned)plan.jobs,
-        .split = (unsigned)tiling->split_k,
-        .slice_steps = (unsigned)(plan.steps / tiling->split_k),
-        .longer_slices = (unsigned)(plan.steps % tiling->split_k),
         .stages = (unsigned)plan.stages,
-        .loaded_bytes =
-            (unsigned)(loaded_lines(&plan.rows) + loaded_lines(&plan.cols)) * HOPPER_LINE_BYTES,
         .piece_buffers = (unsigned)plan.piece_buffers,
         .barrier_offset = (unsigned)plan.barrier_offset,
         .prefetch_steps = PREFETCH_STEPS,
-        .stagger_steps = stagger_steps(tiling, &plan),
-        .early_handover = plan.blocks_per_sm == 1,
+        .stagger_steps = (unsigned)ksi_min(stagger, plan.stages - 1),
+        .triggers_early = plan.blocks_per_sm == 1,
+        .split = (unsigned)tiling->split_k,
+        .slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k,
+        .longer_slices = (unsigned)plan.jobs.steps % (unsigned)tiling->split_k,
+        .kept_strips = gemm_divisor_of(plan.kept_strips),
+        .schedule = ksi_gemm_schedule(shape, &plan.jobs, tiling->swap, band, workspace),
+        .op = *op,
     };
 
-    matrix a = operand(op->a, shape->m, shape->a_transposed, shape, op->lda, op->stride_a);
-    matrix b = operand(op->b, shape->n, !shape->b_transposed, shape, op->ldb, op->stride_b);
-    uintptr_t unused_workspace = (uintptr_t)workspace;
+    /* The workspace has the partial sums first, and then the realigned operands. */
+    uintptr_t unused = (uintptr_t)workspace + ksi_gemm_partial_sums_bytes(shape, &plan.jobs);
+    tensor a = tensor_of(op, &op->a, shape->dtype, shape->m, shape->k, shape->a_transposed);
+    tensor b = tensor_of(op, &op->b, shape->b_dtype, shape->k, shape->n, shape->b_transposed);
     uint32_t copies = 0;
     if (!shape->a_aligned)
-        p->copies[copies++] = realign(&a, &unused_workspace);
+        p->copies[copies++] = realign(&a, &unused);
     if (!shape->b_aligned)
-        p->copies[copies++] = realign(&b, &unused_workspace);
+        p->copies[copies++] = realign(&b, &unused);
+
+    add_operands(shape, tiling, &plan, &a, &b, p, launch);
+    if (shape->d_aligned && shape->out_dtype != KS_F32 && tiling->split_k == 1)
+        add_output_maps(shape, tiling, op, plan.cols.tile >> shape->gated, launch);
+
     if (copies > 0)
-        add_realign_step(device, copies, launch);
-
-    p->rows = add_operand(offsetof(hopper_params, left), tiling->swap ? &b : &a, &plan.rows,
-                          shape->dtype, launch);
-    p->cols = add_operand(offsetof(hopper_params, right), tiling->swap ? &a : &b, &plan.cols,
-                          shape->dtype, launch);
-    /* What only one cluster reads need not push anything out of L2. */
-    if (plan.cols.clusters == 1)
-        p->rows.cache_policy = EVICT_FIRST;
-    if (plan.rows.clusters == 1)
-        p->cols.cache_policy = EVICT_FIRST;
-    if (shape->d_aligned && tiling->split_k == 1)
-        add_output(shape, tiling, op, plan.cols.tile, launch);
-
-    int64_t clusters =
-        tiling->split_k > 1
-            ? plan.jobs
-            : ksi_min(plan.jobs, device->sm_count * plan.blocks_per_sm / plan.cluster_size);
-    launch->steps[launch->step_count++] = (ksi_step){
-        .grid = {(uint32_t)(clusters * plan.cluster_size), 1, 1},
-        .block = {(uint32_t)(plan.consumers + 1) * WARPGROUP, 1, 1},
-        .cluster = (uint32_t)plan.cluster_size,
-        .shared_bytes = (uint32_t)plan.shared_bytes,
-        .persistent = tiling->split_k == 1,
-        .dependent = true,
-    };
+        launch->steps[launch->step_count++] = realign_step(device, copies);
+    launch->steps[launch->step_count++] = main_step(device, tiling, &plan);
+    if (plan.jobs.shared > 0)
+        launch->steps[launch->step_count++] =
+            ksi_gemm_adding_step(&p->schedule, &plan.jobs, copies > 0 ? 2 : 1);
 }

@@ -1,9 +1,6 @@
-/* The Hopper kernel's time: tiles per SM, times steps of k, times the slowest resource in a step.
- *
- * The constants count cycles of the GPU's top clock. They minimize the errors in the logarithm of
- * 39,000 raced times, with most weight on the fastest of each shape, together with the loss from
- * taking the model's favourite. The times are of 495 random shapes on an H100, and of the shipped
- * grid on an H100 and an H200. None is of a problem that a benchmark scores. */
+/* The Hopper kernel's time: tiles per SM, times steps of k, times the slowest resource in a step,
+ * plus what a launch spends before and after. kernels/fitting fits the constants, most of which
+ * count cycles of the GPU's top clock. */
 #include <math.h>
 
 #include "base/numbers.h"
@@ -20,12 +17,14 @@ static struct {
     double load_cycles;            /* to refill a stage */
     double step_cycles;            /* the least: wgmma's latency, and the loop around it */
 
-    /* Per byte of a step. A team loads a shared one once, and a box is slow past the edge. */
+    /* Per byte of a step. Multicast loads a shared operand once per cluster, and TMA boxes that
+     * extend past the matrix edge load more slowly. */
     double pair_unshared, pair_outside; /* into two neighbouring SMs */
     double l2_any, l2_unshared, l2_outside;
 
-    /* In a step's time: of one wave whose clusters leave no SM over, of the shallowest ring, of a
-     * lone consumer, and of each doubling of the waves over which teams drift apart in k. */
+    /* Fractions of a step's time: for one wave whose clusters fill every SM, for the shallowest
+     * ring, for a single consumer, and for each doubling of the waves, over which blocks drift
+     * apart in k and stop sharing their operands in L2. */
     double full_cost, shallow_cost, lone_consumer_cost, drift_cost;
 
     /* Memory's nominal time is scaled by the sum of these: a base, and for boxes of 256 lines,
@@ -37,41 +36,91 @@ static struct {
     double turn_cycles, unheld_cycles, store_cycles; /* per element of a tile */
     double inbox_cycles;                             /* per byte */
     double band_cost; /* a tie-break: other bands than the usual one gain as often as they lose */
+
+    double narrow_box_cost;     /* of loading an operand in lines of 64 bytes */
+    double float_cycles;        /* more per element of a tile, if it is stored as fp32 */
+    double fp8_heat, tf32_heat; /* their heat_cost, over that of the 16-bit types */
+
+    /* A consumer that promotes, or loads its left operand into registers, waits for each wgmma. */
+    double wait_cycles, register_cycles;    /* per block of rows */
+    double promote_cycles, scale_cycles;    /* per column; more with block scales and swap */
+    double waiting_cost, block_scales_cost; /* fractions of the tensor cores' time */
+
+    /* Stream-K: per element that a block writes, per launch of the second kernel, and per byte
+     * that it reads. With even shares, blocks are at different k and so share less in L2. */
+    double partial_cycles, adding_cycles, adding_byte_cycles, uneven_cost;
+
+    /* Groups: to find the first job, and the share of a job by which the last block ends late. */
+    double routing_cycles, straggler_jobs;
 } fit = {
 #include "families/gemm/hopper/fitted.inc"
 };
 
 enum {
-    ELEMENT_BYTES = 2,
-    PRODUCTS_PER_CYCLE = 2048,
+    SUMS_PER_CYCLE = 32,        /* of an SM's tensor cores, each over a whole step of any type */
     MOST_HELD_SUMS = 128 * 256, /* a larger tile leaves no registers to hold its rounded sums */
 };
 
-/* How the tiles fall on the SMs. */
+/* One estimate's inputs, and how its tiles fall on the SMs. */
 typedef struct load {
+    const ks_device_info *device;
+    const gemm_shape *shape;
+    const hopper_tiling *tiling;
+    hopper_plan plan;
+
     double blocks, busy_sms, idle;   /* the last is a share of all SMs' time */
     double per_sm, at_once;          /* blocks that the busiest SM runs: in all, and side by side */
     double last_blocks, last_per_sm; /* in the last wave */
     double rows, cols;               /* of a tile, within the problem */
+    double wgmma_cols;
+    double b_copies, jobs_along_m; /* the Bs that are read, and the jobs that read each */
 } load;
 
-static load load_of(const ks_device_info *device, const hopper_plan *plan)
+static void spread_blocks(load *l, double jobs)
 {
-    int64_t sms = ksi_hopper_usable_sms(device, plan->cluster_size);
-    int64_t blocks = plan->jobs * plan->cluster_size, per_sm = ksi_ceil_div(blocks, sms);
-    int64_t at_once = ksi_min(per_sm, plan->blocks_per_sm);
-    int64_t last_per_sm = at_once == 2 && per_sm % 2 == 0 ? 2 : 1;
-    return (load){
-        .blocks = (double)blocks,
-        .busy_sms = (double)ksi_min(blocks, sms),
-        .idle = 1 - (double)blocks / (double)(per_sm * device->sm_count),
-        .per_sm = (double)per_sm,
-        .at_once = (double)at_once,
-        .last_blocks = (double)(blocks - (per_sm - last_per_sm) * sms),
-        .last_per_sm = (double)last_per_sm,
-        .rows = (double)ksi_min(plan->rows.tile, plan->rows.size),
-        .cols = (double)ksi_min(plan->cols.tile, plan->cols.size),
-    };
+    const hopper_plan *plan = &l->plan;
+    double sms = (double)ksi_hopper_usable_sms(l->device, plan->cluster_size);
+    l->blocks = jobs * plan->cluster_size;
+    l->busy_sms = fmin(l->blocks, sms);
+    l->per_sm = ceil(l->blocks / sms);
+    l->at_once = fmin(l->per_sm, plan->blocks_per_sm);
+    l->last_per_sm = l->at_once == 2 && (int64_t)l->per_sm % 2 == 0 ? 2 : 1;
+    l->last_blocks = l->blocks - (l->per_sm - l->last_per_sm) * sms;
+
+    if (plan->jobs.shared > 0) {
+        l->last_per_sm = (double)plan->jobs.shared / (double)plan->jobs.sharers;
+        l->per_sm = floor(l->blocks / sms) + l->last_per_sm;
+        l->last_blocks = (double)(plan->jobs.shared * plan->cluster_size);
+        l->busy_sms = l->per_sm > 1 ? sms : (double)(plan->jobs.sharers * plan->cluster_size);
+        l->at_once = 1;
+    } else if (l->shape->grouped) { /* the waves are not known, so none is the last */
+        l->per_sm = fmax(l->blocks / sms + fit.straggler_jobs * l->at_once, 1);
+        l->last_per_sm = l->last_blocks = 0;
+    }
+    l->idle = 1 - l->blocks / (l->per_sm * l->device->sm_count);
+}
+
+static load load_of(const ks_device_info *device, const gemm_shape *shape,
+                    const hopper_tiling *tiling)
+{
+    load l = {device, shape, tiling, .plan = ksi_hopper_plan(device, shape, tiling)};
+    const hopper_plan *plan = &l.plan;
+    l.rows = (double)ksi_min(plan->rows.tile, plan->rows.size);
+    l.cols = (double)ksi_min(plan->cols.tile, plan->cols.size);
+    l.wgmma_cols = plan->cols.tile;
+    l.b_copies = (double)shape->batch;
+    l.jobs_along_m = (double)plan->jobs.along_m;
+    if (shape->grouped) {
+        gemm_routing routing = ksi_gemm_expected_routing(shape, plan->jobs.job_m);
+        double half_unit = ksi_hopper_row_unit(shape, tiling) / 2.0;
+        l.b_copies = routing.busy_groups;
+        l.jobs_along_m = routing.jobs_along_m / routing.busy_groups;
+        if (tiling->swap && 2 * half_unit < tiling->tile_m)
+            l.wgmma_cols =
+                fmin(l.wgmma_cols, ((double)shape->m / l.b_copies + half_unit) / l.jobs_along_m);
+    }
+    spread_blocks(&l, l.b_copies * l.jobs_along_m * (double)plan->jobs.along_n);
+    return l;
 }
 
 /* A little more than the largest: resources that are nearly as busy get in its way. */
@@ -83,121 +132,167 @@ static double slowest(const double *cycles, size_t count)
     return sqrt(sqrt(sum));
 }
 
+static bool waits_for_each_wgmma(const load *l)
+{
+    return hopper_promotes(l->shape) || hopper_left_in_registers(l->shape, &l->plan);
+}
+
+static double product_cycles(const load *l)
+{
+    const gemm_shape *shape = l->shape;
+    double all_cycles = (double)gemm_output_count(shape) * (double)shape->m *
+                        (double)gemm_product_width(shape) * (double)l->plan.jobs.steps /
+                        (SUMS_PER_CYCLE * l->device->sm_count);
+    double heat = fit.heat_cost * (gemm_is_fp8(shape) ? fit.fp8_heat
+                                   : shape->tf32      ? fit.tf32_heat
+                                                      : 1);
+    double cost = 1 + heat * all_cycles / (all_cycles + fit.heat_cycles) +
+                  fit.waiting_cost * waits_for_each_wgmma(l) +
+                  fit.block_scales_cost * (shape->scaling == GEMM_BLOCK_SCALES);
+    return l->plan.rows.tile * l->wgmma_cols * (fit.product_cycles / SUMS_PER_CYCLE) * cost;
+}
+
+/* What one consumer takes for a step when nothing else holds it up. */
+static double consumer_cycles(const load *l)
+{
+    if (!waits_for_each_wgmma(l))
+        return fit.step_cycles;
+    bool scales_columns = l->shape->scaling == GEMM_BLOCK_SCALES && l->tiling->swap;
+    double own_work = hopper_promotes(l->shape)
+                          ? (fit.promote_cycles + fit.scale_cycles * scales_columns) * l->wgmma_cols
+                          : fit.register_cycles;
+    double row_blocks = (double)l->plan.rows.tile / (HOPPER_WGMMA_ROWS * l->plan.consumers);
+    return row_blocks *
+           (HOPPER_WGMMA_ROWS * l->wgmma_cols / SUMS_PER_CYCLE + fit.wait_cycles + own_work);
+}
+
+static double step_slowdown(const load *l)
+{
+    const hopper_plan *plan = &l->plan;
+    double slowdown = 1 + fit.shallow_cost * (plan->stages == HOPPER_FEWEST_STAGES) +
+                      fit.lone_consumer_cost * (plan->consumers == 1);
+    double roomy = (double)ksi_hopper_usable_sms(l->device, 4);
+    if (l->per_sm <= 1 && plan->cluster_size > 1 && l->busy_sms > roomy)
+        slowdown += fit.full_cost * (l->busy_sms - roomy) / (l->device->sm_count - roomy);
+
+    /* If a wave's operands do not fit in L2, its blocks share them only while they keep in step. */
+    if (l->per_sm > 1 && plan->rows.blocks * plan->cols.blocks > 1) {
+        double wave_bytes = sqrt(l->busy_sms * l->at_once) * (plan->rows.tile + plan->cols.tile) *
+                            (double)plan->jobs.steps * HOPPER_LINE_BYTES;
+        slowdown += fit.drift_cost * fmax(1 - (double)l->device->l2_bytes / 2 / wave_bytes, 0) *
+                    log2f((float)l->per_sm);
+    }
+    return slowdown;
+}
+
 /* Lines of the last tile's box that lie past the edge. */
 static double overhang(const hopper_axis *axis, double lines)
 {
     return fmin((double)(axis->clusters * axis->blocks) * lines - (double)axis->size, lines);
 }
 
-static double product_cycles(const ks_device_info *device, const gemm_shape *shape,
-                             const hopper_plan *plan)
+static double step_cycles(const load *l)
 {
-    double all_cycles = (double)shape->batch * (double)shape->m * (double)shape->n *
-                        (double)shape->k / (PRODUCTS_PER_CYCLE * device->sm_count);
-    double heat = 1 + fit.heat_cost * all_cycles / (all_cycles + fit.heat_cycles);
-    return plan->rows.tile * plan->cols.tile *
-           (fit.product_cycles * HOPPER_STEP / PRODUCTS_PER_CYCLE) * heat;
-}
-
-static double step_slowdown(const ks_device_info *device, const gemm_shape *shape,
-                            const hopper_plan *plan, const load *l)
-{
-    double slowdown = 1 + fit.shallow_cost * (plan->stages == HOPPER_FEWEST_STAGES) +
-                      fit.lone_consumer_cost * (plan->consumers == 1);
-    double roomy = (double)ksi_hopper_usable_sms(device, 4);
-    if (l->per_sm == 1 && plan->cluster_size > 1 && l->busy_sms > roomy)
-        slowdown += fit.full_cost * (l->busy_sms - roomy) / (device->sm_count - roomy);
-
-    /* If a wave's operands do not fit in L2, its blocks share them only while they keep in step. */
-    if (l->per_sm > 1 && plan->rows.blocks * plan->cols.blocks > 1) {
-        double wave_bytes = sqrt(l->busy_sms * l->at_once) * (plan->rows.tile + plan->cols.tile) *
-                            (double)shape->k * ELEMENT_BYTES;
-        slowdown += fit.drift_cost * fmax(1 - (double)device->l2_bytes / 2 / wave_bytes, 0) *
-                    log2f((float)l->per_sm);
-    }
-    return slowdown;
-}
-
-static double step_cycles(const ks_device_info *device, const gemm_shape *shape,
-                          const hopper_plan *plan, const load *l)
-{
-    const hopper_axis *rows = &plan->rows, *cols = &plan->cols;
-    double lines = l->rows + l->cols, unshared = l->rows / cols->blocks + l->cols / rows->blocks;
+    const hopper_axis *rows = &l->plan.rows, *cols = &l->plan.cols;
+    bool narrow_boxes = cols->k_strided && (cols->tile >> l->shape->gated) % HOPPER_PIECE != 0;
+    double col_lines = l->cols * (1 + fit.narrow_box_cost * narrow_boxes);
+    double lines = l->rows + col_lines,
+           unshared = l->rows / cols->blocks + col_lines / rows->blocks;
     double past_rows = overhang(rows, l->rows), past_cols = overhang(cols, l->cols);
-    double outside_at_most = (past_rows / l->rows + past_cols / l->cols) * lines / l->per_sm;
+    double outside_at_most =
+        (past_rows / l->rows + past_cols / l->cols) * lines / fmax(l->per_sm, 1);
     double outside = past_rows / (double)(rows->clusters * rows->blocks) +
                      past_cols / (double)(cols->clusters * cols->blocks);
-    double busy_in_pair = 2 * l->busy_sms > device->sm_count ? 2 : 1;
+    double busy_in_pair = 2 * l->busy_sms > l->device->sm_count ? 2 : 1;
     const double cycles[] = {
-        product_cycles(device, shape, plan),
-        rows->tile / 64.0 * (64 + cols->tile), /* shared memory gives a line a cycle */
+        product_cycles(l),
+        rows->tile / 64.0 * (64 + l->wgmma_cols), /* shared memory gives a line a cycle */
         HOPPER_LINE_BYTES *
             (fit.pair_unshared * busy_in_pair * unshared + fit.pair_outside * outside_at_most),
         HOPPER_LINE_BYTES * l->blocks / l->per_sm *
             (fit.l2_any * lines + fit.l2_unshared * unshared + fit.l2_outside * outside),
-        fit.load_cycles / ((plan->stages - 1) * l->at_once),
-        fit.step_cycles / l->at_once,
+        fit.load_cycles / ((l->plan.stages - 1) * l->at_once),
+        consumer_cycles(l) / l->at_once,
     };
-    return slowest(cycles, KSI_COUNT(cycles)) * step_slowdown(device, shape, plan, l);
+    return slowest(cycles, KSI_COUNT(cycles)) * step_slowdown(l);
 }
 
-/* In lines of k elements. Each cluster along the other axis reads them. */
-static double lines_read(const hopper_axis *axis, const hopper_axis *other)
+/* How often an operand comes from memory, if that many clusters read it. */
+static double reads(const load *l, double readers)
 {
-    return (double)axis->size * (1 + fit.readers_cost * log2f((float)other->clusters));
+    double uneven = l->tiling->stream_k == GEMM_STREAM_K_EVEN ? l->last_per_sm / l->per_sm : 0;
+    return 1 + (fit.readers_cost + fit.uneven_cost * uneven) * log2f((float)readers);
 }
 
-static double memory_bytes(const ks_device_info *device, const gemm_shape *shape,
-                           const hopper_plan *plan, const load *l)
+static double memory_bytes(const load *l)
 {
-    double lines = lines_read(&plan->rows, &plan->cols) + lines_read(&plan->cols, &plan->rows);
-    double outputs = (double)shape->m * (double)shape->n * (1 + shape->has_c);
+    const gemm_shape *shape = l->shape;
+    double rows = (double)gemm_output_count(shape) * (double)shape->m;
+    double lines = rows * reads(l, (double)l->plan.jobs.along_n) +
+                   l->b_copies * (double)gemm_product_width(shape) * reads(l, l->jobs_along_m);
+    double bytes = lines * (double)(shape->k * gemm_element_bytes(shape)) +
+                   rows * (double)(shape->n * gemm_output_bytes(shape)) * (1 + shape->has_c);
     double box = fmax(l->rows, l->cols);
-    double shared_sms = plan->blocks_per_sm > l->at_once ? l->busy_sms / device->sm_count : 0;
-    return (double)shape->batch * (lines * (double)shape->k + outputs) * ELEMENT_BYTES *
-           (fit.memory + fit.tall_box_cost * box / 256 + fit.short_box_cost * 64 / box +
-            fit.idle_cost * l->idle + fit.guest_cost * shared_sms);
+    double shared_sms = l->plan.blocks_per_sm > l->at_once ? l->busy_sms / l->device->sm_count : 0;
+    return bytes * (fit.memory + fit.tall_box_cost * box / 256 + fit.short_box_cost * 64 / box +
+                    fit.idle_cost * l->idle + fit.guest_cost * shared_sms);
 }
 
-static double turn_cycles(const hopper_plan *plan)
+static double float_cycles(const load *l)
 {
-    int sums = plan->rows.tile * plan->cols.tile;
-    return fit.tile_cycles + sums * (fit.turn_cycles + fit.unheld_cycles * (sums > MOST_HELD_SUMS));
+    return l->shape->out_dtype == KS_F32 ? fit.float_cycles : 0;
 }
 
-static double beginning_cycles(const ks_device_info *device, const hopper_plan *plan, const load *l,
-                               double steps)
+static double turn_cycles(const load *l)
 {
+    int sums = l->plan.rows.tile * l->plan.cols.tile;
+    int registers = hopper_promotes(l->shape) ? 2 * sums : sums;
+    double each = fit.turn_cycles + fit.unheld_cycles * (registers > MOST_HELD_SUMS);
+    return fit.tile_cycles + (sums >> l->shape->gated) * (each + float_cycles(l));
+}
+
+static double beginning_cycles(const load *l, double steps)
+{
+    const hopper_plan *plan = &l->plan;
     double first_bytes = fmin(plan->stages, steps) * (l->rows + l->cols) * HOPPER_LINE_BYTES *
-                         l->busy_sms * l->at_once / device->sm_count;
+                         l->busy_sms * l->at_once / l->device->sm_count;
     return fit.set_up_cycles * (plan->blocks_per_sm == 1) + fit.fill_cycles * first_bytes +
-           (fit.member_cycles + fit.crowd_cycles * (l->at_once - 1)) * (plan->cluster_size - 1);
+           (fit.member_cycles + fit.crowd_cycles * (l->at_once - 1)) * (plan->cluster_size - 1) +
+           fit.routing_cycles * l->shape->grouped;
 }
 
-static double estimate_us(const ks_device_info *device, const void *problem, const void *settings)
+static double ending_cycles(const load *l)
 {
-    const gemm_shape *shape = problem;
-    const hopper_tiling *tiling = settings;
-    const hopper_plan plan = ksi_hopper_plan(shape, tiling);
-    const load l = load_of(device, &plan);
+    const hopper_plan *plan = &l->plan;
+    double elements = l->rows * l->cols;
+    if (l->tiling->split_k > 1)
+        return fit.inbox_cycles * plan->inbox_bytes * l->rows / plan->rows.tile;
+    if (plan->jobs.shared == 0)
+        return (fit.store_cycles + float_cycles(l)) * elements;
+
+    double slots_each = l->tiling->stream_k == GEMM_STREAM_K_EVEN ? 1 + l->last_per_sm : 1;
+    double bytes = slots_each * (double)(plan->jobs.sharers * plan->cluster_size) * elements * 4;
+    return fit.partial_cycles * slots_each * elements + fit.adding_cycles +
+           fit.adding_byte_cycles * bytes;
+}
+
+static double estimate_us(const ks_device_info *device, const void *shape, const void *settings)
+{
+    const load l = load_of(device, shape, settings);
     double cycles_per_byte = 1e6 * device->clock_mhz / device->memory_bytes_per_second;
-    double steps = (double)ksi_ceil_div(plan.steps, tiling->split_k);
-    double work = l.per_sm * steps * step_cycles(device, shape, &plan, &l) +
-                  (l.per_sm - 1) * turn_cycles(&plan);
-    double memory = memory_bytes(device, shape, &plan, &l) * cycles_per_byte;
+    double steps = (double)ksi_ceil_div(l.plan.jobs.steps, l.tiling->split_k);
+    double work = l.per_sm * steps * step_cycles(&l) + (ceil(l.per_sm) - 1) * turn_cycles(&l);
+    double memory = memory_bytes(&l) * cycles_per_byte;
 
     /* A thin last wave takes its full time, however little it asks of memory. */
     const double last_wave[] = {work * l.last_per_sm / l.per_sm, memory * l.last_blocks / l.blocks};
     const double full_waves[] = {work - last_wave[0], memory - last_wave[1]};
     double main_loop = slowest(full_waves, 2) + slowest(last_wave, 2);
 
-    double beginning = beginning_cycles(device, &plan, &l, steps);
-    double ending = tiling->split_k > 1
-                        ? fit.inbox_cycles * plan.inbox_bytes * l.rows / plan.rows.tile
-                        : fit.store_cycles * l.rows * l.cols;
     double realigning = 2 * (double)ksi_hopper_realigned_bytes(shape) * cycles_per_byte;
-    return (fit.start_us + (realigning + beginning + main_loop + ending) / device->clock_mhz) *
-           (1 + fit.band_cost * (tiling->band != GEMM_USUAL_BAND));
+    double cycles = realigning + beginning_cycles(&l, steps) + main_loop + ending_cycles(&l);
+    return (fit.start_us + cycles / device->clock_mhz) *
+           (1 + fit.band_cost * (l.tiling->band != GEMM_USUAL_BAND));
 }
 
 const ksi_cost_model ksi_hopper_model = {estimate_us, &fit, sizeof fit,

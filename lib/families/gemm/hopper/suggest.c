@@ -6,51 +6,119 @@
 enum {
     WIDEST = 256,
     WIDEST_SPLIT = 128,
-    MOST_SUMS = 256 * 192, /* in a tile whose consumers have registers enough */
-    WAVE_COUNTS = 2,       /* from the least up */
+    WAVE_COUNTS = 2, /* from the least up */
     AMPLE_STAGES = 6,
 };
 
-/* For clusters of `side` by `side` tiles, each in `split` parts. */
-static void consider_waves(ksi_shortlist *list, bool swap, int rows, int side, int split)
-{
-    const gemm_shape *shape = list->shape;
-    int blocks = side * side * split;
-    int64_t sms = ksi_hopper_usable_sms(list->device, blocks);
-    int64_t size = ksi_ceil_div(swap ? shape->m : shape->n, side);
-    int64_t down =
-        ksi_ceil_div(ksi_ceil_div(swap ? shape->n : shape->m, side), rows) * shape->batch * blocks;
-    bool k_strided = swap ? shape->a_transposed : !shape->b_transposed;
-    int step = k_strided ? 64 : swap ? 8 : 16, least = swap ? 8 : 32;
-    int cols = split > 1 ? WIDEST_SPLIT : (int)ksi_min(WIDEST, MOST_SUMS / rows);
+/* Tiles with some number of wgmma's rows, on one side of D. */
+typedef struct orientation {
+    ksi_shortlist *list;
+    bool swap;
+    int rows;
+    int64_t row_size, col_size;  /* of the problem */
+    int unit, narrowest, widest; /* of the columns */
+} orientation;
 
-    for (int i = 0; i < WAVE_COUNTS && cols >= least; i++) {
+/* The most columns whose accumulators fit in the registers. */
+static int widest_columns(const gemm_shape *shape, int rows)
+{
+    if (hopper_promotes(shape))
+        return rows <= 128 ? 192 : 128;
+    return rows <= 128 ? WIDEST : 192;
+}
+
+static hopper_tiling tiling_of(const orientation *o, int cols)
+{
+    hopper_tiling tiling = {o->swap ? cols : o->rows, o->swap ? o->rows : cols, .swap = o->swap,
+                            .cluster_m = 1,           .cluster_n = 1,           .split_k = 1,
+                            .band = GEMM_USUAL_BAND};
+    tiling.stages = ksi_hopper_deepest_ring(o->list->shape, &tiling, 2);
+    if (tiling.stages < AMPLE_STAGES)
+        tiling.stages = ksi_hopper_deepest_ring(o->list->shape, &tiling, 1);
+    return tiling;
+}
+
+/* For clusters of `side` by `side` tiles, each in `split` parts. */
+static void consider_waves(const orientation *o, int side, int split)
+{
+    const gemm_shape *shape = o->list->shape;
+    int blocks = side * side * split;
+    int64_t sms = ksi_hopper_usable_sms(o->list->device, blocks);
+    int64_t size = ksi_ceil_div(o->col_size, side);
+    int64_t down = ksi_ceil_div(ksi_ceil_div(o->row_size, side), o->rows) * shape->batch * blocks;
+    int cols = split > 1 ? WIDEST_SPLIT : o->widest;
+
+    for (int i = 0; i < WAVE_COUNTS && cols >= o->narrowest; i++) {
         int64_t waves = ksi_ceil_div(down * ksi_ceil_div(size, cols), sms);
         if (blocks > 1 && waves > 2)
             return;
-        cols = (int)ksi_round_up(ksi_max(ksi_ceil_div(size, waves * sms / down), least), step);
+        int64_t needed = ksi_ceil_div(size, waves * sms / down);
+        cols = (int)ksi_round_up(ksi_max(needed, o->narrowest), o->unit);
         while (split > 1 && !ksi_hopper_suits_split(cols))
-            cols += step;
+            cols += o->unit;
 
-        hopper_tiling tiling = {swap ? cols : rows,     swap ? rows : cols, .swap = swap,
-                                .cluster_m = side,      .cluster_n = side,  .split_k = split,
-                                .band = GEMM_USUAL_BAND};
-        tiling.stages = ksi_hopper_deepest_ring(&tiling, 2);
-        if (tiling.stages < AMPLE_STAGES && !(split > 1 && waves == 2))
-            tiling.stages = ksi_hopper_deepest_ring(&tiling, 1);
-        ksi_shortlist_consider(list, &tiling);
+        hopper_tiling tiling = tiling_of(o, cols);
+        tiling.cluster_m = tiling.cluster_n = side;
+        tiling.split_k = split;
+        if (split > 1 && waves == 2)
+            tiling.stages = ksi_hopper_deepest_ring(shape, &tiling, 2);
+        ksi_shortlist_consider(o->list, &tiling);
         do
-            cols -= step;
+            cols -= o->unit;
         while (split > 1 && !ksi_hopper_suits_split(cols));
     }
+}
+
+/* The narrowest of the widths that stream-K and groups allow which covers `size`. */
+static int covering_columns(const orientation *o, int64_t size)
+{
+    int64_t cols = size <= 16 ? ksi_round_up(size, 8) : ksi_round_up(size, 32);
+    return (int)ksi_min(ksi_round_up(ksi_max(cols, o->narrowest), o->unit), o->widest);
+}
+
+/* Stream-K fills the SMs whatever the tile is, so its tile need only divide the problem well. */
+static void consider_stream_k(const orientation *o)
+{
+    int previous = 0;
+    for (int most = o->widest; most >= 64; most -= 64) {
+        int cols = covering_columns(o, ksi_ceil_div(o->col_size, ksi_ceil_div(o->col_size, most)));
+        if (cols == previous)
+            continue;
+        previous = cols;
+        hopper_tiling tiling = tiling_of(o, cols);
+        for (tiling.stream_k = GEMM_STREAM_K_ALIGNED; tiling.stream_k <= GEMM_STREAM_K_EVEN;
+             tiling.stream_k++)
+            ksi_shortlist_consider(o->list, &tiling);
+    }
+}
+
+/* Groups have no known waves, so a spread of widths is tried. */
+static void consider_groups(const orientation *o)
+{
+    static const int widths[] = {8, 16, 32, 64, 96, 128, 192, 256};
+    for (size_t i = 0; i < KSI_COUNT(widths) && widths[i] <= o->widest; i++) {
+        hopper_tiling tiling = tiling_of(o, widths[i]);
+        ksi_shortlist_consider(o->list, &tiling);
+    }
+}
+
+static void consider_all(const orientation *o)
+{
+    static const int splits[] = {2, 3, 4, 6, 8};
+    for (int side = 1; side <= 2; side++)
+        consider_waves(o, side, 1);
+    for (size_t i = 0; o->rows <= WIDEST_SPLIT && i < KSI_COUNT(splits); i++)
+        consider_waves(o, 1, splits[i]);
+    consider_stream_k(o);
 }
 
 static void consider_variants(ksi_shortlist *list, const void *settings)
 {
     const hopper_tiling *tiling = settings;
     hopper_tiling other = *tiling;
-    int deepest = ksi_hopper_deepest_ring(tiling, 1);
-    other.stages = tiling->stages == deepest ? ksi_hopper_deepest_ring(tiling, 2) : deepest;
+    int deepest = ksi_hopper_deepest_ring(list->shape, tiling, 1);
+    other.stages =
+        tiling->stages == deepest ? ksi_hopper_deepest_ring(list->shape, tiling, 2) : deepest;
     ksi_shortlist_consider(list, &other);
 
     other = *tiling;
@@ -66,14 +134,16 @@ void ksi_hopper_suggest(const ks_device_info *device, const void *problem, ksi_s
 {
     (void)device;
     const gemm_shape *shape = problem;
-    static const int splits[] = {2, 3, 4, 6, 8};
-    for (int swap = 0; swap <= 1; swap++) {
-        int64_t size = swap ? shape->n : shape->m;
-        for (int rows = 64; rows <= WIDEST && rows < size + 64; rows += 64) {
-            for (int side = 1; side <= 2; side++)
-                consider_waves(list, swap, rows, side, 1);
-            for (size_t i = 0; rows <= WIDEST_SPLIT && i < KSI_COUNT(splits); i++)
-                consider_waves(list, swap, rows, 1, splits[i]);
+    for (int swap = 0; swap <= !shape->gated; swap++) {
+        orientation o = {list,
+                         swap,
+                         .row_size = swap ? shape->n : shape->m,
+                         .col_size = swap ? shape->m : gemm_product_width(shape),
+                         .unit = ksi_hopper_column_unit(shape, swap),
+                         .narrowest = swap ? 8 : 32};
+        for (o.rows = 64; o.rows <= WIDEST && o.rows < o.row_size + 64; o.rows += 64) {
+            o.widest = widest_columns(shape, o.rows);
+            shape->grouped ? consider_groups(&o) : consider_all(&o);
         }
     }
     ksi_shortlist_refine(list, consider_variants);

@@ -24,9 +24,13 @@ static bool is_offered(int tile_m, int tile_n)
     return false;
 }
 
-static const char *why_not_problem(const ks_device_info *device, const void *shape)
+static const char *why_not_problem(const ks_device_info *device, const void *problem)
 {
-    (void)shape;
+    const gemm_shape *shape = problem;
+    if (gemm_is_fp8(shape))
+        return "FP8 needs a Hopper GPU, of capability 9.0; on this one use bf16 or f16";
+    if (shape->gated || shape->grouped)
+        return "the portable kernel serves neither gated nor grouped products";
     return device->capability < 80 ? "the built-in kernels need a GPU of capability 8.0 or later"
                                    : NULL;
 }

@@ -1,7 +1,7 @@
 /* The host's side of the portable kernel. */
 #pragma once
 
-#include "families/gemm/shape.h"
+#include "families/gemm/schedule.h"
 #include "gemm/portable/params.h"
 
 enum { WARP = 32 };
