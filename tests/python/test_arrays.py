@@ -10,6 +10,7 @@ import types
 import weakref
 
 import numpy
+import pretend_gemm
 import pytest
 from numpy.lib.stride_tricks import as_strided
 
@@ -49,22 +50,6 @@ def checked(function, passed):
     return passed._obj
 
 
-def pretend_gemm(_context, passed, _stream):
-    if passed._obj.m and passed._obj.n:
-        args = checked(lib.ks_gemm_problem, passed)
-        m, n, k, batch = args.m, args.n, args.k, args.batch or 1
-        a = matrices(
-            args.a, batch, args.stride_a, *((k, m) if args.layout & 2 else (m, k)), args.lda
-        )
-        b = matrices(
-            args.b, batch, args.stride_b, *((n, k) if args.layout & 1 else (k, n)), args.ldb
-        )
-        d = args.alpha * (a.mT if args.layout & 2 else a) @ (b.mT if args.layout & 1 else b)
-        d += args.beta * matrices(args.c, batch, args.stride_c, m, n, args.ldc) if args.beta else 0
-        d += matrices(args.bias, 1, 0, 1, n, 0) if args.bias else 0
-        matrices(args.d, batch, args.stride_d, m, n, args.ldd)[...] = d
-
-
 def normalized(x):
     return (x - x.mean(-1, keepdims=True)) / numpy.sqrt(x.var(-1, keepdims=True) + 1e-5)
 
@@ -86,7 +71,8 @@ def pretend(monkeypatch):
     context = types.SimpleNamespace(_as_parameter_=None)
     monkeypatch.setattr(_launch, "context_for", lambda *_: context)
     monkeypatch.setattr(bare, "ks_gemm_workspace", lambda *_: None)
-    monkeypatch.setattr(bare, "ks_gemm", pretend_gemm)
+    monkeypatch.setattr(bare, "ks_gemm", pretend_gemm.gemm)
+    monkeypatch.setattr(bare, "ks_grouped_gemm", pretend_gemm.grouped_gemm)
     monkeypatch.setattr(bare, "ks_layernorm", pretend_layernorm)
     yield
     _frameworks.frameworks.pop(Array, None)
@@ -102,38 +88,6 @@ def views(*shape):
     if len(shape) == 3:
         yield random(shape[1], shape[0], shape[2]).swapaxes(0, 1)
         yield numpy.broadcast_to(random(*shape[1:]), shape, subok=True)
-
-
-@pytest.mark.parametrize(
-    ("left", "right"),
-    [
-        ((5, 7), (7, 3)),
-        ((1, 7), (7, 1)),
-        ((5, 1), (1, 3)),
-        ((1, 1), (1, 1)),
-        ((7,), (7, 3)),
-        ((2, 5, 7), (7, 3)),
-        ((4, 1, 7), (7, 3)),
-        ((2, 5, 7), (2, 7, 3)),
-        ((5, 7), (2, 7, 3)),
-        ((0, 7), (7, 3)),
-        ((0, 5, 7), (0, 7, 3)),
-    ],
-)
-def test_gemm_takes_views_as_they_are(left, right):
-    for a in views(*left):
-        for b in views(*right):
-            product = a @ b
-            numpy.testing.assert_allclose(ks.gemm(a, b), product, rtol=1e-5)
-            c, out = list(views(*product.shape))[:2]
-            bias = random(right[-1])
-            assert ks.gemm(a, b, c=c, bias=bias, alpha=2, beta=3, out=out) is out
-            numpy.testing.assert_allclose(out, 2 * product + 3 * c + bias, rtol=1e-5)
-
-
-def test_a_linear_layer_is_one_tall_product():
-    problem = ks.gemm_problem(random(2, 3, 8, 64), random(32, 64).T)
-    assert [problem[name] for name in ("m", "n", "k", "batch", "layout")] == [48, 32, 64, 1, "nt"]
 
 
 def test_layernorm_takes_row_strides():
@@ -231,7 +185,7 @@ SQUARE = random(4, 4)
         (lambda: ks.gemm(random(8, 8)[::2, ::2], SQUARE), ValueError, r"a with rows or col"),
         (lambda: ks.gemm(SQUARE[::-1], SQUARE), ValueError, r"strides \(-4, 1\)"),
         (lambda: ks.gemm(SQUARE, SQUARE, out=random(4, 4).T), ValueError, "out with rows"),
-        (lambda: ks.gemm(SQUARE, SQUARE, bias=random(5)), ValueError, r"bias of shape \(4,\)"),
+        (lambda: ks.gemm(SQUARE, SQUARE, bias=random(5)), ValueError, r"bias of shape \(4, 4\)"),
         (lambda: ks.gemm(SQUARE, SQUARE, bias=SQUARE[:, 0]), ValueError, "bias with adjacent"),
         (lambda: ks.gemm(SQUARE, SQUARE, activation="tanh"), ValueError, "relu, gelu, silu"),
         (lambda: ks.layernorm(SQUARE.T), ValueError, "x with evenly spaced rows"),

@@ -27,6 +27,7 @@ from ._errors import (
     UnsupportedError,
 )
 from ._gemm import gemm, gemm_problem
+from ._grouped_gemm import grouped_gemm, grouped_gemm_problem
 from ._kernel import Kernel, describe, tune_kernel
 from ._layernorm import layernorm, layernorm_problem
 from ._library import lib as _lib
@@ -85,6 +86,8 @@ __all__ = [
     "export_log",
     "gemm",
     "gemm_problem",
+    "grouped_gemm",
+    "grouped_gemm_problem",
     "layernorm",
     "layernorm_problem",
     "merge_shards",

@@ -228,6 +228,12 @@ class ks_check_options(Sized):
     )
 
 
+class ks_scales(ctypes.Structure):
+    _fields_ = fields(
+        (pointer, "data"), (enum, "scaling"), (int64, "stride k_stride batch_stride outer_stride")
+    )
+
+
 class ks_gemm_args(Sized):
     _fields_ = fields(
         (single, "alpha beta"),
@@ -239,6 +245,25 @@ class ks_gemm_args(Sized):
         (size, "workspace_bytes"),
         (enum, "activation"),
         (boolean, "tf32 batch_invariant"),
+        (pointer, "up up_bias up_scales"),
+        (ks_scales, "a_scales b_scales"),
+        (pointer, "alpha_on_gpu beta_on_gpu"),
+        (int64, "outer_batch outer_stride_a outer_stride_b outer_stride_c outer_stride_d"),
+        (enum, "b_dtype out_dtype"),
+        (boolean, "bias_per_row c_is_one_row fast_accumulate constant_b"),
+    )
+
+
+class ks_grouped_gemm_args(Sized):
+    _fields_ = fields(
+        (int64, "groups rows n k"),
+        (enum, "dtype b_dtype out_dtype layout"),
+        (pointer, "ends a b up d"),
+        (int64, "lda ldb ldd stride_b"),
+        (ks_scales, "a_scales b_scales"),
+        (pointer, "up_scales"),
+        (enum, "activation"),
+        (boolean, "fast_accumulate"),
     )
 
 
@@ -415,6 +440,9 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_gemm_workspace": (Status, pointer, pointer, pointer),
     "ks_gemm_problem": (Status, pointer, pointer),
     "ks_plan_gemm": (Status, pointer, pointer, pointer),
+    "ks_grouped_gemm": (Status, pointer, pointer, pointer),
+    "ks_grouped_gemm_problem": (Status, pointer, pointer),
+    "ks_plan_grouped_gemm": (Status, pointer, pointer, pointer),
     "ks_layernorm_args_init": (None, pointer, size),
     "ks_layernorm": (Status, pointer, pointer, pointer),
     "ks_layernorm_problem": (Status, pointer, pointer),

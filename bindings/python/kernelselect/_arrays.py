@@ -1,6 +1,7 @@
 """Checks of an array's shape, strides, type and device, whichever framework it comes from."""
 
 import itertools
+import math
 from collections.abc import Sequence
 
 from ._enums import dtype_name
@@ -27,6 +28,18 @@ class Operand:
         if shape is not None and self.shape != shape:
             raise ValueError(f"expected {self.name} of shape {shape}, not {self.shape}")
         return self
+
+    @staticmethod
+    def packed_strides(shape: Sequence[int]) -> list[int]:
+        return [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
+
+    def viewed(self, shape: Sequence[int], strides: Sequence[int]) -> "Operand":
+        return Operand(self.name, (shape, strides, self.dtype, self.ordinal))
+
+    def transposed(self) -> "Operand":
+        """With the last two axes swapped."""
+        (*batch, rows, cols), (*steps, down, across) = self.shape, self.strides
+        return self.viewed((*batch, cols, rows), (*steps, across, down))
 
     def even_stride(self, end: int | None = None) -> int | None:
         """The one stride that steps through all of shape[:end], if there is one. It is 0 where

@@ -88,6 +88,10 @@ def _wait_for(stream: int) -> None:
     _call_driver("cuStreamSynchronize", ctypes.c_void_p(stream))
 
 
+def is_on_gpu(thing: object) -> bool:
+    return hasattr(thing, "__dlpack_device__") and thing.__dlpack_device__()[0] in CUDA_DEVICE_TYPES
+
+
 def _gpu_of(array: Array) -> int:
     device_type, ordinal = array.__dlpack_device__()
     if device_type not in CUDA_DEVICE_TYPES:

@@ -6,7 +6,8 @@ DTYPES = (
     *("none", "f16", "bf16", "f32", "f64"),
     *("i8", "i16", "i32", "i64", "u8", "u16", "u32", "u64", "e4m3", "e5m2"),
 )
-ACTIVATIONS = ("none", "relu", "gelu", "silu")
+ACTIVATIONS = ("none", "relu", "gelu", "silu", "gelu_exact")
+SCALINGS = ("tensor", "row", "block")
 ARGUMENT_KINDS = ("input", "output", "inout", "scalar", "constant")
 MISSES = ("compile", "background", "tune", "fail")
 FORMATS = ("table", "json", "csv", "markdown", "header", "t4", "t4-metadata", "kernel-tuner")

@@ -1,108 +1,37 @@
 """ks.gemm(), and the problem that it poses."""
 
-import functools
-import math
+from typing import Any
 
 from ._abi import ks_gemm_args
-from ._arrays import Layout, Operand
 from ._context import Context, Plan
-from ._dlpack import takes_dlpack
-from ._enums import ACTIVATIONS, dtype_number, number
-from ._frameworks import Array, address_of, frameworks, layout_of
-from ._launch import FLOATS, RECIPES_KEPT, Functions, Recipe, begin, launch, posed
+from ._dlpack import is_on_gpu, takes_dlpack
+from ._frameworks import Array, ForeignArrayError, address_of, frameworks, layout_of
+from ._gemm_recipe import recipe
+from ._launch import Functions, begin, launch, posed
 from ._library import lib
 from ._model import Problem
 
 FUNCTIONS = Functions("ks_gemm", "ks_plan_gemm", "ks_gemm_workspace")
 
 
-def _matrices(operand: Operand, may_be_transposed: bool) -> tuple[bool, int, int]:
-    """Whether they are transposed, their leading dimension, and the stride of the batch."""
-    if 0 in operand.shape:
-        return False, 0, 0
-    batch_stride = operand.even_stride(-2)
-    if batch_stride is None or batch_stride < 0:
-        raise operand.bad_strides("evenly spaced matrices")
-    (rows, cols), (down, across) = operand.shape[-2:], operand.strides[-2:]
-    # One column could be taken either way, and a long row is the one that kernels are fast on.
-    orders = [False, True] if cols > 1 else [True, False]
-    for transposed in orders if may_be_transposed else [False]:
-        order = -1 if transposed else 1
-        matrix = (rows, cols)[::order], (down, across)[::order], operand.dtype, operand.ordinal
-        if (leading := Operand(operand.name, matrix).row_stride()) is not None:
-            return transposed, leading, batch_stride
-    wanted = "rows or columns" if may_be_transposed else "rows"
-    raise operand.bad_strides(f"{wanted} of adjacent elements that do not overlap")
+def _set_scalar(args: ks_gemm_args, name: str, value: float | Array, ordinal: int) -> None:
+    """The kernel reads one float32 on its own GPU. The host converts anything else to a number."""
+    if not isinstance(value, int | float):
+        try:
+            shape, _, dtype, its_gpu = frameworks[type(value)].layout(value)
+        except ForeignArrayError:
+            if is_on_gpu(value):
+                raise  # so that it is borrowed
+        else:
+            if its_gpu == ordinal and set(shape) <= {1} and str(dtype).endswith("float32"):
+                begin((value,), ())
+                return setattr(args, f"{name}_on_gpu", address_of(value))
+    return setattr(args, name, value)
 
 
-def _fold_batch(operands: list[Operand]) -> None:
-    """Turns [..., m, k] into one tall matrix, as a linear layer does, if all of them allow it."""
-    strides = [operand.row_stride() for operand in operands]
-    if None in strides:
-        return
-    for operand, stride in zip(operands, strides, strict=True):
-        cols = operand.shape[-1]
-        operand.shape, operand.strides = (math.prod(operand.shape[:-1]), cols), (stride or cols, 1)
-
-
-def _product_shape(a: Operand, b: Operand) -> tuple[int, ...]:
-    if len(a.shape) < 1 or len(b.shape) < 2 or a.shape[-1] != b.shape[-2]:
-        raise ValueError(
-            "expected a of shape (..., m, k) and b of shape (..., k, n), "
-            f"not {a.shape} and {b.shape}"
-        )
-    batches = a.shape[:-2], b.shape[:-2]
-    if len(b.shape) > 2 and (len(a.shape) < 2 or batches[0] not in ((), batches[1])):
-        raise ValueError(
-            f"expected the same batch in a and b, or one matrix, not {a.shape} and {b.shape}"
-        )
-    return *max(batches, key=len), *a.shape[-2:-1], b.shape[-1]
-
-
-@functools.lru_cache(RECIPES_KEPT)
-def _recipe(
-    a_layout: Layout,
-    b_layout: Layout,
-    c_layout: Layout | None,
-    bias_layout: Layout | None,
-    out_layout: Layout | None,
-    activation: str | None,
-    tf32: bool,
-    batch_invariant: bool,
-) -> Recipe:
-    a = Operand("a", a_layout)
-    like_a = a.expect(a.ordinal, *FLOATS).ordinal, a.dtype
-    b = Operand("b", b_layout).expect(*like_a)
-    shape = _product_shape(a, b)
-    if bias_layout:
-        Operand("bias", bias_layout).expect(*like_a, shape=shape[-1:]).expect_contiguous()
-    packed = [math.prod(shape[axis + 1 :]) for axis in range(len(shape))]
-    d = Operand("out", out_layout or (shape, packed, *a_layout[2:])).expect(*like_a, shape=shape)
-    c = Operand("c", c_layout or (d.shape, d.strides, *a_layout[2:])).expect(*like_a, shape=shape)
-    if len(a.shape) == 1:
-        for vector in a, c, d:
-            vector.expect_contiguous()
-    if len(b.shape) == 2 and len(a.shape) != 2:
-        _fold_batch([a, c, d])
-
-    args = ks_gemm_args(
-        m=d.shape[-2],
-        n=d.shape[-1],
-        k=a.shape[-1],
-        batch=math.prod(d.shape[:-2]),
-        dtype=dtype_number(a.dtype),
-        activation=number(activation or "none", ACTIVATIONS, "the activation"),
-        tf32=tf32,
-        batch_invariant=batch_invariant,
-    )
-    a_transposed, args.lda, args.stride_a = _matrices(a, may_be_transposed=True)
-    b_transposed, args.ldb, args.stride_b = _matrices(b, may_be_transposed=True)
-    _, args.ldd, args.stride_d = _matrices(d, may_be_transposed=False)
-    _, args.ldc, args.stride_c = _matrices(c, may_be_transposed=False)
-    args.layout = 2 * a_transposed + b_transposed
-    if args.batch == 0:  # which C would take for one product
-        args.m = 0
-    return Recipe(bytes(args), shape, a.ordinal)
+def _set_gating_and_scales(args: ks_gemm_args, arrays: tuple[Array | None, ...]) -> None:
+    addresses = map(address_of, arrays)
+    args.up, args.up_bias, args.a_scales.data, args.b_scales.data, args.up_scales = addresses
 
 
 @takes_dlpack
@@ -112,10 +41,17 @@ def gemm(
     *,
     c: Array | None = None,
     bias: Array | None = None,
-    alpha: float = 1.0,
-    beta: float | None = None,
+    alpha: float | Array = 1.0,
+    beta: float | Array | None = None,
     activation: str | None = None,
     out: Array | None = None,
+    out_dtype: Any = None,
+    up: Array | None = None,
+    up_bias: Array | None = None,
+    a_scale: Array | None = None,
+    b_scale: Array | None = None,
+    up_scale: Array | None = None,
+    fast_accumulate: bool = False,
     tf32: bool = False,
     batch_invariant: bool = False,
     context: Context | None = None,
@@ -123,28 +59,52 @@ def gemm(
 ) -> Array:
     """activation(alpha * a @ b + beta * c + bias), on the framework's current stream.
 
-    a is (..., m, k) and b is (k, n) or (..., k, n); either may be a transposed view. beta is 1 if c
-    is given. `activation` is "relu", "gelu" (in its tanh form) or "silu". `out` may be c.
+    a and b broadcast as in torch.matmul, and either may be a transposed view. The result has the
+    type of a, or bfloat16 from FP8, unless `out` or `out_dtype` has another. c and bias have the
+    result's type and broadcast to its shape, so a bias of shape (m, 1) is per row. `out` may be c.
+    beta is 1 if c is given. alpha and beta may be float32 arrays of one element on the GPU.
+    `activation` is "relu", "gelu" (in its tanh form), "gelu_exact" or "silu".
+
+    With `up`, which has the shape and strides of b, the result is multiplied element by element by
+    alpha * a @ up + up_bias.
+
+    In FP8, b must be a transposed view. The shapes of the float32 scales, which may have any
+    strides, give the mode: one element; (m, 1) and (1, n); or in blocks, (m, ceil(k / 128)) and
+    (ceil(k / 128), ceil(n / 128)). `up_scale` lies like `b_scale`. `fast_accumulate` leaves the
+    sums in the tensor cores, which keep about 14 bits.
     """
-    framework, framework_of_b = begin((a, b, c, bias), (out,)), frameworks[type(b)]
-    template, shape, ordinal = _recipe(
+    rare: tuple[Array | None, ...] = ()  # which a plain product should not pay for
+    if not (up is up_bias is a_scale is b_scale is up_scale is None):
+        rare = up, up_bias, a_scale, b_scale, up_scale
+    framework, framework_of_b = begin((a, b, c, bias, *rare), (out,)), frameworks[type(b)]
+    template, shape, ordinal, dtype = recipe(
         framework.layout(a),
         framework_of_b.layout(b),
         None if c is None else layout_of(c),
         None if bias is None else layout_of(bias),
         None if out is None else layout_of(out),
+        out_dtype,
         activation,
         tf32,
         batch_invariant,
+        fast_accumulate,
+        *(rare and map(layout_of, rare)),
     )
     args = ks_gemm_args.from_buffer_copy(template)
-    args.alpha, args.a, args.b = alpha, framework.address(a), framework_of_b.address(b)
+    args.a, args.b = framework.address(a), framework_of_b.address(b)
+    if type(alpha) is float:
+        args.alpha = alpha
+    else:
+        _set_scalar(args, "alpha", alpha, ordinal)
     if c is not None or beta is not None:
-        args.beta, args.c = 1.0 if beta is None else beta, address_of(c)
+        args.c = address_of(c)
+        _set_scalar(args, "beta", 1.0 if beta is None else beta, ordinal)
     if bias is not None:
         args.bias = address_of(bias)
+    if rare:
+        _set_gating_and_scales(args, rare)
     if out is None:
-        out = framework.empty(a, shape)
+        out = framework.empty(a, shape, dtype)
     args.d = address_of(out)
     launch(FUNCTIONS, args, a, ordinal, context, plan)
     return out
@@ -159,12 +119,22 @@ def gemm_problem(
     bias: Array | None = None,
     activation: str | None = None,
     out: Array | None = None,
+    out_dtype: Any = None,
+    up: Array | None = None,
+    up_bias: Array | None = None,
+    a_scale: Array | None = None,
+    b_scale: Array | None = None,
+    up_scale: Array | None = None,
+    fast_accumulate: bool = False,
     tf32: bool = False,
     batch_invariant: bool = False,
 ) -> Problem:
     """The problem that gemm() would pose with these, to tune, prepare or plan for."""
     arrays = {"a": a, "b": b, "c": c, "bias": bias, "d": out}
-    recipe = _recipe(*map(layout_of, arrays.values()), activation, tf32, batch_invariant)
-    args = ks_gemm_args.from_buffer_copy(recipe.args)
+    options = out_dtype, activation, tf32, batch_invariant, fast_accumulate
+    rare = up, up_bias, a_scale, b_scale, up_scale
+    template = recipe(*map(layout_of, arrays.values()), *options, *map(layout_of, rare)).args
+    args = ks_gemm_args.from_buffer_copy(template)
     args.alpha, args.beta = 1, c is not None
+    _set_gating_and_scales(args, rare)
     return posed("gemm", lib.ks_gemm_problem, args, arrays)
