@@ -12,8 +12,8 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "cuda/contexts.h"
 #include "cuda/counter_sets.h"
-#include "cuda/driver.h"
 #include "cuda/libraries.h"
 
 enum { MOST_METRICS = 256, MOST_PASSES = 1024 };

@@ -1,15 +1,17 @@
 #include "cuda/driver.h"
 
 #include <dlfcn.h>
-#include <pthread.h>
-#include <stdatomic.h>
+
+#include "base/threads.h"
 
 ksi_driver ksi_cu;
 
-static pthread_mutex_t opening = PTHREAD_MUTEX_INITIALIZER;
+static ksi_mutex opening;
 static PFN_cuGetProcAddress_v12000 get_address;
 static _Atomic int32_t driver_version;
 static bool can_measure;
+static atomic_bool is_in_use;  /* open, or being opened */
+static unsigned used_at_depth; /* the ksi_fork_depth of the process that did so */
 
 /* After one of these, every call in the process fails. */
 static bool is_sticky(CUresult result)
@@ -80,11 +82,31 @@ static ks_status open_driver(void)
     return KS_OK;
 }
 
+ks_status ksi_driver_fail_forked(void)
+{
+    return ksi_fail(KS_ERROR_UNAVAILABLE,
+                    "CUDA does not work in a process that was forked after using it; fork first, "
+                    "or start the process with spawn or exec");
+}
+
+static ks_status open_unless_forked(void)
+{
+    if (is_in_use && used_at_depth != ksi_fork_depth)
+        return ksi_driver_fail_forked();
+    if (driver_version)
+        return KS_OK;
+    used_at_depth = ksi_fork_depth;
+    is_in_use = true;
+    ks_status status = open_driver();
+    is_in_use = status == KS_OK;
+    return status;
+}
+
 ks_status ksi_driver_open(void)
 {
-    pthread_mutex_lock(&opening);
-    ks_status status = driver_version ? KS_OK : open_driver();
-    pthread_mutex_unlock(&opening);
+    ksi_lock(&opening);
+    ks_status status = open_unless_forked();
+    ksi_unlock(&opening);
     return status;
 }
 
@@ -98,9 +120,9 @@ static ks_status resolve_measuring(void)
 ks_status ksi_driver_open_for_measuring(void)
 {
     KSI_TRY(ksi_driver_open());
-    pthread_mutex_lock(&opening);
+    ksi_lock(&opening);
     ks_status status = can_measure ? KS_OK : resolve_measuring();
-    pthread_mutex_unlock(&opening);
+    ksi_unlock(&opening);
     return status;
 }
 

@@ -4,36 +4,40 @@
 #include <cuda.h>
 #include <cudaTypedefs.h>
 
-#include "cuda/gpu.h"
+#include "base/status.h"
 
 /* Each function is resolved at the version of its own type: under the same name, a later version
  * may have another signature. */
 #define KSI_DRIVER_FUNCTIONS(X)                                                                    \
     X(CtxGetCurrent, 4000)                                                                         \
     X(CtxGetDevice, 2000)                                                                          \
+    X(CtxGetId, 12000)                                                                             \
     X(CtxPopCurrent, 4000)                                                                         \
     X(CtxPushCurrent, 4000)                                                                        \
     X(DeviceGet, 2000)                                                                             \
     X(DeviceGetAttribute, 2000)                                                                    \
     X(DeviceGetCount, 2000)                                                                        \
     X(DeviceGetName, 2000)                                                                         \
+    X(DevicePrimaryCtxGetState, 7000)                                                              \
     X(DevicePrimaryCtxRelease, 11000)                                                              \
     X(DevicePrimaryCtxRetain, 7000)                                                                \
     X(DriverGetVersion, 2020)                                                                      \
-    X(FuncGetAttribute, 2020)                                                                      \
-    X(FuncSetAttribute, 9000)                                                                      \
     X(GetErrorString, 6000)                                                                        \
     X(Init, 2000)                                                                                  \
+    X(KernelGetAttribute, 12000)                                                                   \
+    X(KernelGetFunction, 12000)                                                                    \
+    X(KernelSetAttribute, 12000)                                                                   \
     X(LaunchKernelEx, 11060)                                                                       \
+    X(LibraryGetGlobal, 12000)                                                                     \
+    X(LibraryGetKernel, 12000)                                                                     \
+    X(LibraryLoadData, 12000)                                                                      \
+    X(LibraryUnload, 12000)                                                                        \
     X(MemcpyHtoDAsync, 3020)                                                                       \
-    X(ModuleGetFunction, 2000)                                                                     \
-    X(ModuleGetGlobal, 3020)                                                                       \
-    X(ModuleLoadData, 2000)                                                                        \
-    X(ModuleUnload, 2000)                                                                          \
     X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                             \
     X(OccupancyMaxActiveClusters, 11070)                                                           \
     X(StreamCreate, 2000)                                                                          \
     X(StreamDestroy, 4000)                                                                         \
+    X(StreamGetCtx, 9020)                                                                          \
     X(StreamIsCapturing, 10000)                                                                    \
     X(StreamSynchronize, 2000)                                                                     \
     X(TensorMapEncodeTiled, 12000)                                                                 \
@@ -74,16 +78,11 @@ typedef struct ksi_driver {
 /* Filled by ksi_driver_open(), and constant from then on. */
 extern __attribute__((visibility("hidden"))) ksi_driver ksi_cu;
 
-struct ksi_gpu {
-    ks_device *device;
-    CUdevice handle;
-    CUcontext context;
-    struct ksi_map_cache *maps;
-    bool retained; /* `context` is the primary one, and we hold a reference to it */
-};
-
+/* KS_ERROR_UNAVAILABLE in a process that was forked after the driver had been opened. */
 ks_status ksi_driver_open(void);
 ks_status ksi_driver_open_for_measuring(void);
+
+ks_status ksi_driver_fail_forked(void);
 
 /* 13000 for 13.0, or 0 while the driver has not been opened. */
 int32_t ksi_driver_version(void);
@@ -103,19 +102,3 @@ static inline ks_status ksi_driver_check(CUresult result, const char *call)
 
 /* Calls cu<name>, and gives a ks_status. */
 #define KSI_CU(name, ...) ksi_driver_check(ksi_cu.name(__VA_ARGS__), "cu" #name)
-
-/* Makes the GPU's context current, unless it is already. */
-static inline ks_status ksi_context_push(const ksi_gpu *gpu, bool *pushed)
-{
-    CUcontext current;
-    KSI_TRY(KSI_CU(CtxGetCurrent, &current));
-    *pushed = current != gpu->context;
-    return *pushed ? KSI_CU(CtxPushCurrent, gpu->context) : KS_OK;
-}
-
-static inline void ksi_context_pop(bool pushed)
-{
-    CUcontext ours;
-    if (pushed)
-        ksi_cu.CtxPopCurrent(&ours);
-}

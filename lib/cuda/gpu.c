@@ -2,21 +2,13 @@
 
 #include <stdlib.h>
 
-#include "cuda/driver.h"
+#include "cuda/contexts.h"
 #include "cuda/tensor_maps.h"
-
-/* False if this thread has no context. */
-static bool current_context(CUcontext *context, CUdevice *handle)
-{
-    return ksi_cu.CtxGetCurrent(context) == CUDA_SUCCESS && *context &&
-           ksi_cu.CtxGetDevice(handle) == CUDA_SUCCESS;
-}
 
 static int32_t current_ordinal(int count)
 {
-    CUcontext context;
     CUdevice current, handle;
-    if (current_context(&context, &current))
+    if (ksi_cu.CtxGetDevice(&current) == CUDA_SUCCESS)
         for (int ordinal = 0; ordinal < count; ordinal++)
             if (ksi_cu.DeviceGet(&handle, ordinal) == CUDA_SUCCESS && handle == current)
                 return ordinal;
@@ -73,15 +65,30 @@ ks_status ks_device_open(int32_t ordinal, ks_device **device)
     return ksi_device_create(&info, device);
 }
 
-static ks_status find_context(ksi_gpu *gpu)
+static ks_status retain_primary_context(ksi_gpu *gpu)
 {
-    CUdevice current;
-    KSI_TRY(KSI_CU(DeviceGet, &gpu->handle, gpu->device->info.ordinal));
-    if (current_context(&gpu->context, &current) && current == gpu->handle)
+    if (gpu->context)
         return KS_OK;
-    KSI_TRY(KSI_CU(DevicePrimaryCtxRetain, &gpu->context, gpu->handle));
-    gpu->retained = true;
+    CUcontext primary, none = NULL;
+    KSI_TRY(KSI_CU(DevicePrimaryCtxRetain, &primary, gpu->handle));
+    if (!atomic_compare_exchange_strong(&gpu->context, &none, primary))
+        ksi_cu.DevicePrimaryCtxRelease(gpu->handle); /* another thread came first */
     return KS_OK;
+}
+
+static bool has_primary_context(const ksi_gpu *gpu)
+{
+    unsigned flags;
+    int is_active;
+    return gpu->context ||
+           (ksi_cu.DevicePrimaryCtxGetState(gpu->handle, &flags, &is_active) == CUDA_SUCCESS &&
+            is_active);
+}
+
+static ks_status find_device(ksi_gpu *gpu)
+{
+    KSI_TRY(KSI_CU(DeviceGet, &gpu->handle, gpu->device->info.ordinal));
+    return ksi_has_current_context(gpu) ? KS_OK : retain_primary_context(gpu);
 }
 
 ks_status ksi_gpu_open(const ks_device *device, ksi_gpu **gpu)
@@ -96,9 +103,10 @@ ks_status ksi_gpu_open(const ks_device *device, ksi_gpu **gpu)
     if (!opened)
         return ksi_out_of_memory();
     opened->device = ksi_retain(device);
+    opened->fork_depth = ksi_fork_depth;
     opened->maps = ksi_map_cache_create();
 
-    ks_status status = opened->maps ? find_context(opened) : ksi_out_of_memory();
+    ks_status status = opened->maps ? find_device(opened) : ksi_out_of_memory();
     if (status == KS_OK)
         *gpu = opened;
     else
@@ -110,19 +118,43 @@ void ksi_gpu_close(ksi_gpu *gpu)
 {
     if (!gpu)
         return;
-    if (gpu->retained)
+    if (gpu->context && !ksi_gpu_is_inherited(gpu))
         ksi_cu.DevicePrimaryCtxRelease(gpu->handle);
     ks_device_release(gpu->device);
     free(gpu->maps);
     free(gpu);
 }
 
-ks_status ksi_gpu_enter(ksi_gpu *gpu, ksi_gpu_scope *scope)
+bool ksi_gpu_is_inherited(const ksi_gpu *gpu)
 {
-    KSI_TRY(ksi_context_push(gpu, &scope->pushed));
+    return gpu->fork_depth != ksi_fork_depth;
+}
+
+ksi_gpu_scope ksi_gpu_relax_capture(void)
+{
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
     ksi_cu.ThreadExchangeStreamCaptureMode(&mode);
-    scope->capture_mode = (int)mode;
+    return (ksi_gpu_scope){.capture_mode = (int)mode};
+}
+
+ks_status ksi_gpu_enter(ksi_gpu *gpu, ksi_gpu_scope *scope)
+{
+    if (ksi_gpu_is_inherited(gpu))
+        return ksi_driver_fail_forked();
+    KSI_TRY(retain_primary_context(gpu));
+    KSI_TRY(KSI_CU(CtxPushCurrent, gpu->context));
+    *scope = ksi_gpu_relax_capture();
+    scope->pushed = true;
+    return KS_OK;
+}
+
+/* A green context has only some of the SMs, so what fits on the GPU must not be counted there. It
+ * always comes with a primary context, which has them all. */
+ks_status ksi_gpu_enter_to_load(ksi_gpu *gpu, ksi_gpu_scope *scope)
+{
+    if (ksi_gpu_is_inherited(gpu) || has_primary_context(gpu) || !ksi_has_current_context(gpu))
+        return ksi_gpu_enter(gpu, scope);
+    *scope = ksi_gpu_relax_capture();
     return KS_OK;
 }
 
@@ -133,10 +165,31 @@ void ksi_gpu_leave(const ksi_gpu_scope *scope)
     ksi_context_pop(scope->pushed);
 }
 
+ks_status ksi_context_push_for_stream(ksi_gpu *gpu, CUstream stream)
+{
+    if (stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
+        CUcontext owner;
+        KSI_TRY(KSI_CU(StreamGetCtx, stream, &owner));
+        KSI_TRY(KSI_CU(CtxPushCurrent, owner));
+        if (ksi_has_current_context(gpu))
+            return KS_OK;
+        ksi_context_pop(true);
+        return ksi_fail(KS_ERROR_ARGUMENT, "the stream is not on GPU %d",
+                        gpu->device->info.ordinal);
+    }
+    if (!has_primary_context(gpu)) /* so the buffers are in some other */
+        return ksi_fail(KS_ERROR_ARGUMENT,
+                        "this thread has no CUDA context on GPU %d, and so no default stream; make "
+                        "yours current, or pass a stream",
+                        gpu->device->info.ordinal);
+    KSI_TRY(retain_primary_context(gpu));
+    return KSI_CU(CtxPushCurrent, gpu->context);
+}
+
 ks_status ksi_gpu_is_capturing(ksi_gpu *gpu, ks_stream stream, bool *capturing)
 {
     bool pushed;
-    KSI_TRY(ksi_context_push(gpu, &pushed));
+    KSI_TRY(ksi_context_push(gpu, stream, &pushed));
     CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
     ks_status status = KSI_CU(StreamIsCapturing, stream, &capture);
     ksi_context_pop(pushed);

@@ -16,10 +16,11 @@ static ks_status append(ksi_chain *chain, CUgraphNode node, bool is_kernel, bool
     return KS_OK;
 }
 
-static ks_status add_step(void *target, CUfunction function, CUlaunchConfig *config,
-                          void **arguments)
+static ks_status add_step(void *target, CUkernel kernel, CUlaunchConfig *config, void **arguments)
 {
     ksi_chain *chain = target;
+    CUfunction function;
+    KSI_TRY(KSI_CU(KernelGetFunction, &function, kernel));
     const CUDA_KERNEL_NODE_PARAMS params = {
         .func = function,
         .gridDimX = config->gridDimX,

@@ -4,7 +4,7 @@
  * all of the host's threads. */
 #pragma once
 
-#include "cuda/driver.h"
+#include "cuda/contexts.h"
 #include "cuda/kernel.h"
 
 typedef struct ksi_chain {

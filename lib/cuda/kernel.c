@@ -2,37 +2,44 @@
 
 #include <stdlib.h>
 
+#include "base/exit.h"
 #include "base/numbers.h"
+#include "cuda/constants.h"
 #include "cuda/steps.h"
 
 enum { WARP = 32, PORTABLE_CLUSTER = 8, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
 
 typedef struct entry {
-    CUfunction function;
+    CUkernel kernel;
     int most_threads, most_dynamic_shared_bytes;
 } entry;
 
 struct ksi_module {
     ksi_gpu *gpu;
-    CUmodule handle;
+    CUlibrary library;
+    ksi_constants *constants;
     entry entries[KSI_MAX_STEPS];
     int argument_count;
 };
 
-/* Asking for a function is what makes a lazy driver load it. The shared-memory limit is raised
- * once and for all, since launches of different sizes may share the function. */
+/* Asking for its function is what makes a lazy driver load a kernel. The shared-memory limit is
+ * raised once and for all, since launches of different sizes may share the kernel. */
 static ks_status load_entry(const ksi_module *module, const char *name, entry *loaded)
 {
+    KSI_TRY(KSI_CU(LibraryGetKernel, &loaded->kernel, module->library, name));
+    CUkernel kernel = loaded->kernel;
+    CUdevice gpu = module->gpu->handle;
+    CUfunction function;
     int static_bytes;
-    KSI_TRY(KSI_CU(ModuleGetFunction, &loaded->function, module->handle, name));
-    CUfunction function = loaded->function;
-    KSI_TRY(KSI_CU(FuncGetAttribute, &loaded->most_threads, CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK,
-                   function));
-    KSI_TRY(KSI_CU(FuncGetAttribute, &static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, function));
+    KSI_TRY(KSI_CU(KernelGetFunction, &function, kernel));
+    KSI_TRY(KSI_CU(KernelGetAttribute, &loaded->most_threads,
+                   CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK, kernel, gpu));
+    KSI_TRY(KSI_CU(KernelGetAttribute, &static_bytes, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, kernel,
+                   gpu));
     loaded->most_dynamic_shared_bytes =
         (int)module->gpu->device->info.shared_bytes_per_block - static_bytes;
-    return KSI_CU(FuncSetAttribute, function, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
-                  loaded->most_dynamic_shared_bytes);
+    return KSI_CU(KernelSetAttribute, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES,
+                  loaded->most_dynamic_shared_bytes, kernel, gpu);
 }
 
 uint64_t ksi_constants_hash(const ksi_build *build)
@@ -45,42 +52,33 @@ uint64_t ksi_constants_hash(const ksi_build *build)
     return hash;
 }
 
-static ks_status fill_constant(CUmodule module, const ksi_constant *constant, CUstream stream)
-{
-    CUdeviceptr address;
-    size_t size;
-    CUresult result = ksi_cu.ModuleGetGlobal(&address, &size, module, constant->name);
-    if (result == CUDA_ERROR_NOT_FOUND)
-        return ksi_fail(KS_ERROR_ILLEGAL, "the kernel has no __constant__ variable %s",
-                        constant->name);
-    KSI_TRY(ksi_driver_check(result, "cuModuleGetGlobal"));
-    if (constant->size > size)
-        return ksi_fail(KS_ERROR_ILLEGAL, "the __constant__ variable %s holds %zu bytes, not %zu",
-                        constant->name, size, constant->size);
-    return KSI_CU(MemcpyHtoDAsync, address, constant->data, constant->size, stream);
-}
-
-/* On a stream of its own: the default stream would wait for the host's, or break their capture. */
-static ks_status fill_constants(CUmodule module, const ksi_build *build)
-{
-    CUstream stream;
-    KSI_TRY(KSI_CU(StreamCreate, &stream, CU_STREAM_NON_BLOCKING));
-    ks_status status = KS_OK;
-    for (size_t i = 0; status == KS_OK && i < build->constant_count; i++)
-        status = fill_constant(module, &build->constants[i], stream);
-    CUresult drained = ksi_cu.StreamSynchronize(stream);
-    ksi_cu.StreamDestroy(stream);
-    return status != KS_OK ? status : ksi_driver_check(drained, "cuStreamSynchronize");
-}
-
 static ks_status load(ksi_module *module, const ksi_binary *binary, const ksi_build *build)
 {
-    CUmodule handle;
-    KSI_TRY(KSI_CU(ModuleLoadData, &handle, binary->image));
-    module->handle = handle;
+    CUlibrary library;
+    KSI_TRY(KSI_CU(LibraryLoadData, &library, binary->image, NULL, NULL, 0, NULL, NULL, 0));
+    module->library = library;
     for (size_t i = 0; i < KSI_MAX_STEPS && binary->entries[i]; i++)
         KSI_TRY(load_entry(module, binary->entries[i], &module->entries[i]));
-    return build->constant_count > 0 ? fill_constants(handle, build) : KS_OK;
+    if (build->constant_count == 0)
+        return KS_OK;
+    KSI_TRY(ksi_constants_create(library, build, &module->constants));
+    return ksi_constants_fill(module->constants, NULL);
+}
+
+/* Loading may be the work of a background thread, which must not be in the driver at the exit. */
+static ks_status begin_loading(ksi_gpu *gpu, ksi_gpu_scope *scope)
+{
+    KSI_TRY(ksi_delay_exit());
+    ks_status status = ksi_gpu_enter_to_load(gpu, scope);
+    if (status != KS_OK)
+        ksi_allow_exit();
+    return status;
+}
+
+static void end_loading(const ksi_gpu_scope *scope)
+{
+    ksi_gpu_leave(scope);
+    ksi_allow_exit();
 }
 
 ks_status ksi_module_load(ksi_gpu *gpu, const ksi_binary *binary, const ksi_build *build,
@@ -94,10 +92,10 @@ ks_status ksi_module_load(ksi_gpu *gpu, const ksi_binary *binary, const ksi_buil
     loaded->argument_count = binary->argument_count;
 
     ksi_gpu_scope scope;
-    ks_status status = ksi_gpu_enter(gpu, &scope);
+    ks_status status = begin_loading(gpu, &scope);
     if (status == KS_OK) {
         status = load(loaded, binary, build);
-        ksi_gpu_leave(&scope);
+        end_loading(&scope);
     }
     if (status != KS_OK) {
         ksi_module_unload(loaded);
@@ -109,11 +107,14 @@ ks_status ksi_module_load(ksi_gpu *gpu, const ksi_binary *binary, const ksi_buil
 
 void ksi_module_unload(ksi_module *module)
 {
-    ksi_gpu_scope scope;
-    if (module && module->handle && ksi_gpu_enter(module->gpu, &scope) == KS_OK) {
-        ksi_cu.ModuleUnload(module->handle);
+    if (!module)
+        return;
+    if (module->library && !ksi_gpu_is_inherited(module->gpu)) {
+        ksi_gpu_scope scope = ksi_gpu_relax_capture();
+        ksi_cu.LibraryUnload(module->library);
         ksi_gpu_leave(&scope);
     }
+    free(module->constants);
     free(module);
 }
 
@@ -151,9 +152,6 @@ static ks_status check_geometry(const ks_device_info *gpu, const entry *kernel,
 /* A cluster lies within one group of SMs, so some SMs may be left over. */
 static ks_status count_clustered_blocks(CUfunction function, const ksi_step *step, int *blocks)
 {
-    if (step->cluster > PORTABLE_CLUSTER)
-        KSI_TRY(KSI_CU(FuncSetAttribute, function,
-                       CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1));
     CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
     CUlaunchConfig config = ksi_configure(step, step->grid[0], false, attributes);
     int clusters = 0;
@@ -170,18 +168,23 @@ static ks_status bind_step(const ksi_module *module, const ksi_step *step, size_
     const ks_device_info *gpu = &module->gpu->device->info;
     const entry *loaded = &module->entries[step->entry];
     KSI_TRY(check_geometry(gpu, loaded, step));
+    if (step->cluster > PORTABLE_CLUSTER)
+        KSI_TRY(KSI_CU(KernelSetAttribute, CU_FUNC_ATTRIBUTE_NON_PORTABLE_CLUSTER_SIZE_ALLOWED, 1,
+                       loaded->kernel, module->gpu->handle));
 
+    CUfunction function;
+    KSI_TRY(KSI_CU(KernelGetFunction, &function, loaded->kernel));
     int threads = (int)(step->block[0] * step->block[1] * step->block[2]), blocks_per_sm;
-    KSI_TRY(KSI_CU(OccupancyMaxActiveBlocksPerMultiprocessor, &blocks_per_sm, loaded->function,
-                   threads, step->shared_bytes));
+    KSI_TRY(KSI_CU(OccupancyMaxActiveBlocksPerMultiprocessor, &blocks_per_sm, function, threads,
+                   step->shared_bytes));
     int blocks = blocks_per_sm * gpu->sm_count;
     if (step->cluster > 1)
-        KSI_TRY(count_clustered_blocks(loaded->function, step, &blocks));
+        KSI_TRY(count_clustered_blocks(function, step, &blocks));
     if (blocks == 0)
         return ksi_fail(KS_ERROR_ILLEGAL, "not one %s fits on this GPU",
                         step->cluster > 1 ? "cluster" : "block");
 
-    kernel->functions[index] = loaded->function;
+    kernel->functions[index] = loaded->kernel;
     kernel->resident_blocks[index] = (uint32_t)blocks;
     if (index == kernel->main_step)
         kernel->occupancy =
@@ -192,29 +195,31 @@ static ks_status bind_step(const ksi_module *module, const ksi_step *step, size_
 ks_status ksi_module_bind(ksi_module *module, const ksi_launch *launch, ksi_kernel *kernel)
 {
     *kernel = (ksi_kernel){.gpu = module->gpu,
+                           .constants = module->constants,
                            .step_count = (uint32_t)launch->step_count,
                            .main_step = (uint32_t)ksi_launch_main_step(launch)};
     ksi_gpu_scope scope;
-    KSI_TRY(ksi_gpu_enter(module->gpu, &scope));
+    KSI_TRY(begin_loading(module->gpu, &scope));
     ks_status status = KS_OK;
     for (size_t i = 0; status == KS_OK && i < launch->step_count; i++)
         status = bind_step(module, &launch->steps[i], i, kernel);
-    ksi_gpu_leave(&scope);
+    end_loading(&scope);
     return status;
 }
 
-static ks_status enqueue(void *stream, CUfunction function, CUlaunchConfig *config,
-                         void **arguments)
+static ks_status enqueue(void *stream, CUkernel kernel, CUlaunchConfig *config, void **arguments)
 {
     config->hStream = stream;
-    return KSI_CU(LaunchKernelEx, config, function, arguments, NULL);
+    return KSI_CU(LaunchKernelEx, config, (CUfunction)kernel, arguments, NULL);
 }
 
 ks_status ksi_kernel_launch(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream)
 {
     bool pushed;
-    KSI_TRY(ksi_context_push(kernel->gpu, &pushed));
-    ks_status status = ksi_submit_steps(kernel, launch, enqueue, stream);
+    KSI_TRY(ksi_context_push(kernel->gpu, stream, &pushed));
+    ks_status status = kernel->constants ? ksi_constants_fill(kernel->constants, stream) : KS_OK;
+    if (status == KS_OK)
+        status = ksi_submit_steps(kernel, launch, enqueue, stream);
     ksi_context_pop(pushed);
     return status;
 }

@@ -6,7 +6,8 @@
 
 typedef struct ksi_module ksi_module;
 
-/* Loads eagerly, and fills the build's constants. */
+/* Loads eagerly, and fills the build's constants. The module then serves every CUDA context on the
+ * GPU, and each of the others loads it at its first launch. */
 ks_status ksi_module_load(ksi_gpu *gpu, const ksi_binary *binary, const ksi_build *build,
                           ksi_module **module);
 void ksi_module_unload(ksi_module *module);
@@ -17,7 +18,8 @@ uint64_t ksi_constants_hash(const ksi_build *build);
 /* A module made ready for launches of one geometry. A plain value that owns nothing. */
 typedef struct ksi_kernel {
     ksi_gpu *gpu;
-    struct CUfunc_st *functions[KSI_MAX_STEPS]; /* by step */
+    struct ksi_constants *constants;            /* its module's, or NULL if that has none */
+    struct CUkern_st *functions[KSI_MAX_STEPS]; /* by step */
     uint32_t resident_blocks[KSI_MAX_STEPS];    /* what the GPU holds at once */
     uint32_t step_count, main_step;
     double occupancy; /* of the main kernel, from 0 to 1 */

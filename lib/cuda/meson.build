@@ -1,6 +1,7 @@
 library_sources += files(
   'binary.c',
   'compiler.c',
+  'constants.c',
   'counter_sets.c',
   'counters.c',
   'disk_cache.c',

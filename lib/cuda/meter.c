@@ -5,7 +5,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "cuda/driver.h"
+#include "cuda/contexts.h"
 #include "cuda/libraries.h"
 
 /* NVML comes with the driver, but its header not with every toolkit. These are from its ABI. */

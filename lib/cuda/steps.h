@@ -1,7 +1,7 @@
 /* A launch's steps in the driver's terms. Private to lib/cuda. */
 #pragma once
 
-#include "cuda/driver.h"
+#include "cuda/contexts.h"
 #include "cuda/kernel.h"
 #include "cuda/tensor_maps.h"
 
@@ -45,7 +45,7 @@ static inline CUlaunchConfig ksi_configure_step(const ksi_kernel *kernel, const 
 }
 
 /* Gets a step's configuration, all but the stream. */
-typedef ks_status ksi_step_fn(void *target, CUfunction function, CUlaunchConfig *config,
+typedef ks_status ksi_step_fn(void *target, CUkernel function, CUlaunchConfig *config,
                               void **arguments);
 
 /* Encodes the tensor maps into `launch`, and hands its steps over in order. */

@@ -26,11 +26,7 @@ ks_status ksi_context_search(ks_context *context, ks_tune_options options, ks_ru
 {
     options.struct_size = sizeof options;
     options.results = context->results;
-    ksi_gpu_scope scope; /* so that the collector works in the same CUDA context */
-    KSI_TRY(ksi_gpu_enter(context->gpu, &scope));
-    ks_status status = search(context, &options, run);
-    ksi_gpu_leave(&scope);
-    return status;
+    return search(context, &options, run);
 }
 
 ks_status ksi_context_save(ks_context *context)

@@ -131,7 +131,7 @@ static void set_up_bare(void)
         bare.attributes[count++] =
             (CUlaunchAttribute){CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION,
                                 .value.programmaticStreamSerializationAllowed = 1};
-    bare.function = kernel->functions[0];
+    MUST(KSI_CU(KernelGetFunction, &bare.function, kernel->functions[0]));
     bare.config = (CUlaunchConfig){ksi_kernel_grid_x(kernel, &bare.launch, 0),
                                    step->grid[1],
                                    step->grid[2],

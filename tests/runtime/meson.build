@@ -19,7 +19,7 @@ runtime_host_dep = declare_dependency(
 )
 
 watched_calls = watched_allocators + '-Wl,--wrap=pthread_mutex_lock'
-foreach name, link_args : {'faults': watched_calls, 'image': [], 'stories': []}
+foreach name, link_args : {'faults': watched_calls, 'image': [], 'process': [], 'stories': []}
   program = executable(
     'test_runtime_' + name,
     'test_' + name + '.c',
@@ -31,7 +31,7 @@ foreach name, link_args : {'faults': watched_calls, 'image': [], 'stories': []}
   test('runtime_' + name, program, suite: ['unit', 'threads'], env: test_env, timeout: 600)
 endforeach
 
-foreach name : ['image', 'stories']
+foreach name : ['image', 'process', 'stories']
   program = executable(
     'test_runtime_' + name + '_on_gpu',
     'test_' + name + '.c',

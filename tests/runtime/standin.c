@@ -10,14 +10,15 @@ enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8 };
 
 // clang-format off
 #define FUNCTIONS(X)                                                                               \
-    X(CtxCreate) X(CtxDestroy) X(CtxGetCurrent) X(CtxGetDevice) X(CtxPopCurrent) X(CtxPushCurrent) \
-    X(DeviceGet) X(DeviceGetAttribute) X(DeviceGetCount) X(DeviceGetName)                          \
-    X(DevicePrimaryCtxRelease) X(DevicePrimaryCtxRetain) X(DriverGetVersion) X(EventCreate)        \
-    X(EventDestroy) X(EventElapsedTime) X(EventRecord) X(FuncGetAttribute)                         \
-    X(FuncSetAttribute) X(GetErrorString) X(GraphDestroy) X(GraphExecDestroy)                      \
+    X(CtxCreate) X(CtxDestroy) X(CtxGetCurrent) X(CtxGetDevice) X(CtxGetId) X(CtxPopCurrent)       \
+    X(CtxPushCurrent) X(DeviceGet) X(DeviceGetAttribute) X(DeviceGetCount) X(DeviceGetName)        \
+    X(DevicePrimaryCtxGetState) X(DevicePrimaryCtxRelease) X(DevicePrimaryCtxRetain)               \
+    X(DriverGetVersion) X(EventCreate) X(EventDestroy) X(EventElapsedTime) X(EventRecord)          \
+    X(GetErrorString) X(GraphDestroy) X(GraphExecDestroy) X(KernelGetAttribute)                    \
+    X(KernelGetFunction) X(KernelSetAttribute) X(LibraryGetGlobal) X(LibraryGetKernel)             \
     X(GraphInstantiateWithFlags) X(GraphLaunch) X(Init) X(LaunchKernelEx) X(MemAlloc) X(MemFree)   \
-    X(MemcpyDtoHAsync) X(MemcpyHtoDAsync) X(MemsetD8Async) X(ModuleGetFunction) X(ModuleLoadData)  \
-    X(ModuleUnload) X(OccupancyMaxActiveBlocksPerMultiprocessor) X(OccupancyMaxActiveClusters)     \
+    X(MemcpyDtoHAsync) X(MemcpyHtoDAsync) X(MemsetD8Async) X(LibraryLoadData) X(LibraryUnload)     \
+    X(OccupancyMaxActiveBlocksPerMultiprocessor) X(OccupancyMaxActiveClusters) X(StreamGetCtx)     \
     X(StreamBeginCapture) X(StreamCreate) X(StreamDestroy) X(StreamEndCapture)                     \
     X(StreamIsCapturing) X(StreamSynchronize) X(TensorMapEncodeTiled)                              \
     X(ThreadExchangeStreamCaptureMode) X(MemcpyDtoDAsync) X(GraphCreate) X(GraphAddKernelNode)     \
@@ -31,12 +32,15 @@ static const char *const names[] = {FUNCTIONS(NAME)};
 
 struct CUctx_st {
     CUdevice device;
+    unsigned long long id;
+    atomic_long references; /* of a primary one */
+    char globals[1024];     /* every module's __constant__ variables */
 };
 
-/* A module is its own one function. It is never freed, so that a later use of it shows. */
+/* A library is its own one kernel and function. It is never freed, so that a later use of it shows.
+ */
 struct CUfunc_st {
     struct CUfunc_st *next;
-    CUcontext context;
     atomic_bool is_unloaded;
 };
 
@@ -47,6 +51,7 @@ struct CUgraph_st {
 };
 
 struct CUstream_st {
+    CUcontext context;
     CUgraph capture;
 };
 
@@ -54,7 +59,8 @@ struct CUevent_st {
     bool is_recorded;
 };
 
-static struct CUctx_st primaries[GPUS] = {{0}, {1}};
+static struct CUctx_st primaries[GPUS] = {{.device = 0, .id = 0}, {.device = 1, .id = 1}};
+static atomic_ullong next_context_id = GPUS;
 static struct CUfunc_st *_Atomic modules;
 static atomic_long calls[FUNCTION_COUNT], resources, captures;
 static atomic_long failing_call[FUNCTION_COUNT];
@@ -63,6 +69,7 @@ static atomic_bool capture_is_broken;
 
 static _Thread_local CUcontext stack[MOST_CONTEXTS]; /* stack[0] stays NULL */
 static _Thread_local int depth;
+static _Thread_local CUcontext launch_context;
 static _Thread_local CUstreamCaptureMode capture_mode;
 
 /* Relaxed, so that ThreadSanitizer takes no call for a synchronization. */
@@ -149,12 +156,21 @@ static CUresult DevicePrimaryCtxRetain(CUcontext *context, CUdevice device)
 {
     ENTER(DevicePrimaryCtxRetain);
     *context = &primaries[device];
+    primaries[device].references++;
     resources++;
     return CUDA_SUCCESS;
 }
 
-static CUresult DevicePrimaryCtxRelease(void)
+static CUresult DevicePrimaryCtxGetState(CUdevice device, unsigned *flags, int *is_active)
 {
+    *flags = 0;
+    *is_active = primaries[device].references > 0;
+    return CUDA_SUCCESS;
+}
+
+static CUresult DevicePrimaryCtxRelease(CUdevice device)
+{
+    primaries[device].references--;
     resources--;
     return CUDA_SUCCESS;
 }
@@ -170,6 +186,12 @@ static CUresult CtxGetDevice(CUdevice *device)
 {
     REQUIRE(stack[depth], INVALID_CONTEXT);
     *device = stack[depth]->device;
+    return CUDA_SUCCESS;
+}
+
+static CUresult CtxGetId(CUcontext context, unsigned long long *id)
+{
+    *id = context->id;
     return CUDA_SUCCESS;
 }
 
@@ -191,7 +213,7 @@ static CUresult CtxPopCurrent(CUcontext *context)
 static CUresult CtxCreate(CUcontext *context, unsigned flags, CUdevice device)
 {
     REQUIRE(flags == 0 && (*context = malloc(sizeof **context)), INVALID_VALUE);
-    (*context)->device = device;
+    **context = (struct CUctx_st){.device = device, .id = next_context_id++};
     return CtxPushCurrent(*context);
 }
 
@@ -211,14 +233,12 @@ static CUresult ThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
     return CUDA_SUCCESS;
 }
 
-static CUresult ModuleLoadData(CUfunction *module, const void *image)
+static CUresult LibraryLoadData(CUfunction *module, const void *image)
 {
-    ENTER(ModuleLoadData);
-    REQUIRE(stack[depth], INVALID_CONTEXT);
+    ENTER(LibraryLoadData);
     REQUIRE(spares_captures(), STREAM_CAPTURE_UNSUPPORTED);
     REQUIRE(memcmp(image, "\177ELF", 4) == 0, INVALID_IMAGE);
     REQUIRE(*module = calloc(1, sizeof **module), OUT_OF_MEMORY);
-    (*module)->context = stack[depth];
     (*module)->next = atomic_exchange(&modules, *module);
     resources++;
     return CUDA_SUCCESS;
@@ -226,10 +246,10 @@ static CUresult ModuleLoadData(CUfunction *module, const void *image)
 
 static bool is_usable(CUfunction function)
 {
-    return !function->is_unloaded && function->context == stack[depth];
+    return !function->is_unloaded;
 }
 
-static CUresult ModuleUnload(CUfunction module)
+static CUresult LibraryUnload(CUfunction module)
 {
     REQUIRE(is_usable(module), INVALID_HANDLE);
     module->is_unloaded = true;
@@ -237,23 +257,41 @@ static CUresult ModuleUnload(CUfunction module)
     return CUDA_SUCCESS;
 }
 
-static CUresult ModuleGetFunction(CUfunction *function, CUfunction module)
+static CUresult LibraryGetKernel(CUfunction *function, CUfunction module)
 {
-    ENTER(ModuleGetFunction);
+    ENTER(LibraryGetKernel);
     *function = module;
     return CUDA_SUCCESS;
 }
 
-static CUresult FuncGetAttribute(int *value, CUfunction_attribute attribute)
+static CUresult KernelGetFunction(CUfunction *function, CUfunction kernel)
 {
-    ENTER(FuncGetAttribute);
+    ENTER(KernelGetFunction);
+    REQUIRE(stack[depth], INVALID_CONTEXT);
+    *function = kernel;
+    return CUDA_SUCCESS;
+}
+
+static CUresult LibraryGetGlobal(void **address, size_t *size)
+{
+    ENTER(LibraryGetGlobal);
+    REQUIRE(stack[depth], INVALID_CONTEXT);
+    *address = stack[depth]->globals;
+    *size = sizeof stack[depth]->globals;
+    return CUDA_SUCCESS;
+}
+
+static CUresult KernelGetAttribute(int *value, CUfunction_attribute attribute)
+{
+    ENTER(KernelGetAttribute);
     *value = attribute == CU_FUNC_ATTRIBUTE_MAX_THREADS_PER_BLOCK ? 1024 : 0;
     return CUDA_SUCCESS;
 }
 
-static CUresult FuncSetAttribute(CUfunction function)
+static CUresult KernelSetAttribute(CUfunction_attribute attribute, int value, CUfunction function)
 {
-    ENTER(FuncSetAttribute);
+    (void)attribute, (void)value;
+    ENTER(KernelSetAttribute);
     return is_usable(function) ? CUDA_SUCCESS : CUDA_ERROR_INVALID_HANDLE;
 }
 
@@ -287,9 +325,17 @@ static CUresult TensorMapEncodeTiled(CUtensorMap *map, CUtensorMapDataType type,
     return CUDA_SUCCESS;
 }
 
+static CUresult StreamGetCtx(CUstream stream, CUcontext *context)
+{
+    bool is_default = !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+    *context = is_default ? stack[depth] : stream->context;
+    return *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
+}
+
 static CUresult LaunchKernelEx(const CUlaunchConfig *config, CUfunction function)
 {
     ENTER(LaunchKernelEx);
+    REQUIRE(StreamGetCtx(config->hStream, &launch_context) == CUDA_SUCCESS, INVALID_CONTEXT);
     REQUIRE(is_usable(function), INVALID_HANDLE);
     REQUIRE(config->gridDimX > 0 && config->sharedMemBytes <= SHARED_BYTES, INVALID_VALUE);
     if (config->hStream && config->hStream->capture)
@@ -299,7 +345,9 @@ static CUresult LaunchKernelEx(const CUlaunchConfig *config, CUfunction function
 
 static CUresult StreamCreate(CUstream *stream)
 {
-    return (*stream = calloc(1, sizeof **stream)) ? CUDA_SUCCESS : CUDA_ERROR_OUT_OF_MEMORY;
+    REQUIRE(*stream = calloc(1, sizeof **stream), OUT_OF_MEMORY);
+    (*stream)->context = stack[depth];
+    return CUDA_SUCCESS;
 }
 
 static CUresult StreamDestroy(CUstream stream)
@@ -519,6 +567,11 @@ long standin_calls(const char *function)
     for (size_t id = 0; id < FUNCTION_COUNT; id++)
         count += !function || id == id_of(function) ? calls[id] : 0;
     return count;
+}
+
+CUcontext standin_launch_context(void)
+{
+    return launch_context;
 }
 
 long standin_resources(void)

@@ -11,6 +11,9 @@ void standin_fail(const char *function, int skipped, CUresult result);
 /* Of one function, or with NULL of all. */
 long standin_calls(const char *function);
 
+/* Where this thread's latest launch went. */
+CUcontext standin_launch_context(void);
+
 /* Modules, memory, events, graphs and references to primary contexts that have not been given back.
  */
 long standin_resources(void);

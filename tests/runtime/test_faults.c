@@ -27,7 +27,7 @@ static ks_results *results;
 static long other_driver_calls(void)
 {
     return standin_calls(NULL) - standin_calls("cuLaunchKernelEx") -
-           standin_calls("cuCtxGetCurrent") - standin_calls("cuTensorMapEncodeTiled");
+           standin_calls("cuTensorMapEncodeTiled");
 }
 
 TEST(a_warm_launch_takes_no_lock_allocates_nothing_and_only_launches)
@@ -159,17 +159,13 @@ static ks_status serve_one_request(void)
 
 TEST(each_driver_fault_is_named_and_leaves_nothing_behind)
 {
-    static const char *const functions[] = {"cuDeviceGetCount",
-                                            "cuDeviceGetName",
-                                            "cuDevicePrimaryCtxRetain",
-                                            "cuCtxPushCurrent",
-                                            "cuModuleLoadData",
-                                            "cuModuleGetFunction",
-                                            "cuFuncGetAttribute",
-                                            "cuFuncSetAttribute",
-                                            "cuOccupancyMaxActiveBlocksPerMultiprocessor",
-                                            "cuLaunchKernelEx",
-                                            "cuTensorMapEncodeTiled"};
+    static const char *const functions[] = {
+        "cuDeviceGetCount",         "cuDeviceGetName",
+        "cuDevicePrimaryCtxRetain", "cuCtxPushCurrent",
+        "cuLibraryLoadData",        "cuLibraryGetKernel",
+        "cuKernelGetFunction",      "cuKernelGetAttribute",
+        "cuKernelSetAttribute",     "cuOccupancyMaxActiveBlocksPerMultiprocessor",
+        "cuLaunchKernelEx",         "cuTensorMapEncodeTiled"};
     CUcontext before, after;
     assert_cu(CtxGetCurrent, &before);
     long resources = standin_resources();
@@ -205,10 +201,10 @@ TEST(a_load_that_failed_is_tried_again)
     const ks_layernorm_args args = norm(24, 512);
     for (ks_miss miss = KS_MISS_COMPILE; miss <= KS_MISS_BACKGROUND; miss++) {
         ks_context *context = open_context(results, miss, NULL);
-        standin_fail("cuModuleLoadData", 0, CUDA_ERROR_OUT_OF_MEMORY);
+        standin_fail("cuLibraryLoadData", 0, CUDA_ERROR_OUT_OF_MEMORY);
         ks_status status = ks_layernorm(context, &args, stream);
         assert_fails(miss == KS_MISS_COMPILE ? status : ks_context_wait(context), KS_ERROR_MEMORY,
-                     "cuModuleLoadData");
+                     "cuLibraryLoadData");
         ks_layernorm(context, &args, stream);
         assert_ok(ks_context_wait(context));
         assert_ok(ks_layernorm(context, &args, stream));
@@ -226,7 +222,7 @@ TEST(a_substitute_gives_way_after_a_load_that_failed)
     ks_context *context = open_context(own, KS_MISS_BACKGROUND, NULL);
     assert_ok(ks_context_prepare(context, &few, NULL));
 
-    standin_fail("cuModuleLoadData", 0, CUDA_ERROR_OUT_OF_MEMORY);
+    standin_fail("cuLibraryLoadData", 0, CUDA_ERROR_OUT_OF_MEMORY);
     for (int launch = 0; launch < 4; launch++) {
         assert_ok(ks_layernorm(context, &args, stream));
         assert_int_equal(ks_context_wait(context), launch == 0 ? KS_ERROR_MEMORY : KS_OK);
@@ -264,8 +260,8 @@ TEST(a_reload_keeps_every_prepared_offer_of_workspace_warm)
     assert_ok(ks_context_prepare(context, &problem, NULL));
     assert_ok(ks_gemm(context, &equipped, stream));
     add_record(own, &problem, &hopper);
-    standin_fail("cuModuleLoadData", 1, CUDA_ERROR_OUT_OF_MEMORY);
-    assert_fails(ks_context_reload(context), KS_ERROR_MEMORY, "cuModuleLoadData");
+    standin_fail("cuLibraryLoadData", 1, CUDA_ERROR_OUT_OF_MEMORY);
+    assert_fails(ks_context_reload(context), KS_ERROR_MEMORY, "cuLibraryLoadData");
     assert_ok(ks_gemm(context, &equipped, stream));
     assert_ok(ks_context_reload(context));
     assert_ok(ks_gemm(context, &equipped, stream));

@@ -1,33 +1,10 @@
 /* Servers that start from an image, each in a process of its own. Built twice, like the stories. */
 #include <sys/stat.h>
-#include <sys/wait.h>
 
 #include "base/embedded.h"
 #include "cuda/compiler.h"
 #include "host.h"
-#include "scratch.h"
-
-static void in_processes(int count, void (*work)(void))
-{
-    fflush(stdout);
-    for (int i = 0; i < count; i++) {
-        if (fork() == 0) {
-            setenv("CMOCKA_TEST_ABORT", "1",
-                   1); /* or a failed child would go on to the next test */
-            open_host_or_skip();
-            work();
-            host_close();
-            _exit(0);
-        }
-    }
-    for (int status; wait(&status) > 0;) {
-        if (WIFEXITED(status) && WEXITSTATUS(status) == EXIT_SKIPPED) {
-            leave_scratch(NULL);
-            exit(EXIT_SKIPPED);
-        }
-        assert_int_equal(status, 0);
-    }
-}
+#include "processes.h"
 
 static ks_context *start_server(const char *cache_dir)
 {

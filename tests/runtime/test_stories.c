@@ -474,7 +474,7 @@ TEST(it_works_in_the_hosts_own_cuda_context_and_leaves_it_current)
     assert_ok(ks_layernorm(inner, &args, NULL));
     assert_cu(StreamSynchronize, NULL);
     args = norm(24, 512);
-    assert_ok(ks_layernorm(context, &args, stream)); /* in the primary one, for this call only */
+    assert_ok(ks_layernorm(context, &args, stream)); /* in the stream's, the primary one */
     assert_cu(CtxGetCurrent, &current);
     assert_ptr_equal(current, own);
 
