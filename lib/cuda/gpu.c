@@ -130,6 +130,11 @@ bool ksi_gpu_is_inherited(const ksi_gpu *gpu)
     return gpu->fork_depth != ksi_fork_depth;
 }
 
+ks_status ksi_gpu_check_process(const ksi_gpu *gpu)
+{
+    return ksi_gpu_is_inherited(gpu) ? ksi_driver_fail_forked() : KS_OK;
+}
+
 ksi_gpu_scope ksi_gpu_relax_capture(void)
 {
     CUstreamCaptureMode mode = CU_STREAM_CAPTURE_MODE_RELAXED;
@@ -139,8 +144,7 @@ ksi_gpu_scope ksi_gpu_relax_capture(void)
 
 ks_status ksi_gpu_enter(ksi_gpu *gpu, ksi_gpu_scope *scope)
 {
-    if (ksi_gpu_is_inherited(gpu))
-        return ksi_driver_fail_forked();
+    KSI_TRY(ksi_gpu_check_process(gpu));
     KSI_TRY(retain_primary_context(gpu));
     KSI_TRY(KSI_CU(CtxPushCurrent, gpu->context));
     *scope = ksi_gpu_relax_capture();

@@ -13,6 +13,9 @@ void ksi_gpu_close(ksi_gpu *gpu);
 /* True in a child that was forked after it was opened, and that can do nothing but close it. */
 bool ksi_gpu_is_inherited(const ksi_gpu *gpu);
 
+/* KS_ERROR_UNAVAILABLE, with advice, if it is inherited. */
+ks_status ksi_gpu_check_process(const ksi_gpu *gpu);
+
 ks_status ksi_gpu_is_capturing(ksi_gpu *gpu, ks_stream stream, bool *capturing);
 
 typedef struct ksi_gpu_scope {

@@ -1,11 +1,13 @@
-/* Loads kernels for launches that could not wait for them. */
-#include <signal.h>
+#include "runtime/background.h"
+
 #include <stdlib.h>
 
 #include "base/array.h"
-#include "runtime/context.h"
+#include "base/threads.h"
+#include "runtime/routes.h"
 
 struct ksi_background {
+    ksi_background_fn *work;
     ks_context *context;
     pthread_mutex_t lock;
     pthread_cond_t changed;
@@ -19,11 +21,11 @@ struct ksi_background {
     char *cause;
 };
 
-ksi_background *ksi_background_create(ks_context *context)
+ksi_background *ksi_background_create(ksi_background_fn *work, ks_context *context)
 {
     ksi_background *background = malloc(sizeof *background);
     if (background)
-        *background = (ksi_background){context, PTHREAD_MUTEX_INITIALIZER,
+        *background = (ksi_background){work, context, PTHREAD_MUTEX_INITIALIZER,
                                        .changed = PTHREAD_COND_INITIALIZER};
     return background;
 }
@@ -38,11 +40,11 @@ static void serve_waiting(ksi_background *background)
     background->is_working = true;
     pthread_mutex_unlock(&background->lock);
 
-    ks_status status = ksi_route_all(background->context, requests, count, false);
+    ks_status status = background->work(background->context, requests, count);
     free(requests);
 
     pthread_mutex_lock(&background->lock);
-    if (status != KS_OK && !background->is_closing) {
+    if (status != KS_OK && status != KS_ERROR_CANCELLED) {
         ksi_log(KS_LOG_WARNING, "in the background: %s", ks_last_error());
         background->failure = status;
         free(background->cause);
@@ -66,18 +68,6 @@ static void *serve(void *argument)
     return NULL;
 }
 
-/* Signals stay with the host's own threads. */
-static ks_status start_thread(ksi_background *background)
-{
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
-    background->has_thread = pthread_create(&background->thread, NULL, serve, background) == 0;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
-    return background->has_thread ? KS_OK
-                                  : ksi_fail(KS_ERROR_MEMORY, "cannot start a thread to load on");
-}
-
 static ks_status add(ksi_background *background, const ksi_request *request)
 {
     enum { RECENT = 64 }; /* a launch that is refused is soon tried again */
@@ -87,8 +77,9 @@ static ks_status add(ksi_background *background, const ksi_request *request)
     if (background->count == KSI_MAX_ROUTES)
         return ksi_fail(KS_ERROR_NOT_READY, "%d other problems are waiting for their kernels",
                         KSI_MAX_ROUTES);
-    if (!background->has_thread)
-        KSI_TRY(start_thread(background));
+    if (!background->has_thread && !ksi_thread_start(&background->thread, NULL, serve, background))
+        return ksi_fail(KS_ERROR_MEMORY, "cannot start a thread to load on");
+    background->has_thread = true;
     KSI_TRY(KSI_RESERVE(background->waiting, background->capacity, background->count + 1));
     background->waiting[background->count++] = *request;
     pthread_cond_broadcast(&background->changed);
@@ -124,10 +115,8 @@ void ksi_background_destroy(ksi_background *background)
     background->is_closing = true;
     pthread_cond_broadcast(&background->changed);
     pthread_mutex_unlock(&background->lock);
-    if (background->has_thread) {
-        ksi_loader_cancel(background->context->loader);
+    if (background->has_thread)
         pthread_join(background->thread, NULL);
-    }
     free(background->waiting);
     free(background->cause);
     free(background);

@@ -5,6 +5,7 @@
 #include "base/sized.h"
 #include "model/config.h"
 #include "model/problem.h"
+#include "runtime/routing.h"
 
 /* Half of the table, where hardly any of its sets overflows. */
 enum { MOST_PREPARED = KSI_MAX_ROUTES / 2 };
@@ -21,6 +22,11 @@ static ks_status open_results(const ks_context_options *options, ks_results **re
     return ks_results_open(
         &(ks_results_options){KS_RESULTS_OPTIONS_INIT, .path = path && *path ? path : NULL},
         results);
+}
+
+static ks_status route_in_background(ks_context *context, const ksi_request *requests, size_t count)
+{
+    return ksi_route_all(context, requests, count, false);
 }
 
 static ks_status fill(ks_context *context, const ks_context_options *options)
@@ -46,7 +52,7 @@ static ks_status fill(ks_context *context, const ks_context_options *options)
 
     context->routes = ksi_routes_create();
     context->misses = ksi_misses_create();
-    context->background = ksi_background_create(context);
+    context->background = ksi_background_create(route_in_background, context);
     return context->routes && context->misses && context->background ? KS_OK : ksi_out_of_memory();
 }
 
@@ -136,6 +142,7 @@ ks_status ks_context_prepare(ks_context *context, const ks_problem *problem,
                              const ks_prepare_options *options)
 {
     KSI_REQUIRE(context);
+    KSI_TRY(ksi_context_check(context));
     KSI_REQUIRE(problem);
     ks_prepare_options range;
     size_t count;
@@ -154,12 +161,14 @@ ks_status ks_context_prepare(ks_context *context, const ks_problem *problem,
 ks_status ks_context_wait(ks_context *context)
 {
     KSI_REQUIRE(context);
+    KSI_TRY(ksi_context_check(context));
     return ksi_background_wait(context->background);
 }
 
 ks_status ks_context_reload(ks_context *context)
 {
     KSI_REQUIRE(context);
+    KSI_TRY(ksi_context_check(context));
     KSI_TRY(ks_results_reload(context->results));
     return ksi_route_again(context);
 }
@@ -168,6 +177,7 @@ ks_status ks_context_export_misses(const ks_context *context, const ks_family *f
 {
     KSI_REQUIRE_OUT(text);
     KSI_REQUIRE(context);
+    KSI_TRY(ksi_context_check(context));
     KSI_REQUIRE(family);
     ksi_record_index *records;
     KSI_TRY(ksi_results_index(context->results, family, context->device, &records));
@@ -179,6 +189,7 @@ ks_status ks_context_export_misses(const ks_context *context, const ks_family *f
 ks_status ks_context_get_stats(const ks_context *context, ks_context_stats *stats)
 {
     KSI_REQUIRE(context);
+    KSI_TRY(ksi_context_check(context));
     KSI_REQUIRE(stats);
     ks_context_stats counted = {.inexact_problems = ksi_misses_count(context->misses),
                                 .substitute_launches = context->substitute_launches};
@@ -191,6 +202,10 @@ void ks_context_release(ks_context *context)
 {
     if (!context || !ksi_unref(&context->refs))
         return;
+    if (context->gpu && ksi_gpu_is_inherited(context->gpu))
+        return; /* the parent's threads may have been in the middle of changing it */
+    if (context->loader)
+        ksi_loader_cancel(context->loader);
     ksi_background_destroy(context->background);
     ksi_misses_destroy(context->misses);
     free(context->routes);

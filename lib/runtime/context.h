@@ -3,13 +3,12 @@
 
 #include <kernelselect/context.h>
 
+#include "runtime/background.h"
 #include "runtime/choose.h"
 #include "runtime/launch.h"
 #include "runtime/loader.h"
 #include "runtime/misses.h"
 #include "runtime/routes.h"
-
-typedef struct ksi_background ksi_background;
 
 struct ks_context {
     ksi_refs refs;
@@ -34,29 +33,8 @@ struct ks_context {
     _Atomic int64_t substitute_launches;
 };
 
-/* The cold path of a launch: does what the context's `miss` says. */
-ks_status ksi_route_miss(ks_context *context, const ksi_request *request, ks_stream stream,
-                         ksi_route *route);
-
-/* Chooses, and remembers the choice, but loads nothing. */
-ks_status ksi_route_choose(ks_context *context, const ksi_request *request, ksi_route *route);
-
-/* Compiles in parallel, loads, and routes each request to its kernel. One that fails keeps the
- * route that it had, and gives its status at the end. */
-ks_status ksi_route_all(ks_context *context, const ksi_request *requests, size_t count,
-                        bool is_prepared);
-
-/* After the results have changed: chooses anew for every route. */
-ks_status ksi_route_again(ks_context *context);
-
-/* Tunes into the context's results. The caller holds `tuning`. */
-ks_status ksi_context_search(ks_context *context, ks_tune_options options, ks_run **run);
-
-/* Does nothing if the results have no file. */
-ks_status ksi_context_save(ks_context *context);
-
-/* One thread, started on first need, that calls ksi_route_all() for requests that cannot wait. */
-ksi_background *ksi_background_create(ks_context *context);
-ks_status ksi_background_add(ksi_background *background, const ksi_request *request);
-ks_status ksi_background_wait(ksi_background *background);
-void ksi_background_destroy(ksi_background *background);
+/* Every call on a context starts with this. In a forked child it has no threads and no GPU. */
+static inline ks_status ksi_context_check(const ks_context *context)
+{
+    return ksi_gpu_check_process(context->gpu);
+}

@@ -4,7 +4,10 @@
 #include <pthread.h>
 #include <stdlib.h>
 
+#include "base/numbers.h"
 #include "model/config.h"
+
+static const double shortest_pause_seconds = 0.25, longest_pause_seconds = 10;
 
 /* Both lists only grow, at their heads, so that they can be read without a lock. */
 typedef struct loaded_variant {
@@ -29,6 +32,8 @@ struct ksi_loader {
     /* For adding to each list. They are two, so that nobody else waits while a module loads. */
     pthread_mutex_t module_lock, variant_lock;
     loaded_module *_Atomic modules;
+
+    _Atomic double paused_until, next_pause_seconds; /* after running out of memory */
 };
 
 ks_status ksi_loader_create(const ks_device *device, ksi_gpu *gpu,
@@ -90,6 +95,39 @@ static ks_status add_module(ksi_loader *loader, uint64_t key, const ksi_binary *
     return KS_OK;
 }
 
+/* One failure may be a passing peak, so the pauses start with the second. Then they double. */
+static void note_outcome(ksi_loader *loader, ks_status status)
+{
+    if (status == KS_OK) {
+        loader->paused_until = loader->next_pause_seconds = 0;
+    } else if (status == KS_ERROR_MEMORY && !ksi_loader_is_pausing(loader)) {
+        double pause = loader->next_pause_seconds;
+        loader->paused_until = ksi_now() + pause;
+        loader->next_pause_seconds =
+            fmin(fmax(2 * pause, shortest_pause_seconds), longest_pause_seconds);
+    }
+}
+
+bool ksi_loader_is_pausing(const ksi_loader *loader)
+{
+    return ksi_now() < loader->paused_until;
+}
+
+static ks_status compile_and_load(ksi_loader *loader, uint64_t key, const ksi_build *build,
+                                  loaded_module **module)
+{
+    const ksi_binary *binary;
+    ks_status status = ksi_compiler_get(loader->compiler, build, loader->device->info.capability,
+                                        INFINITY, &loader->cancelled, &binary);
+    if (status != KS_OK)
+        return loader->cancelled ? KS_ERROR_CANCELLED : status;
+    pthread_mutex_lock(&loader->module_lock);
+    *module = find_module(loader, key);
+    status = *module ? KS_OK : add_module(loader, key, binary, build, module);
+    pthread_mutex_unlock(&loader->module_lock);
+    return status;
+}
+
 static ks_status get_module(ksi_loader *loader, const ksi_build *build, ksi_effort effort,
                             loaded_module **module)
 {
@@ -101,14 +139,8 @@ static ks_status get_module(ksi_loader *loader, const ksi_build *build, ksi_effo
         KSI_TRY(ksi_compiler_start(loader->compiler, build, capability));
     if (effort != KSI_WAIT)
         return ksi_fail(KS_ERROR_NOT_READY, "the kernel is not loaded");
-
-    const ksi_binary *binary;
-    KSI_TRY(ksi_compiler_get(loader->compiler, build, capability, INFINITY, &loader->cancelled,
-                             &binary));
-    pthread_mutex_lock(&loader->module_lock);
-    *module = find_module(loader, key);
-    ks_status status = *module ? KS_OK : add_module(loader, key, binary, build, module);
-    pthread_mutex_unlock(&loader->module_lock);
+    ks_status status = compile_and_load(loader, key, build, module);
+    note_outcome(loader, status);
     return status;
 }
 

@@ -32,7 +32,11 @@ ks_status ksi_loader_get(ksi_loader *loader, const ks_problem *problem, const ks
 const ksi_variant *ksi_loader_substitute(ksi_loader *loader, const ks_problem *problem,
                                          size_t workspace_bytes);
 
-/* Ends every wait for the compiler, now and from now on. */
+/* True for a while after loads have run out of memory. A load is slow and holds up the GPU even
+ * when it fails, so launches ask for none meanwhile. */
+bool ksi_loader_is_pausing(const ksi_loader *loader);
+
+/* Ends every wait for the compiler with KS_ERROR_CANCELLED, now and from now on. */
 void ksi_loader_cancel(ksi_loader *loader);
 
 void ksi_loader_counts(ksi_loader *loader, int64_t *compiles, int64_t *disk_hits, int64_t *loaded);

@@ -5,7 +5,8 @@
 #include "base/sized.h"
 #include "model/config.h"
 #include "model/problem.h"
-#include "runtime/context.h"
+#include "runtime/cold_launch.h"
+#include "runtime/routing.h"
 
 struct ks_plan {
     ks_context *context;
@@ -28,9 +29,10 @@ static ks_status enqueue(const ks_context *context, const ksi_variant *variant,
 ks_status ksi_context_launch(ks_context *context, const ksi_request *request, const void *operands,
                              ks_stream stream)
 {
+    KSI_TRY(ksi_context_check(context));
     ksi_route route;
     if (!ksi_routes_find(context->routes, &request->problem, request->workspace_bytes, &route) ||
-        !route.variant)
+        !route.variant || (route.wants_retry && !ksi_loader_is_pausing(context->loader)))
         KSI_TRY(ksi_route_miss(context, request, stream, &route));
     ksi_misses_count_launch(context->misses, route.miss);
     if (route.is_substitute)
@@ -40,6 +42,7 @@ ks_status ksi_context_launch(ks_context *context, const ksi_request *request, co
 
 ks_status ksi_context_workspace(ks_context *context, const ks_problem *problem, size_t *bytes)
 {
+    KSI_TRY(ksi_context_check(context));
     ksi_route route;
     if (!ksi_routes_find(context->routes, problem, SIZE_MAX, &route))
         KSI_TRY(ksi_route_choose(context, &(ksi_request){*problem, SIZE_MAX}, &route));
@@ -84,6 +87,7 @@ ks_status ks_plan_create(ks_context *context, const ks_problem *problem,
 {
     KSI_REQUIRE_OUT(plan);
     KSI_REQUIRE(context);
+    KSI_TRY(ksi_context_check(context));
     KSI_REQUIRE(problem);
     ks_plan_options options;
     KSI_TRY(KSI_READ_SIZED(&options, given));
@@ -127,6 +131,7 @@ static ks_status fail_other_problem(const ks_problem *planned, const ks_problem 
 ks_status ksi_plan_run(const ks_plan *plan, const ksi_request *request, const void *operands,
                        ks_stream stream)
 {
+    KSI_TRY(ksi_context_check(plan->context));
     const ks_problem *posed = &request->problem;
     if (!ksi_problem_equal(posed, &plan->problem))
         return fail_other_problem(&plan->problem, posed);

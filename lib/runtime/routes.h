@@ -12,7 +12,8 @@ typedef struct ksi_route {
     const struct ksi_variant *variant;            /* NULL while nothing is loaded for it */
     uint32_t miss;                                /* where its launches are counted, or 0 */
     bool is_substitute;                           /* `variant` stands in for the chosen one */
-    bool is_prepared;                             /* others make room first */
+    bool wants_retry; /* and a launch is to ask for that, once the loader does not pause */
+    bool is_prepared; /* others make room first */
 } ksi_route;
 
 typedef struct ksi_routes ksi_routes;

@@ -2,37 +2,8 @@
 #include <stdlib.h>
 
 #include "base/sized.h"
-#include "runtime/context.h"
-#include "signals/collector.h"
-
-static ks_status search(ks_context *context, const ks_tune_options *options, ks_run **run)
-{
-    const ks_collector_options collecting = {
-        KS_COLLECTOR_OPTIONS_INIT,
-        .cache_dir = context->cache_dir,
-        .read_only_cache_dir = context->read_only_cache_dir,
-        .cache_limit_bytes = context->cache_limit_bytes,
-    };
-    ks_collector *collector;
-    KSI_TRY(ks_collector_create(options->problems[0]->family, context->device, &collecting,
-                                &collector));
-    ks_status status = ks_tune(collector, options, run);
-    ksi_collector_close(collector); /* the run keeps it, and may outlive the CUDA context */
-    ks_collector_release(collector);
-    return status;
-}
-
-ks_status ksi_context_search(ks_context *context, ks_tune_options options, ks_run **run)
-{
-    options.struct_size = sizeof options;
-    options.results = context->results;
-    return search(context, &options, run);
-}
-
-ks_status ksi_context_save(ks_context *context)
-{
-    return ksi_results_have_file(context->results) ? ks_results_save(context->results) : KS_OK;
-}
+#include "runtime/context_search.h"
+#include "runtime/routing.h"
 
 /* Problems that a run did not get to stay as they were. */
 static ks_status load_winners(ks_context *context, const ks_run *run)
@@ -56,6 +27,7 @@ ks_status ks_context_tune(ks_context *context, const ks_tune_options *given, ks_
     if (run)
         *run = NULL;
     KSI_REQUIRE(context);
+    KSI_TRY(ksi_context_check(context));
     ks_tune_options options;
     KSI_TRY(KSI_READ_SIZED(&options, given));
     if (options.problem_count == 0 || !options.problems || !options.problems[0])

@@ -7,7 +7,7 @@
 #include "cuda/driver.h"
 #include "families/builtin.h"
 #include "runtime.h"
-#include "runtime/context.h"
+#include "runtime/cold_launch.h"
 
 enum { M = 16, N = 1024, K = 1024, WORKSPACE_BYTES = 64 << 20 };
 

@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8 };
+enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8, EVERY_CALL = -1 };
 
 // clang-format off
 #define FUNCTIONS(X)                                                                               \
@@ -63,7 +63,7 @@ static struct CUctx_st primaries[GPUS] = {{.device = 0, .id = 0}, {.device = 1, 
 static atomic_ullong next_context_id = GPUS;
 static struct CUfunc_st *_Atomic modules;
 static atomic_long calls[FUNCTION_COUNT], resources, captures;
-static atomic_long failing_call[FUNCTION_COUNT];
+static atomic_long failing_call[FUNCTION_COUNT]; /* its number, or EVERY_CALL */
 static _Atomic CUresult failure;
 static atomic_bool capture_is_broken;
 
@@ -75,8 +75,9 @@ static _Thread_local CUstreamCaptureMode capture_mode;
 /* Relaxed, so that ThreadSanitizer takes no call for a synchronization. */
 #define ENTER(name)                                                                                \
     do {                                                                                           \
-        if (atomic_fetch_add_explicit(&calls[ID_##name], 1, memory_order_relaxed) + 1 ==           \
-            atomic_load_explicit(&failing_call[ID_##name], memory_order_relaxed))                  \
+        long call = atomic_fetch_add_explicit(&calls[ID_##name], 1, memory_order_relaxed) + 1;     \
+        long failing = atomic_load_explicit(&failing_call[ID_##name], memory_order_relaxed);       \
+        if (failing == call || failing == EVERY_CALL)                                              \
             return failure;                                                                        \
     } while (0)
 
@@ -559,6 +560,12 @@ void standin_fail(const char *function, int skipped, CUresult result)
     failure = result;
     for (size_t id = 0; id < FUNCTION_COUNT; id++)
         failing_call[id] = function && id == id_of(function) ? calls[id] + skipped + 1 : 0;
+}
+
+void standin_keep_failing(const char *function, CUresult result)
+{
+    failure = result;
+    failing_call[id_of(function)] = EVERY_CALL;
 }
 
 long standin_calls(const char *function)

@@ -8,6 +8,9 @@
 /* Lets `skipped` more calls of that function succeed, then fails one. NULL fails none. */
 void standin_fail(const char *function, int skipped, CUresult result);
 
+/* Fails every call of that function, until the next standin_fail(). */
+void standin_keep_failing(const char *function, CUresult result);
+
 /* Of one function, or with NULL of all. */
 long standin_calls(const char *function);
 

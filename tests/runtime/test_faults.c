@@ -232,6 +232,39 @@ TEST(a_substitute_gives_way_after_a_load_that_failed)
     ks_results_release(own);
 }
 
+TEST(lasting_lack_of_memory_is_not_tried_at_every_launch)
+{
+    enum { LAUNCHES = 500 };
+    const ks_layernorm_args args = norm(200, 512);
+    const ks_gemm_args unserved = product(16, 256, 512);
+    const ks_problem few = norm_problem(norm(8, 512)), many = norm_problem(args);
+    const ks_config rival = rival_config(&many);
+    ks_results *own = open_results(NULL);
+    add_record(own, &many, &rival);
+    for (ks_miss miss = KS_MISS_COMPILE; miss <= KS_MISS_BACKGROUND; miss++) {
+        ks_context *context = open_context(own, miss, NULL);
+        assert_ok(ks_context_prepare(context, &few, NULL));
+        long loads = standin_calls("cuLibraryLoadData");
+        standin_keep_failing("cuLibraryLoadData", CUDA_ERROR_OUT_OF_MEMORY);
+        for (int launch = 0; launch < LAUNCHES; launch++) {
+            assert_ok(ks_layernorm(context, &args, stream));
+            assert_int_not_equal(ks_gemm(context, &unserved, stream), KS_OK);
+            ks_context_wait(context);
+        }
+        assert_in_range(standin_calls("cuLibraryLoadData") - loads, 2, LAUNCHES / 10);
+        assert_int_equal(stats_of(context).substitute_launches, LAUNCHES);
+
+        standin_fail(NULL, 0, CUDA_SUCCESS);
+        for (int64_t before = 0; before < stats_of(context).substitute_launches; usleep(20000)) {
+            before = stats_of(context).substitute_launches;
+            assert_true(before < 3 * (int64_t)LAUNCHES);
+            assert_ok(ks_layernorm(context, &args, stream));
+        }
+        ks_context_release(context);
+    }
+    ks_results_release(own);
+}
+
 TEST(a_size_below_the_prepared_range_has_a_substitute)
 {
     ks_context *context = open_context(results, KS_MISS_BACKGROUND, NULL);
@@ -444,6 +477,7 @@ int main(void)
         cmocka_unit_test(each_failed_allocation_gives_an_error),
         cmocka_unit_test(a_load_that_failed_is_tried_again),
         cmocka_unit_test(a_substitute_gives_way_after_a_load_that_failed),
+        cmocka_unit_test(lasting_lack_of_memory_is_not_tried_at_every_launch),
         cmocka_unit_test(a_size_below_the_prepared_range_has_a_substitute),
         cmocka_unit_test(a_reload_keeps_every_prepared_offer_of_workspace_warm),
         cmocka_unit_test(a_run_holds_nothing_of_the_gpu_after_its_context),

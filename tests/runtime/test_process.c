@@ -103,11 +103,92 @@ TEST(a_host_with_only_its_own_cuda_context_is_given_no_other)
     in_processes(1, work_without_a_primary_context);
 }
 
+/* The child has ten seconds. */
+static void assert_child_succeeds(ks_status (*work)(void *user), void *user)
+{
+    int status;
+    pid_t child = fork();
+    if (child == 0) {
+        alarm(10);
+        _exit(work(user));
+    }
+    assert_int_equal(waitpid(child, &status, 0), child);
+    assert_int_equal(status, 0);
+}
+
+static ks_status use_inherited_context(void *context)
+{
+    const ks_layernorm_args args = norm(24, 512);
+    ks_context *fresh;
+    assert_fails(ks_layernorm(context, &args, stream), KS_ERROR_UNAVAILABLE, "forked");
+    assert_fails(ks_context_wait(context), KS_ERROR_UNAVAILABLE, "forked");
+    assert_fails(ks_context_create(NULL, &fresh), KS_ERROR_UNAVAILABLE, "forked");
+    ks_context_release(context);
+    return KS_OK;
+}
+
+static void fork_beside_a_background_thread(void)
+{
+    const ks_layernorm_args args = norm(24, 512);
+    ks_context *context = open_context(NULL, KS_MISS_BACKGROUND, NULL);
+    assert_fails(ks_layernorm(context, &args, stream), KS_ERROR_NOT_READY, "being compiled");
+    assert_child_succeeds(use_inherited_context, context);
+    assert_ok(ks_context_wait(context));
+    assert_ok(ks_layernorm(context, &args, stream));
+    assert_right_norm(&args);
+    ks_context_release(context);
+}
+
+TEST(a_forked_child_is_told_that_it_has_no_gpu)
+{
+    in_processes(1, fork_beside_a_background_thread);
+}
+
+static ks_status reload_and_choose(void *results)
+{
+    const ks_problem problem = norm_problem(norm(8, 512));
+    ks_device *gpu;
+    ks_choice *choice = NULL;
+    KSI_TRY(ks_results_reload(results));
+    KSI_TRY(ks_device_from_name("H100", &gpu));
+    ks_status status = ks_results_choose(results, gpu, &problem, 0, &choice);
+    ks_choice_release(choice);
+    ks_device_release(gpu);
+    return status;
+}
+
+static ks_status fork_or_keep_busy(void *results, int lane)
+{
+    static atomic_bool is_done;
+    while (lane == 1 && !is_done)
+        KSI_TRY(reload_and_choose(results));
+    for (int child = 0; lane == 0 && child < 10; child++)
+        assert_child_succeeds(reload_and_choose, results);
+    if (lane == 0)
+        is_done = true;
+    return KS_OK;
+}
+
+static void fork_beside_a_thread_that_chooses(void)
+{
+    ks_results *results;
+    assert_ok(ks_results_open(NULL, &results));
+    on_every_lane(fork_or_keep_busy, results);
+    ks_results_release(results);
+}
+
+TEST(a_forked_child_chooses_from_results_that_other_threads_were_using)
+{
+    in_processes(1, fork_beside_a_thread_that_chooses);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_launch_runs_in_whichever_cuda_context_is_current_with_its_constants),
         cmocka_unit_test(a_host_with_only_its_own_cuda_context_is_given_no_other),
+        cmocka_unit_test(a_forked_child_is_told_that_it_has_no_gpu),
+        cmocka_unit_test(a_forked_child_chooses_from_results_that_other_threads_were_using),
     };
     return cmocka_run_group_tests(tests, enter_scratch, leave_scratch);
 }

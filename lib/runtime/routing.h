@@ -1,0 +1,40 @@
+/* From a request to a route, by way of a choice and a loaded kernel. */
+#pragma once
+
+#include "runtime/context.h"
+
+/* A route in the making. */
+typedef struct ksi_draft {
+    ksi_route route;
+    ks_config config; /* its family is NULL until one is chosen */
+    size_t offered_bytes;
+    uint64_t edition;
+    bool has_record, is_published;
+} ksi_draft;
+
+ks_status ksi_draft_choose(ks_context *context, const ksi_request *request, ksi_draft *draft);
+ks_status ksi_draft_load(ks_context *context, ksi_draft *draft, ksi_effort effort);
+
+/* Has its launches counted, if its problem has no record. */
+void ksi_draft_note_if_inexact(ks_context *context, ksi_draft *draft);
+
+/* False if the results changed after the choice. Another thread may have got further with the same
+ * request, and its route then stays. */
+bool ksi_draft_publish(ks_context *context, const ksi_draft *draft);
+
+/* Chooses, and remembers the choice, but loads nothing. */
+ks_status ksi_route_choose(ks_context *context, const ksi_request *request, ksi_route *route);
+
+/* Compiles in parallel, loads, and routes each request to its kernel. One that fails keeps the
+ * route that it had, and gives its status at the end. */
+ks_status ksi_route_all(ks_context *context, const ksi_request *requests, size_t count,
+                        bool is_prepared);
+
+/* After the results have changed: chooses anew for every route. */
+ks_status ksi_route_again(ks_context *context);
+
+/* After a failure that may pass: a later launch asks for the chosen kernel again. */
+void ksi_route_retry_later(ks_context *context, const ksi_request *request);
+
+/* Passes a failure on, with the problem before its message. */
+ks_status ksi_fail_for(ks_status status, const ks_problem *problem);
