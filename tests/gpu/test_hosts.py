@@ -100,5 +100,5 @@ def test_jax():
 
     with pytest.raises(ValueError, match="a writable output"):
         ks.layernorm(x, out=x)
-    with pytest.raises(TypeError):
+    with pytest.raises(TypeError, match="cannot be traced"):
         jax.jit(ks.layernorm)(x)

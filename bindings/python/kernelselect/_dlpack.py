@@ -93,9 +93,11 @@ def is_on_gpu(thing: object) -> bool:
 
 
 def _gpu_of(array: Array) -> int:
+    found = f"{type(array).__module__}.{type(array).__name__}"
+    if not hasattr(array, "__dlpack_device__"):
+        raise TypeError(f"expected an array with memory, not {found}; a call cannot be traced")
     device_type, ordinal = array.__dlpack_device__()
     if device_type not in CUDA_DEVICE_TYPES:
-        found = f"{type(array).__module__}.{type(array).__name__}"
         raise TypeError(f"expected an array on a GPU, not {found} on another device")
     return int(ordinal)
 
