@@ -11,6 +11,7 @@
 #include "gemm.h"
 #include "grouped_gemm.h"
 #include "layernorm.h"
+#include "layernorm_backward.h"
 #include "results.h"
 #include "scales.h"
 #include "space.h"

@@ -1,11 +1,13 @@
 /* y = (x - mean) / sqrt(variance + epsilon) * scale + bias along each row, with fp32 statistics.
  *
- * x, y, scale, bias, residual and sum have the same type, and need only be aligned to one element.
- * y may be x, and sum may be x or residual; outputs overlap nothing otherwise. */
+ * x, y, scale, bias, residual and sum have the same type, unless weight_dtype or out_dtype names
+ * another, and need only be aligned to one element. A y of x's type may be x or residual, and so
+ * may sum; outputs overlap nothing otherwise. */
 #ifndef KERNELSELECT_LAYERNORM_H
 #define KERNELSELECT_LAYERNORM_H
 
 #include "context.h"
+#include "scales.h"
 
 KS_BEGIN_DECLS
 
@@ -29,6 +31,29 @@ typedef struct ks_layernorm_args {
 
     bool rms;             /* RMSNorm: the mean is taken to be 0 */
     bool batch_invariant; /* a row of y has the same bits whatever `rows` is */
+
+    /* The rest is since 1.1.
+     *
+     * A second level of strides, as for the heads in a slice of a fused QKV: rows come in groups of
+     * `group_rows`, and row i of group g starts at g * x_group_stride + i * x_stride. The default
+     * of a group stride is group_rows times the row stride. mean and rstd stay packed. */
+    int64_t group_rows; /* 0 for no groups; otherwise it divides `rows` */
+    int64_t x_group_stride, y_group_stride, residual_group_stride, sum_group_stride;
+
+    ks_dtype weight_dtype; /* of scale and bias: dtype by default, or KS_F32 */
+    ks_dtype out_dtype;    /* of y: dtype by default, or KS_E4M3 or KS_E5M2 */
+
+    /* An FP8 y is written with its scales: a value is its element times its scale, which is the
+     * largest magnitude of the row or block over the largest number of out_dtype, or FLT_MIN if
+     * that is more. A NaN or an infinity makes the scale of its row or block a NaN or an infinity.
+     */
+    float *out_scale;
+    int64_t out_scale_stride;       /* from one row to the next; default: the scales in a row */
+    int64_t out_scale_block_stride; /* from one block of a row to the next; default: 1 */
+    int64_t out_scale_group_stride;
+    ks_scaling out_scaling; /* KS_SCALING_ROW, or KS_SCALING_BLOCK for every 128 columns */
+
+    bool quantize_only; /* no norm: the FP8 y holds (x + residual) * scale + bias */
 } ks_layernorm_args;
 
 /* Sets every default, for languages without the macros. `size` is the caller's sizeof. */

@@ -1,28 +1,36 @@
 /* The argument of the LayerNorm kernels. Both the host and the kernels include this. */
 #pragma once
 
-/* Who shares a row. The numbers reach the kernel as -DTEAM=. */
-#define TEAM_LANES 0   /* some or all of the lanes of one warp */
-#define TEAM_WARPS 1   /* several warps of one block */
-#define TEAM_CLUSTER 2 /* the blocks of a cluster */
+#include "layernorm/rows.h"
 
-enum {
-    LAYERNORM_VECTOR_BYTES = 16, /* the widest access of a thread */
-    LAYERNORM_MAX_THREADS = 512, /* of a block, which leaves each thread 128 registers */
-    LAYERNORM_MAX_CLUSTER = 8    /* the largest that every GPU with clusters supports */
-};
+/* These reach the kernel as -DNORM=. */
+#define NORM_LAYER 0
+#define NORM_RMS 1
+#define NORM_NONE 2
 
+/* What an FP8 output has a scale for. These reach the kernel as -DSCALING=. */
+#define SCALING_NONE 0
+#define SCALING_ROW 1
+#define SCALING_BLOCK 2
+
+enum { LAYERNORM_SCALED_COLS = 128 /* of a block that shares a scale */ };
+
+/* In the order of their use, since each 64 bytes cost a small launch one miss of the constant
+ * cache. */
 typedef struct layernorm_params {
-    /* As in ks_layernorm_args, with every default filled in. */
-    const void *x, *residual, *scale, *bias;
-    void *y, *sum;
-    float *mean, *rstd;
-    long long x_stride, residual_stride, y_stride, sum_stride;
     unsigned rows, cols;
-    float epsilon;
-
-    float inverse_cols;
+    norm_groups groups;
+    norm_array x;
+    const void *scale, *bias;
     unsigned prefetching_blocks; /* prefetch their own rows while the previous kernel still runs */
     unsigned rows_ahead;         /* if not 0, each team prefetches the row so far past its own */
+
+    norm_array y;
+    float *mean, *rstd;
+    float epsilon, inverse_cols;
     unsigned peel_mask; /* the body of a row starts where y's address has none of these bits */
+    int rounds;         /* how many times a team's registers go into a row */
+
+    norm_array residual, sum, out_scale;
+    long long out_scale_block_stride;
 } layernorm_params;

@@ -1,52 +1,72 @@
-// The threads that share a row, and sums over them. Every member gets the same bits, and the order
-// of the additions depends on nothing but the size of the team.
+// The threads that share a row, and reductions over them. Every member gets the same bits, and the
+// order of the additions depends on nothing but the size of the team.
 //
+// TEAM says whether lanes, warps or blocks share a row, and LANES how many lanes of a warp do. A
+// team within one block has up to MOST_TEAM_WARPS warps: 4, 8 or 16.
 // threadIdx.x counts a team's threads within one block, and threadIdx.y the teams of a block.
 #pragma once
 
 #include "common.cuh"
-#include "layernorm/params.h"
+#include "layernorm/rows.h"
 
-constexpr int MAX_WARPS = LAYERNORM_MAX_THREADS / WARP;
-constexpr int PASSES = 2; // a team sums at most twice, each time in a place of its own
+constexpr int MAX_WARPS = NORM_MAX_THREADS / WARP;
 
-// Of elements' distances from some centre.
-struct alignas(8) Sums {
-    float distances, squares;
+// A team's reductions are numbered. Each has shared memory of its own, and so needs one barrier.
+constexpr int MAX_EXCHANGES = 3;
 
-    DEVICE void include(float distance)
+// The two kinds of reduction work on a float2, and have {0, 0} as their identity.
+struct TwoSums {
+    static DEVICE float2 combine(float2 a, float2 b) { return {a.x + b.x, a.y + b.y}; }
+
+    template <int Lanes> static DEVICE float2 over_lanes(float2 sums)
     {
-        distances += distance;
-        squares = fmaf(distance, distance, squares);
-    }
-
-    DEVICE Sums operator+(const Sums &other) const
-    {
-        return {distances + other.distances, squares + other.squares};
+#pragma unroll
+        for (int apart = Lanes / 2; apart > 0; apart /= 2)
+            sums = combine(sums, {__shfl_xor_sync(ALL_LANES, sums.x, apart),
+                                  __shfl_xor_sync(ALL_LANES, sums.y, apart)});
+        return sums;
     }
 };
 
-template <int Lanes> DEVICE Sums sum_over_lanes(Sums sums)
+// The larger magnitude, or NaN if either is one.
+DEVICE float larger_magnitude(float magnitude, float value)
 {
-#pragma unroll
-    for (int apart = Lanes / 2; apart > 0; apart /= 2)
-        sums = sums + Sums{__shfl_xor_sync(ALL_LANES, sums.distances, apart),
-                           __shfl_xor_sync(ALL_LANES, sums.squares, apart)};
-    return sums;
+    asm("max.NaN.f32 %0, %0, %1;" : "+f"(magnitude) : "f"(fabsf(value)));
+    return magnitude;
 }
 
-// Adds up what a team's warps have left in shared memory. Each lane loads a few, because loads
+// Of the first float alone.
+struct LargestMagnitude {
+    static DEVICE float2 combine(float2 a, float2 b) { return {larger_magnitude(a.x, b.x)}; }
+
+    // Magnitudes compare as their bits do, with NaN above all.
+    template <int Lanes> static DEVICE float2 over_lanes(float2 largest)
+    {
+        if constexpr (Lanes == WARP) {
+            largest.x = __uint_as_float(__reduce_max_sync(ALL_LANES, __float_as_uint(largest.x)));
+        } else {
+#pragma unroll
+            for (int apart = Lanes / 2; apart > 0; apart /= 2)
+                largest = combine(largest, {__shfl_xor_sync(ALL_LANES, largest.x, apart)});
+        }
+        return largest;
+    }
+};
+
+// Combines what a team's warps have left in shared memory. Each lane loads a few, because loads
 // overlap and shuffles do not.
-template <int Most> DEVICE Sums sum_of_partials(const Sums *partials, u32 count)
+template <class Reduction, int Most>
+DEVICE float2 reduce_partials(const float2 *partials, u32 count)
 {
     constexpr int EACH = 4, READERS = Most / EACH;
-    Sums mine[EACH];
+    float2 mine[EACH];
 #pragma unroll
     for (int i = 0; i < EACH; i++) {
         const u32 index = i * READERS + threadIdx.x % READERS;
-        mine[i] = index < count ? partials[index] : Sums{};
+        mine[i] = index < count ? partials[index] : float2{};
     }
-    return sum_over_lanes<READERS>((mine[0] + mine[1]) + (mine[2] + mine[3]));
+    return Reduction::template over_lanes<READERS>(Reduction::combine(
+        Reduction::combine(mine[0], mine[1]), Reduction::combine(mine[2], mine[3])));
 }
 
 #if TEAM != TEAM_CLUSTER
@@ -55,41 +75,41 @@ struct Team {
     static DEVICE u32 size() { return TEAM == TEAM_LANES ? LANES : blockDim.x; }
     static DEVICE u32 member() { return threadIdx.x; }
     static DEVICE u32 row() { return blockIdx.x * blockDim.y + threadIdx.y; }
-    static DEVICE void assemble() {}
+    static DEVICE void assemble(int exchanges) {}
 
-    // A team that sums no more lets the others of its block past the barrier by exiting.
-    static DEVICE Sums sum(Sums sums, int pass)
+    // The teams of a block share its barrier, so all must make the same exchanges until they exit.
+    template <class Reduction> static DEVICE float2 reduce(float2 mine, int exchange)
     {
-        sums = sum_over_lanes<LANES>(sums);
+        mine = Reduction::template over_lanes<LANES>(mine);
         if (TEAM == TEAM_LANES)
-            return sums;
+            return mine;
 
-        __shared__ Sums places[PASSES][MAX_WARPS];
+        __shared__ float2 places[MAX_EXCHANGES][MAX_WARPS];
         const u32 warps = blockDim.x / WARP;
-        Sums *partials = places[pass] + threadIdx.y * warps;
+        float2 *partials = places[exchange] + threadIdx.y * warps;
         if (threadIdx.x % WARP == 0)
-            partials[threadIdx.x / WARP] = sums;
+            partials[threadIdx.x / WARP] = mine;
         __syncthreads();
-        return sum_of_partials<MAX_WARPS>(partials, warps);
+        return reduce_partials<Reduction, MOST_TEAM_WARPS>(partials, warps);
     }
 };
 
 #else
 
-// Each warp sends its sums to every block, and each block waits until it has them all.
+// Each warp sends its partial result to every block, and each block waits until it has them all.
 class Team
 {
-    static constexpr int MOST_PARTIALS = LAYERNORM_MAX_CLUSTER * MAX_WARPS;
+    static constexpr int MOST_PARTIALS = NORM_MAX_CLUSTER * MAX_WARPS;
 
     struct Mailbox {
         u64 barrier;
-        Sums partials[MOST_PARTIALS];
+        float2 partials[MOST_PARTIALS];
     };
 
-    static DEVICE Mailbox &mailbox(int pass)
+    static DEVICE Mailbox &mailbox(int exchange)
     {
-        __shared__ Mailbox mailboxes[PASSES];
-        return mailboxes[pass];
+        __shared__ Mailbox mailboxes[MAX_EXCHANGES];
+        return mailboxes[exchange];
     }
 
     static DEVICE u32 address_in_block(const void *ours, u32 rank)
@@ -106,17 +126,17 @@ class Team
         asm volatile("mbarrier.init.shared::cta.b64 [%0], 1;"
                      "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;"
                      "fence.mbarrier_init.release.cluster;" ::"r"(shared_address(&box.barrier)),
-                     "r"(size() / WARP * u32(sizeof(Sums)))
+                     "r"(size() / WARP * u32(sizeof(float2)))
                      : "memory");
     }
 
-    static DEVICE void send(Mailbox &box, u32 rank, const Sums &sums)
+    static DEVICE void send(Mailbox &box, u32 rank, float2 partial)
     {
         const u32 place = address_in_block(&box.partials[member() / WARP], rank);
         asm volatile(
             "st.async.shared::cluster.mbarrier::complete_tx::bytes.v2.f32 [%0], {%1, %2}, [%3];" ::
                 "r"(place),
-            "f"(sums.distances), "f"(sums.squares), "r"(address_in_block(&box.barrier, rank))
+            "f"(partial.x), "f"(partial.y), "r"(address_in_block(&box.barrier, rank))
             : "memory");
     }
 
@@ -135,27 +155,29 @@ class Team
     static DEVICE u32 member() { return __clusterRelativeBlockRank() * blockDim.x + threadIdx.x; }
     static DEVICE u32 row() { return __clusterIdx().x; }
 
-    static DEVICE void assemble()
+    // Prepares for so many exchanges. Exchange 0 must be the first that follows.
+    static DEVICE void assemble(int exchanges)
     {
-        if (threadIdx.x == 0) { // a lane each would look like a race to compute-sanitizer
-            open(mailbox(0));
-            open(mailbox(1));
-        }
+        if (exchanges == 0)
+            return;
+        if (threadIdx.x == 0) // a lane for each would look like a race to compute-sanitizer
+            for (int exchange = 0; exchange < exchanges; exchange++)
+                open(mailbox(exchange));
         __syncwarp();
         asm volatile("barrier.cluster.arrive.relaxed.aligned;" ::: "memory");
     }
 
-    static DEVICE Sums sum(Sums sums, int pass)
+    template <class Reduction> static DEVICE float2 reduce(float2 mine, int exchange)
     {
-        sums = sum_over_lanes<WARP>(sums);
-        if (pass == 0) // for the others to open their mailboxes: as late as can be
+        mine = Reduction::template over_lanes<WARP>(mine);
+        if (exchange == 0) // waits, as late as can be, for the other blocks to open their mailboxes
             asm volatile("barrier.cluster.wait.aligned;" ::: "memory");
 
-        Mailbox &box = mailbox(pass);
+        Mailbox &box = mailbox(exchange);
         if (threadIdx.x % WARP < __clusterSizeInBlocks())
-            send(box, threadIdx.x % WARP, sums);
+            send(box, threadIdx.x % WARP, mine);
         await(box);
-        return sum_of_partials<MOST_PARTIALS>(box.partials, size() / WARP);
+        return reduce_partials<Reduction, MOST_PARTIALS>(box.partials, size() / WARP);
     }
 };
 

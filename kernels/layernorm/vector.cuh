@@ -1,102 +1,153 @@
-// Sixteen bytes of a row, and how they get to and from memory at any alignment.
+// The columns that 16 bytes of a row hold, and how they get to and from memory at any alignment.
+//
+// DTYPE is the type of the rows and WEIGHT_DTYPE that of the weights. ALIGNED says that every row
+// starts and ends on 16 bytes.
 #pragma once
 
 #include "common.cuh"
-#include "layernorm/params.h"
+#include "layernorm/rows.h"
 
-using Number = Format<DTYPE>;
-using Element = Number::Bits;
+template <int Dtype> using Bits = typename Format<Dtype>::Bits;
 
-constexpr int WORDS = LAYERNORM_VECTOR_BYTES / sizeof(u32);
-constexpr int WIDTH = LAYERNORM_VECTOR_BYTES / sizeof(Element);
+constexpr int WIDTH = NORM_VECTOR_BYTES / sizeof(Bits<DTYPE>);
 
-// Elements stay packed in registers, so that twice as many bytes can be in flight.
-struct alignas(LAYERNORM_VECTOR_BYTES) Vector {
-    u32 word[WORDS];
-
-#if DTYPE == DTYPE_F32
-    DEVICE float operator[](int i) const
-    {
-        return __uint_as_float(word[i]);
-    }
-
-    static DEVICE Vector of(const float (&value)[WIDTH])
-    {
-        return {__float_as_uint(value[0]), __float_as_uint(value[1]), __float_as_uint(value[2]),
-                __float_as_uint(value[3])};
-    }
-#else
-    DEVICE float operator[](int i) const
-    {
-        float2 pair = Number::widen_pair(word[i / 2]);
-        return i % 2 ? pair.y : pair.x;
-    }
-
-    static DEVICE Vector of(const float (&value)[WIDTH])
-    {
-        return {Number::narrow_pair(value[0], value[1]), Number::narrow_pair(value[2], value[3]),
-                Number::narrow_pair(value[4], value[5]), Number::narrow_pair(value[6], value[7])};
-    }
-#endif
-
-    // The same bits, though the compiler cannot tell: threadIdx.z is 0. Without this it keeps the
-    // floats of one pass over a row for the next, in twice the registers.
-    DEVICE Vector afresh() const
-    {
-        const u32 zero = DTYPE == DTYPE_F32 ? 0 : threadIdx.z;
-        return {word[0] ^ zero, word[1] ^ zero, word[2] ^ zero, word[3] ^ zero};
-    }
-};
+using Floats = float[WIDTH];
 
 // The widest accesses that an address allows.
 enum Grain { WHOLE, BY_WORDS, OFF_WORDS };
 
-DEVICE Grain grain_of(const Element *address)
+constexpr __device__ int access_bytes(int element_bytes)
 {
-    if (ALIGNED || u64(address) % LAYERNORM_VECTOR_BYTES == 0)
-        return WHOLE;
-    return sizeof(Element) == sizeof(u32) || u64(address) % sizeof(u32) == 0 ? BY_WORDS : OFF_WORDS;
+    return WIDTH * element_bytes < NORM_VECTOR_BYTES ? WIDTH * element_bytes : NORM_VECTOR_BYTES;
 }
 
-template <Grain GRAIN> DEVICE Vector load_vector(const Element *from)
-{
-    Vector v;
-    if (GRAIN == WHOLE) {
-        v = *reinterpret_cast<const Vector *>(from);
-    } else if (GRAIN == BY_WORDS) {
-        const u32 *words = reinterpret_cast<const u32 *>(from);
-        v = {words[0], words[1], words[2], words[3]};
-    } else { // one element, three whole words, one element
-        const u16 *halves = reinterpret_cast<const u16 *>(from);
-        const u32 *words = reinterpret_cast<const u32 *>(halves + 1);
-        u32 pieces[] = {u32(halves[0]) << 16, words[0], words[1], words[2], halves[7]};
-#pragma unroll
-        for (int i = 0; i < WORDS; i++)
-            v.word[i] = __funnelshift_r(pieces[i], pieces[i + 1], 16);
+// WIDTH elements of any type. They stay packed in registers, so that more bytes can be in flight.
+template <int Dtype> struct alignas(access_bytes(sizeof(Bits<Dtype>))) Packed {
+    using Number = Format<Dtype>;
+    using Element = Bits<Dtype>;
+    static constexpr int PER_WORD = sizeof(u32) / sizeof(Element), WORDS = WIDTH / PER_WORD;
+
+    u32 word[WORDS];
+
+    DEVICE float operator[](int i) const
+    {
+        if constexpr (PER_WORD == 1) {
+            return __uint_as_float(word[i]);
+        } else {
+            const float2 pair = Number::widen_pair(word[i / 2]);
+            return i % 2 ? pair.y : pair.x;
+        }
     }
-    return v;
-}
 
-DEVICE void store_vector(Element *to, Grain grain, const Vector &v)
-{
-    if (grain == WHOLE) {
-        *reinterpret_cast<Vector *>(to) = v;
-    } else if (grain == BY_WORDS) {
+    static DEVICE Packed of(const Floats &values)
+    {
+        Packed packed;
 #pragma unroll
-        for (int i = 0; i < WORDS; i++)
-            reinterpret_cast<u32 *>(to)[i] = v.word[i];
-    } else {
-        u16 *halves = reinterpret_cast<u16 *>(to);
-        halves[0] = u16(v.word[0]);
-#pragma unroll
-        for (int i = 0; i < WORDS - 1; i++)
-            reinterpret_cast<u32 *>(halves + 1)[i] = __funnelshift_r(v.word[i], v.word[i + 1], 16);
-        halves[7] = u16(v.word[3] >> 16);
+        for (int w = 0; w < WORDS; w++) {
+            const float *value = values + w * PER_WORD;
+            if constexpr (PER_WORD == 1)
+                packed.word[w] = __float_as_uint(value[0]);
+            else if constexpr (PER_WORD == 2)
+                packed.word[w] = Number::narrow_pair(value[0], value[1]);
+            else
+                packed.word[w] = u32(Number::narrow_pair(value[0], value[1])) |
+                                 u32(Number::narrow_pair(value[2], value[3])) << 16;
+        }
+        return packed;
     }
-}
 
-// A hint that reads nothing, and so may come before the previous kernel has finished writing.
-DEVICE void prefetch_to_l2(const Element *address)
-{
-    asm volatile("prefetch.global.L2 [%0];" ::"l"(address));
-}
+    // The same bits, though the compiler cannot tell, because threadIdx.z is always 0. Without this
+    // it keeps the floats of one pass over a row for the next, in twice the registers.
+    DEVICE Packed opaque() const
+    {
+        Packed same;
+#pragma unroll
+        for (int w = 0; w < WORDS; w++)
+            same.word[w] = word[w] ^ (PER_WORD == 1 ? 0 : threadIdx.z);
+        return same;
+    }
+
+    static DEVICE Grain grain_of(const Element *address)
+    {
+        if (ALIGNED || u64(address) % alignof(Packed) == 0)
+            return WHOLE;
+        return PER_WORD == 1 || u64(address) % sizeof(u32) == 0 ? BY_WORDS : OFF_WORDS;
+    }
+
+    template <Grain GRAIN> static DEVICE Packed load(const Element *from)
+    {
+        Packed packed;
+        if constexpr (GRAIN == WHOLE) {
+            packed = *reinterpret_cast<const Packed *>(from);
+        } else if constexpr (GRAIN == BY_WORDS || PER_WORD == 1) {
+#pragma unroll
+            for (int w = 0; w < WORDS; w++)
+                packed.word[w] = reinterpret_cast<const u32 *>(from)[w];
+        } else { // one element, three whole words, one element
+            const u32 *words = reinterpret_cast<const u32 *>(from + 1);
+            const u32 pieces[] = {u32(from[0]) << 16, words[0], words[1], words[2], from[7]};
+#pragma unroll
+            for (int w = 0; w < WORDS; w++)
+                packed.word[w] = __funnelshift_r(pieces[w], pieces[w + 1], 16);
+        }
+        return packed;
+    }
+
+    DEVICE void store(Element *to, Grain grain) const
+    {
+        if (grain == WHOLE) {
+            *reinterpret_cast<Packed *>(to) = *this;
+        } else if (grain == BY_WORDS) {
+#pragma unroll
+            for (int w = 0; w < WORDS; w++)
+                reinterpret_cast<u32 *>(to)[w] = word[w];
+        } else if constexpr (PER_WORD == 2) {
+            to[0] = u16(word[0]);
+#pragma unroll
+            for (int w = 0; w < WORDS - 1; w++)
+                reinterpret_cast<u32 *>(to + 1)[w] = __funnelshift_r(word[w], word[w + 1], 16);
+            to[7] = u16(word[3] >> 16);
+        } else {
+            store_first(to, WIDTH);
+        }
+    }
+
+    // For the vector in which a row ends. The other elements are 0.
+    static DEVICE Packed load_first(const Element *from, u32 count)
+    {
+        Packed packed = {};
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            const Element element = i < count ? from[i] : 0;
+            if constexpr (PER_WORD == 1)
+                packed.word[i] = __float_as_uint(element);
+            else
+                packed.word[i / PER_WORD] |= u32(element) << shift_of(i);
+        }
+        return packed;
+    }
+
+    DEVICE void store_first(Element *to, u32 count) const
+    {
+#pragma unroll
+        for (int i = 0; i < WIDTH; i++) {
+            if (i >= count)
+                break;
+            if constexpr (PER_WORD == 1)
+                to[i] = __uint_as_float(word[i]);
+            else
+                to[i] = Element(word[i / PER_WORD] >> shift_of(i));
+        }
+    }
+
+  private:
+    static constexpr DEVICE int shift_of(int i)
+    {
+        return i % PER_WORD * 8 * sizeof(Element);
+    }
+};
+
+using Vector = Packed<DTYPE>;
+using Element = Vector::Element;
+using WeightVector = Packed<WEIGHT_DTYPE>;
+using Weight = WeightVector::Element;

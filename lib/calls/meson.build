@@ -1,4 +1,5 @@
 library_sources += files(
   'gemm.c',
   'layernorm.c',
+  'layernorm_backward.c',
 )

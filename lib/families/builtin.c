@@ -6,6 +6,7 @@ static const ks_family *(*const families[])(void) = {
     ksi_gemm_family,
     ksi_layernorm_family,
     ksi_grouped_gemm_family,
+    ksi_layernorm_backward_family,
 };
 
 const ks_family *ksi_builtin_family(size_t index)

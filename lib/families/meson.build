@@ -31,4 +31,9 @@ library_sources += files(
   'layernorm/mapping.c',
   'layernorm/model.c',
   'layernorm/problem.c',
+  'layernorm/rows.c',
+  'layernorm_backward/family.c',
+  'layernorm_backward/persistent.c',
+  'layernorm_backward/problem.c',
+  'layernorm_backward/striped.c',
 )

@@ -10,6 +10,7 @@ unit_tests = [
   'gpu_source',
   'kernels',
   'layernorm',
+  'layernorm_backward',
   'model',
   'out_of_memory',
   'overlap',

@@ -1,4 +1,4 @@
-/* The portable GEMM and LayerNorm on every architecture that they serve: their candidates fit its
+/* The portable GEMM and the norms on every architecture that they serve: their candidates fit its
  * shared memory, and NVRTC compiles them without spills. */
 #include <math.h>
 #include <stdlib.h>
@@ -27,7 +27,13 @@ static const kernel kernels[] = {
     {"layernorm", "4096x4096,dtype=bf16", "vectors=8"},
     {"layernorm", "4096x4099,dtype=bf16,residual=sum", "vectors=4,preload=true"},
     {"layernorm", "64x1000000,dtype=f32,norm=rms,affine=scale", ""},
+    {"layernorm_backward", "4096x6144,dtype=bf16,residual=add", "kernel=persistent,vectors=2"},
+    {"layernorm_backward", "64x20000,dtype=f16,weights=f32", "kernel=striped"},
+    {"layernorm", "4096x4096,dtype=bf16,weights=f32,residual=sum,out=e4m3", "vectors=4"},
+    {"layernorm", "4096x4099,dtype=f16,out=e5m2,scaling=block", "vectors=4"},
 };
+
+enum { FP8_KERNELS = 2 }; /* the last of them, which need sm_89 */
 
 static ks_problem *problem_for(const char *family_name, const char *text)
 {
@@ -56,12 +62,13 @@ static int count_spilling(ksi_compiler *compiler, const ks_device *device)
 {
     int32_t capability = device->info.capability;
     int spilling = 0;
+    size_t count = KSI_COUNT(kernels) - (capability < 89 ? FP8_KERNELS : 0);
     ksi_build builds[KSI_COUNT(kernels)];
-    for (size_t i = 0; i < KSI_COUNT(kernels); i++) {
+    for (size_t i = 0; i < count; i++) {
         builds[i] = build_for(device, &kernels[i]);
         assert_ok(ksi_compiler_start(compiler, &builds[i], capability));
     }
-    for (size_t i = 0; i < KSI_COUNT(kernels); i++) {
+    for (size_t i = 0; i < count; i++) {
         const ksi_binary *binary;
         assert_ok(ksi_compiler_get(compiler, &builds[i], capability, INFINITY, NULL, &binary));
         assert_true(binary->registers > 0);

@@ -5,7 +5,7 @@
 
 #include "check.h"
 #include "families/builtin.h"
-#include "layernorm/params.h"
+#include "families/layernorm/rows.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "model/space.h"
@@ -81,6 +81,10 @@ TEST(any_unaligned_array_makes_the_problem_unaligned)
     assert_poses_with(y_stride, 129, unaligned);
     assert_poses_with(residual, ADDRESS(2), "rows=8,cols=128,dtype=f16,residual=add,unaligned=yes");
     assert_poses_with(residual_stride, 129, "rows=8,cols=128,dtype=f16");
+    ks_layernorm_args grouped = usual_args();
+    grouped.group_rows = 2;
+    grouped.x_group_stride = 260;
+    assert_poses(&grouped, unaligned);
     assert_poses_with(cols, 126, "rows=8,cols=126,dtype=f16");
 }
 
@@ -114,16 +118,89 @@ TEST(bad_arguments_are_named)
     assert_refused(sum, ADDRESS(0), KS_ERROR_ARGUMENT, "no residual");
     assert_refused(x_stride, -128, KS_ERROR_ARGUMENT, "x_stride is negative");
     assert_refused(x_stride, INT64_MAX, KS_ERROR_LIMIT, "x_stride");
-    assert_refused(y_stride, 127, KS_ERROR_ARGUMENT, "would overlap");
+    assert_refused(weight_dtype, KS_BF16, KS_ERROR_ARGUMENT, "weight_dtype is bf16");
+    assert_refused(out_dtype, KS_F32, KS_ERROR_ARGUMENT, "out_dtype is f32");
+    assert_refused(out_dtype, KS_E4M3, KS_ERROR_ARGUMENT, "needs an out_scaling");
+    assert_refused(out_scale, ADDRESS(16384), KS_ERROR_ARGUMENT, "out_scale needs an out_dtype");
+    assert_refused(quantize_only, true, KS_ERROR_ARGUMENT, "quantize_only needs an out_dtype");
+    assert_refused(group_rows, 3, KS_ERROR_ARGUMENT, "does not divide 8 rows");
+    assert_refused(y_group_stride, 1024, KS_ERROR_ARGUMENT, "group_rows is 0");
+}
+
+TEST(outputs_overlap_nothing_unless_they_are_in_place)
+{
+    assert_refused(y_stride, 127, KS_ERROR_ARGUMENT, "the output y overlap");
+    assert_refused(y, ADDRESS(256), KS_ERROR_ARGUMENT, "y overlaps x in part");
+    assert_refused(rstd, ADDRESS(8192), KS_ERROR_ARGUMENT, "rstd overlaps scale");
 
     ks_layernorm_args args = usual_args();
-    args.residual = ADDRESS(16);
+    args.residual = ADDRESS(16384);
     args.sum = args.y;
-    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "the same buffer");
-    args.sum = ADDRESS(16);
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "y overlaps sum");
+    args.sum = ADDRESS(16384);
     assert_ok(settle(&args));
     args.sum_stride = 256;
     assert_fails(settle(&args), KS_ERROR_ARGUMENT, "in place");
+
+    /* Two heads of each token's four are written over the other two. */
+    args = usual_args();
+    args.group_rows = 2;
+    args.x_group_stride = args.y_group_stride = 512;
+    args.y = ADDRESS(512);
+    assert_ok(settle(&args));
+    args.y_group_stride = 384;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "y overlaps x");
+}
+
+static ks_layernorm_args fp8_args(void)
+{
+    ks_layernorm_args args = usual_args();
+    args.cols = 200;
+    args.out_dtype = KS_E5M2;
+    args.out_scaling = KS_SCALING_BLOCK;
+    args.out_scale = ADDRESS(16384);
+    return args;
+}
+
+TEST(fp8_output_has_traits_and_needs_room_for_its_scales)
+{
+    ks_layernorm_args args = fp8_args();
+    args.weight_dtype = KS_F32;
+    assert_poses(&args, "rows=8,cols=200,dtype=f16,weights=f32,out=e5m2,scaling=block");
+    args.scale = args.bias = NULL;
+    args.cols = 128;
+    args.quantize_only = true;
+    assert_poses(&args, "rows=8,cols=128,dtype=f16,norm=none,affine=none,out=e5m2");
+    args.rms = true;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "takes no rms");
+
+    args = fp8_args();
+    args.out_scale_stride = 1;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "the output out_scale overlap");
+    args.out_scale_block_stride = 8;
+    assert_ok(settle(&args));
+    args.y = ADDRESS(0);
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "same type");
+    args.out_scale = NULL;
+    assert_fails(settle(&args), KS_ERROR_ARGUMENT, "out_scale is NULL");
+
+    ks_problem problem;
+    assert_fails(ksi_problem_parse(ksi_layernorm_family(), "8x256,norm=none", &problem),
+                 KS_ERROR_ARGUMENT, "add out=e4m3");
+    problem = parsed("8x256,out=e4m3");
+    assert_fails(ksi_config_default(a100, &problem, &(ks_config){0}), KS_ERROR_NOT_FOUND, "8.9");
+}
+
+TEST(a_row_finds_its_group_without_dividing)
+{
+    for (int64_t group_rows = 2; group_rows <= INT32_MAX; group_rows += 1 + group_rows / 100) {
+        norm_groups groups = ksi_norm_groups(group_rows);
+        int64_t last_start = INT32_MAX / group_rows * group_rows;
+        const int64_t rows[] = {group_rows - 1, group_rows, last_start - 1, last_start, INT32_MAX};
+        for (size_t i = 0; i < KSI_COUNT(rows); i++)
+            assert_int_equal((uint64_t)rows[i] * groups.multiplier >> (32 + groups.shift),
+                             rows[i] / group_rows);
+    }
 }
 
 TEST(an_empty_problem_needs_no_buffers)
@@ -193,10 +270,14 @@ static void check_space(const ks_device *device, int64_t rows, int64_t cols, con
         config = ksi_space_at(space, i);
         ksi_step step = step_of(device, &problem, &config);
         uint32_t threads = step.block[0] * step.block[1];
-        assert_true(threads % 32 == 0 && threads <= LAYERNORM_MAX_THREADS);
+        assert_true(threads % 32 == 0 && threads <= NORM_MAX_THREADS);
         assert_true(step.grid[0] <= INT32_MAX && step.grid[0] % step.cluster == 0);
         assert_true((int64_t)step.grid[0] / step.cluster * step.block[1] >= rows);
-        assert_true(cols % 4 == 0 || step.block[0] >= 6); /* one for each element of the fringe */
+        if (!strstr(traits, "out="))
+            assert_true(cols % 4 == 0 ||
+                        step.block[0] >= 6); /* one for each element of the fringe */
+        if (strstr(traits, "scaling=block") && cols > 128)
+            assert_true(step.block[0] % 16 == 0);
         double estimate = problem.family->ops->estimate_us(device, &problem, &config);
         assert_true(isfinite(estimate) && estimate > 0);
     }
@@ -205,15 +286,20 @@ static void check_space(const ks_device *device, int64_t rows, int64_t cols, con
 
 TEST(every_width_has_a_legal_default_and_a_small_space)
 {
-    static const char *const traits[] = {
-        "f16", "f32,residual=sum", "bf16,unaligned=yes,affine=none", "f16,batch_invariant=yes"};
+    static const char *const traits[] = {"f16",
+                                         "f32,residual=sum",
+                                         "bf16,unaligned=yes,affine=none",
+                                         "f16,batch_invariant=yes",
+                                         "bf16,out=e4m3,batch_invariant=yes",
+                                         "f32,out=e5m2,scaling=block,residual=add"};
     static const int64_t rows[] = {1, 100, 5000, 1 << 20, 3};
     size_t turn = 0;
     for (int64_t cols = 1; cols <= INT32_MAX; cols += 1 + cols / 13) {
         for (size_t i = 0; i < KSI_COUNT(traits); i++, turn++) {
             char text[64];
             snprintf(text, sizeof text, "dtype=%s", traits[i]);
-            check_space(turn % 3 ? h100 : a100, rows[turn % KSI_COUNT(rows)], cols, text);
+            check_space(turn % 7 < 4 || strstr(text, "out=") ? h100 : a100,
+                        rows[turn % KSI_COUNT(rows)], cols, text);
         }
     }
     check_space(h100, INT32_MAX, 8, "");
@@ -253,6 +339,9 @@ int main(void)
         cmocka_unit_test(options_become_quiet_traits),
         cmocka_unit_test(any_unaligned_array_makes_the_problem_unaligned),
         cmocka_unit_test(bad_arguments_are_named),
+        cmocka_unit_test(outputs_overlap_nothing_unless_they_are_in_place),
+        cmocka_unit_test(fp8_output_has_traits_and_needs_room_for_its_scales),
+        cmocka_unit_test(a_row_finds_its_group_without_dividing),
         cmocka_unit_test(an_empty_problem_needs_no_buffers),
         cmocka_unit_test(the_init_function_sets_only_the_defaults),
         cmocka_unit_test(illegal_configurations_say_why),

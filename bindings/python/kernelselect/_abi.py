@@ -275,6 +275,25 @@ class ks_layernorm_args(Sized):
         (pointer, "x y scale bias mean rstd residual sum"),
         (int64, "x_stride y_stride residual_stride sum_stride"),
         (boolean, "rms batch_invariant"),
+        (int64, "group_rows x_group_stride y_group_stride residual_group_stride sum_group_stride"),
+        (enum, "weight_dtype out_dtype"),
+        (pointer, "out_scale"),
+        (int64, "out_scale_stride out_scale_block_stride out_scale_group_stride"),
+        (enum, "out_scaling"),
+        (boolean, "quantize_only"),
+    )
+
+
+class ks_layernorm_backward_args(Sized):
+    _fields_ = fields(
+        (enum, "dtype weight_dtype"),
+        (int64, "rows cols"),
+        (pointer, "dy x weight mean rstd dresidual dx dweight dbias"),
+        (int64, "dy_stride x_stride dresidual_stride dx_stride group_rows"),
+        (int64, "dy_group_stride x_group_stride dresidual_group_stride dx_group_stride"),
+        (pointer, "workspace"),
+        (size, "workspace_bytes"),
+        (boolean, "rms"),
     )
 
 
@@ -447,6 +466,10 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_layernorm": (Status, pointer, pointer, pointer),
     "ks_layernorm_problem": (Status, pointer, pointer),
     "ks_plan_layernorm": (Status, pointer, pointer, pointer),
+    "ks_layernorm_backward": (Status, pointer, pointer, pointer),
+    "ks_layernorm_backward_workspace": (Status, pointer, pointer, pointer),
+    "ks_layernorm_backward_problem": (Status, pointer, pointer),
+    "ks_plan_layernorm_backward": (Status, pointer, pointer, pointer),
     "ks_experiment_load": (Status, string, pointer),
     "ks_experiment_release": (None, pointer),
     "ks_experiment_run": (Status, pointer, string, pointer),

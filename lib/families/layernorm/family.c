@@ -12,21 +12,23 @@ static void shape_of(const ks_problem *problem, void *shape)
 
 static layernorm_params params_of(const ks_layernorm_args *args)
 {
+    int64_t group_rows = args->group_rows;
     return (layernorm_params){
-        .x = args->x,
-        .residual = args->residual,
-        .scale = args->scale,
-        .bias = args->bias,
-        .y = args->y,
-        .sum = args->sum,
-        .mean = args->mean,
-        .rstd = args->rstd,
-        .x_stride = args->x_stride,
-        .residual_stride = args->residual_stride,
-        .y_stride = args->y_stride,
-        .sum_stride = args->sum_stride,
         .rows = (unsigned)args->rows,
         .cols = (unsigned)args->cols,
+        .groups = ksi_norm_groups(group_rows),
+        .x = ksi_norm_array(args->x, group_rows, args->x_stride, args->x_group_stride),
+        .y = ksi_norm_array(args->y, group_rows, args->y_stride, args->y_group_stride),
+        .residual = ksi_norm_array(args->residual, group_rows, args->residual_stride,
+                                   args->residual_group_stride),
+        .sum = ksi_norm_array(args->sum, group_rows, args->sum_stride, args->sum_group_stride),
+        .out_scale = ksi_norm_array(args->out_scale, group_rows, args->out_scale_stride,
+                                    args->out_scale_group_stride),
+        .out_scale_block_stride = args->out_scale_block_stride,
+        .scale = args->scale,
+        .bias = args->bias,
+        .mean = args->mean,
+        .rstd = args->rstd,
         .epsilon = args->epsilon,
         .inverse_cols = 1.0F / (float)ksi_max(args->cols, 1),
     };
@@ -42,41 +44,30 @@ static ks_status describe_launch(const ks_device *device, const ks_problem *prob
     return KS_OK;
 }
 
-enum { BUFFER_X, BUFFER_Y, BUFFER_SCALE, BUFFER_BIAS, BUFFER_RESIDUAL, BUFFER_SUM, BUFFER_COUNT };
+enum { X, Y, SCALE, BIAS, RESIDUAL, SUM, OUT_SCALE, BUFFER_COUNT };
 
 static ks_status describe_test(const ks_problem *problem, ksi_test *test)
 {
     layernorm_shape shape = ksi_layernorm_shape(problem);
     int64_t all = shape.rows * shape.cols;
-    const struct {
-        const char *name;
-        ksi_buffer_role role;
-        int64_t count;
-        double mean, deviation;
-    } buffers[BUFFER_COUNT] = {
-        [BUFFER_X] = {"x", KSI_BUFFER_INPUT, all, 0.5, 2},
-        [BUFFER_Y] = {"y", KSI_BUFFER_OUTPUT, all, 0, 0},
-        [BUFFER_SCALE] = {"scale", KSI_BUFFER_INPUT, shape.has_scale ? shape.cols : 0, 1, 0.25},
-        [BUFFER_BIAS] = {"bias", KSI_BUFFER_INPUT, shape.has_bias ? shape.cols : 0, 0, 0.5},
-        [BUFFER_RESIDUAL] = {"residual", KSI_BUFFER_INPUT, shape.has_residual ? all : 0, 0, 1},
-        [BUFFER_SUM] = {"sum", KSI_BUFFER_OUTPUT, shape.has_sum ? all : 0, 0, 0},
-    };
 
-    /* One unit in the last place, and room for the mean's rounding where a row barely varies. */
-    double relative = shape.dtype == KS_BF16 ? 0x1p-7 : shape.dtype == KS_F16 ? 0x1p-10 : 1e-5;
+    /* Room for the mean's rounding where a row barely varies. FP8's scale magnifies that, by as
+     * much as a block of few columns happens to lie near 0. */
     double absolute = shape.cols < 8 ? 1e-3 : 2e-5;
-    for (size_t i = 0; i < BUFFER_COUNT; i++)
-        test->buffers[i] = (ksi_buffer){
-            .name = buffers[i].name,
-            .role = buffers[i].role,
-            .dtype = shape.dtype,
-            .count = buffers[i].count,
-            .offset = problem->trait[TRAIT_UNALIGNED] && i == BUFFER_X,
-            .mean = buffers[i].mean,
-            .deviation = buffers[i].deviation,
-            .absolute = absolute,
-            .relative = relative,
-        };
+    double magnified = shape.out_dtype == KS_E5M2 ? 57344 : shape.out_dtype == KS_E4M3 ? 448 : 1;
+    ksi_buffer *buffers = test->buffers;
+    buffers[X] = ksi_norm_test_input("x", shape.dtype, all, 0.5, 2);
+    buffers[X].offset = problem->trait[TRAIT_UNALIGNED];
+    buffers[SCALE] =
+        ksi_norm_test_input("scale", shape.weight_dtype, shape.has_scale ? shape.cols : 0, 1, 0.25);
+    buffers[BIAS] =
+        ksi_norm_test_input("bias", shape.weight_dtype, shape.has_bias ? shape.cols : 0, 0, 0.5);
+    buffers[RESIDUAL] =
+        ksi_norm_test_input("residual", shape.dtype, shape.has_residual ? all : 0, 0, 1);
+    buffers[Y] = ksi_norm_test_output("y", shape.out_dtype, all, absolute * magnified);
+    buffers[SUM] = ksi_norm_test_output("sum", shape.dtype, shape.has_sum ? all : 0, absolute);
+    buffers[OUT_SCALE] = ksi_norm_test_output(
+        "out_scale", KS_F32, shape.rows * ksi_layernorm_scale_count(&shape), absolute / magnified);
     test->buffer_count = BUFFER_COUNT;
     test->reference = KSI_REFERENCE_KERNEL;
     return KS_OK;
@@ -85,13 +76,22 @@ static ks_status describe_test(const ks_problem *problem, ksi_test *test)
 static ks_layernorm_args test_arguments(const layernorm_shape *shape, void *const *buffers)
 {
     return (ks_layernorm_args){
-        KS_LAYERNORM_ARGS_INIT,       .rows = shape->rows,
-        .cols = shape->cols,          .x = buffers[BUFFER_X],
-        .y = buffers[BUFFER_Y],       .scale = buffers[BUFFER_SCALE],
-        .bias = buffers[BUFFER_BIAS], .residual = buffers[BUFFER_RESIDUAL],
-        .sum = buffers[BUFFER_SUM],   .x_stride = shape->cols,
-        .y_stride = shape->cols,      .residual_stride = shape->cols,
-        .sum_stride = shape->cols,    .batch_invariant = shape->batch_invariant,
+        KS_LAYERNORM_ARGS_INIT,
+        .rows = shape->rows,
+        .cols = shape->cols,
+        .x = buffers[X],
+        .y = buffers[Y],
+        .scale = buffers[SCALE],
+        .bias = buffers[BIAS],
+        .residual = buffers[RESIDUAL],
+        .sum = buffers[SUM],
+        .out_scale = buffers[OUT_SCALE],
+        .x_stride = shape->cols,
+        .y_stride = shape->cols,
+        .residual_stride = shape->cols,
+        .sum_stride = shape->cols,
+        .out_scale_stride = ksi_layernorm_scale_count(shape),
+        .out_scale_block_stride = 1,
     };
 }
 
@@ -113,14 +113,13 @@ static ks_status describe_reference(const ks_problem *problem, void *const *buff
                            .steps = {{.grid = {params.rows, 1, 1}, .block = {WARP, 1, 1}}}};
     memcpy(launch->params, &params, sizeof params);
     ksi_build_begin(build, "layernorm/reference.cu", "layernorm_reference");
-    ksi_build_define(build, "DTYPE", shape.dtype);
-    ksi_build_define(build, "RMS", shape.rms);
+    ksi_layernorm_define_problem(build, &shape);
     return build->options.failed ? ksi_out_of_memory() : KS_OK;
 }
 
 static const ksi_family_spec spec = {
     .name = "layernorm",
-    .sizes = ksi_layernorm_sizes,
+    .sizes = ksi_norm_sizes,
     .size_count = SIZE_COUNT,
     .traits = ksi_layernorm_traits,
     .trait_count = TRAIT_COUNT,

@@ -3,13 +3,11 @@
 #include "families/layernorm/layernorm.h"
 
 #define VECTOR_COUNTS 1, 2, 3, 4, 6, 8, 12, 16
-enum { MOST_ROWS_PER_BLOCK = 128 };
 
 static const ksi_kernel_parameter parameters[] = {
     {KSI_FIELD(layernorm_mapping, vectors), KSI_INTEGERS(VECTOR_COUNTS), .default_value = 4},
     {KSI_FIELD(layernorm_mapping, cluster), KSI_INTEGERS(1, 2, 4, 8), .default_value = 1},
-    {KSI_FIELD(layernorm_mapping, rows_per_block),
-     KSI_INTEGERS(1, 2, 4, 8, 16, 32, 64, MOST_ROWS_PER_BLOCK), .default_value = 1},
+    {KSI_FIELD(layernorm_mapping, rows_per_block), NORM_ROWS_PER_BLOCK, .default_value = 1},
     {KSI_FIELD(layernorm_mapping, preload), KSI_BOOLEANS, .default_value = false},
     {KSI_FIELD(layernorm_mapping, overlap), KSI_BOOLEANS, .default_value = false},
     {KSI_FIELD(layernorm_mapping, prefetch_mib),
@@ -53,7 +51,7 @@ static void suggest(const ks_device_info *device, const void *shape, ksi_shortli
     layernorm_mapping m = ksi_layernorm_default(device, shape);
     for (size_t i = 0; i < KSI_COUNT(vector_counts); i++) {
         m.vectors = vector_counts[i];
-        for (m.cluster = 1; m.cluster <= LAYERNORM_MAX_CLUSTER; m.cluster *= 2) {
+        for (m.cluster = 1; m.cluster <= NORM_MAX_CLUSTER; m.cluster *= 2) {
             for (m.rows_per_block = 1; m.rows_per_block <= MOST_ROWS_PER_BLOCK;
                  m.rows_per_block *= 2) {
                 m.preload = false;
@@ -65,25 +63,29 @@ static void suggest(const ks_device_info *device, const void *shape, ksi_shortli
     }
 }
 
+void ksi_layernorm_define_problem(ksi_build *build, const layernorm_shape *shape)
+{
+    ksi_build_define(build, "DTYPE", shape->dtype);
+    ksi_build_define(build, "WEIGHT_DTYPE", shape->weight_dtype);
+    ksi_build_define(build, "OUT_DTYPE", shape->out_dtype);
+    ksi_build_define(build, "NORM", shape->norm);
+    ksi_build_define(build, "SCALING", shape->scaling);
+}
+
 static void build(const ks_device_info *device, const void *problem, const void *settings,
                   ksi_build *build)
 {
     const layernorm_shape *shape = problem;
     const layernorm_mapping mapping = ksi_layernorm_mapping(shape, settings);
-    int team = mapping.threads > WARP ? TEAM_WARPS : TEAM_LANES;
-    ksi_build_define(build, "DTYPE", shape->dtype);
-    ksi_build_define(build, "RMS", shape->rms);
+    ksi_layernorm_define_problem(build, shape);
     ksi_build_define(build, "HAS_SCALE", shape->has_scale);
     ksi_build_define(build, "HAS_BIAS", shape->has_bias);
     ksi_build_define(build, "HAS_RESIDUAL", shape->has_residual);
     ksi_build_define(build, "ALIGNED", shape->aligned);
-    ksi_build_define(build, "VECTORS", mapping.vectors);
-    ksi_build_define(build, "TEAM", mapping.cluster > 1 ? TEAM_CLUSTER : team);
-    ksi_build_define(build, "LANES", ksi_min(mapping.threads, WARP));
-    ksi_build_define(build, "STREAMED", mapping.rounds > 1);
+    ksi_build_define(build, "RAGGED", shape->ragged);
     ksi_build_define(build, "PRELOAD", mapping.preload);
-    ksi_text_printf(&build->options, "--maxrregcount=%d\n",
-                    ksi_layernorm_registers(device, shape, &mapping));
+    ksi_norm_define_team(build, mapping.team, mapping.vectors, mapping.cluster,
+                         ksi_layernorm_registers(device, shape, &mapping));
 }
 
 /* Peels to a cache line if the team has a thread for each element of so wide a fringe. Not at all
@@ -91,9 +93,9 @@ static void build(const ks_device_info *device, const void *problem, const void 
 static unsigned peel_mask(const layernorm_shape *shape, const layernorm_mapping *mapping)
 {
     enum { LINE_BYTES = 128 };
-    int spare_bytes = (mapping->threads - shape->width) * LAYERNORM_VECTOR_BYTES / shape->width;
+    int spare_bytes = (mapping->team.threads - shape->width) * NORM_VECTOR_BYTES / shape->width;
     int boundary = LINE_BYTES;
-    while (boundary > spare_bytes && boundary > LAYERNORM_VECTOR_BYTES)
+    while (boundary > spare_bytes && boundary > NORM_VECTOR_BYTES)
         boundary /= 2;
     return shape->batch_invariant ? 0 : (unsigned)boundary - 1;
 }
@@ -106,11 +108,12 @@ static void launch(const ks_device_info *device, const void *problem, const void
     const layernorm_mapping mapping = ksi_layernorm_mapping(shape, settings);
     launch->steps[launch->step_count++] = (ksi_step){
         .grid = {(uint32_t)ksi_layernorm_blocks(shape, &mapping), 1, 1},
-        .block = {(uint32_t)mapping.threads, (uint32_t)mapping.rows_per_block, 1},
+        .block = {(uint32_t)mapping.team.threads, (uint32_t)mapping.rows_per_block, 1},
         .cluster = (uint32_t)mapping.cluster,
         .dependent = mapping.overlap,
     };
     layernorm_params params = *(const layernorm_params *)operands;
+    params.rounds = (int)mapping.team.rounds;
     params.peel_mask = peel_mask(shape, &mapping);
 
     /* Only blocks that are resident at the start can begin before the previous kernel ends. */

@@ -3,26 +3,24 @@
 
 #include <kernelselect/layernorm.h>
 
+#include "families/layernorm/rows.h"
 #include "layernorm/params.h"
-#include "model/kernel_family.h"
 #include "model/shortlist.h"
 
 enum {
-    WARP = 32,
     NEAR_PREFETCH_MIB = 3, /* what memory delivers in the microsecond between two kernels */
     FAR_PREFETCH_MIB = 12,
-    SPILLING_CAPABILITY = 100, /* from here on, the compiler needs twice the registers */
 };
 
-/* The fields of a problem, and the values of its traits. */
-enum { SIZE_ROWS, SIZE_COLS, SIZE_COUNT };
+/* The other traits of a problem, and their values. */
 enum {
-    TRAIT_DTYPE,
-    TRAIT_NORM,
-    TRAIT_AFFINE,
+    TRAIT_AFFINE = TRAIT_NORM + 1,
     TRAIT_RESIDUAL,
     TRAIT_UNALIGNED,
     TRAIT_INVARIANT,
+    TRAIT_WEIGHTS,
+    TRAIT_OUT,
+    TRAIT_SCALING,
     TRAIT_COUNT
 };
 enum { WITHOUT_BIAS = 1, WITHOUT_SCALE = 2 };
@@ -31,12 +29,14 @@ enum { RESIDUAL_NONE, RESIDUAL_ADD, RESIDUAL_SUM };
 /* A problem, unpacked. */
 typedef struct layernorm_shape {
     int64_t rows, cols;
-    ks_dtype dtype;
+    ks_dtype dtype, weight_dtype, out_dtype;
+    int norm, scaling;   /* as in layernorm/params.h */
     int width;           /* elements in a vector */
-    int64_t vectors;     /* whole ones in a row, or 1 if there is none */
+    int64_t vectors;     /* in a row: whole ones, and the partial one of a ragged row; at least 1 */
     int64_t input_bytes; /* of a row: its vectors of x and of the residual */
-    bool rms, has_scale, has_bias, has_residual, has_sum, batch_invariant;
-    bool aligned; /* every row of every array starts and ends on 16 bytes */
+    bool has_scale, has_bias, has_residual, has_sum, batch_invariant;
+    bool aligned; /* every row of every array starts and ends on a whole vector */
+    bool ragged;  /* an FP8 row ends in a partial vector, where another would have a fringe */
 } layernorm_shape;
 
 /* The kernel's settings, and what follows from them for one width of row. */
@@ -44,11 +44,9 @@ typedef struct layernorm_mapping {
     int vectors, cluster, rows_per_block, prefetch_mib;
     bool preload, overlap, look_ahead;
 
-    int threads;    /* that share a row, in each block */
-    int64_t rounds; /* more than 1 if their registers do not hold it */
+    norm_team team;
 } layernorm_mapping;
 
-extern const ksi_size ksi_layernorm_sizes[SIZE_COUNT];
 extern const ksi_trait ksi_layernorm_traits[TRAIT_COUNT];
 
 /* As ksi_layernorm_settle(), for a problem that arrives with its family set. */
@@ -62,7 +60,10 @@ static inline double ksi_layernorm_input_mib(const layernorm_shape *shape)
     return (double)shape->rows * (double)shape->input_bytes / (1 << 20);
 }
 
-/* Sets `threads` and `rounds`. */
+/* Of a row; 0 unless it is FP8. */
+int64_t ksi_layernorm_scale_count(const layernorm_shape *shape);
+
+/* Sets `team`. */
 void ksi_layernorm_fit(const layernorm_shape *shape, layernorm_mapping *mapping);
 
 static inline layernorm_mapping ksi_layernorm_mapping(const layernorm_shape *shape,
@@ -89,6 +90,9 @@ const char *ksi_layernorm_why_illegal(const ks_device_info *, const layernorm_sh
                                       const layernorm_mapping *);
 
 layernorm_mapping ksi_layernorm_default(const ks_device_info *, const layernorm_shape *);
+
+/* The options that the kernel and its reference share. */
+void ksi_layernorm_define_problem(ksi_build *build, const layernorm_shape *shape);
 
 extern const ksi_cost_model ksi_layernorm_model;
 

@@ -4,35 +4,32 @@
 #include "base/numbers.h"
 #include "families/layernorm/layernorm.h"
 
-enum {
-    REGISTERS_PER_SM = 65536,
-    BLOCKS_PER_SM = 32,
-    SCHEDULERS = 4,
-    MOST_REGISTERS = REGISTERS_PER_SM / LAYERNORM_MAX_THREADS
-};
-
 int ksi_layernorm_registers(const ks_device_info *device, const layernorm_shape *shape,
                             const layernorm_mapping *mapping)
 {
     if (device->capability >= SPILLING_CAPABILITY)
         return MOST_REGISTERS;
-    int arrays =
-        1 + shape->has_residual + (mapping->preload ? shape->has_scale + shape->has_bias : 0);
-    int data = arrays * mapping->vectors * LAYERNORM_VECTOR_BYTES / 4;
+    enum { VECTOR = NORM_VECTOR_BYTES / 4 };
+    int weight = shape->width * ksi_dtypes[shape->weight_dtype].size / 4;
+    int weights = shape->has_scale + shape->has_bias;
+    int each = (1 + shape->has_residual) * VECTOR;
+    if (shape->scaling == SCALING_ROW) /* the normalized row waits in fp32 */
+        each = (int)ksi_max(each, shape->width + (mapping->vectors > 4 ? weights : 0));
+    int data = mapping->vectors * (each + (mapping->preload ? weights * weight : 0));
+    if (!mapping->preload) /* the weights of two vectors, where they are wider than these */
+        data += 2 * weights * (weight - VECTOR);
     int working = mapping->vectors == 1 ? 28 : mapping->vectors <= 8 ? 32 : 48;
-    working += (shape->aligned ? 0 : 8 + 2 * mapping->vectors) + (mapping->rounds > 1 ? 24 : 0);
+    working +=
+        (shape->aligned ? 0 : 8 + 2 * mapping->vectors) + (mapping->team.rounds > 1 ? 24 : 0);
+    working += (shape->scaling == SCALING_BLOCK ? 8 : 0) + (shape->ragged ? 16 : 0);
     return (int)ksi_min(ksi_round_up(data + working, 8), MOST_REGISTERS);
 }
 
-/* Each scheduler has its own share of the registers, and holds whole warps. */
 static int blocks_that_fit(const ks_device_info *device, const layernorm_shape *shape,
                            const layernorm_mapping *mapping)
 {
-    int warp_registers = WARP * ksi_layernorm_registers(device, shape, mapping);
-    int64_t warps_per_scheduler = REGISTERS_PER_SM / SCHEDULERS / warp_registers;
-    int64_t threads = ksi_min(device->threads_per_sm, warps_per_scheduler * SCHEDULERS * WARP);
-    int64_t blocks = threads / mapping->threads / mapping->rows_per_block;
-    return (int)ksi_max(ksi_min(blocks, BLOCKS_PER_SM), 1);
+    return ksi_norm_blocks_that_fit(device, mapping->team.threads * mapping->rows_per_block,
+                                    ksi_layernorm_registers(device, shape, mapping));
 }
 
 int64_t ksi_layernorm_resident_blocks(const ks_device_info *device, const layernorm_shape *shape,
@@ -79,9 +76,9 @@ static load load_of(const ks_device_info *device, const layernorm_shape *shape,
     load sm = {
         .share = (double)ksi_layernorm_blocks(shape, mapping) / device->sm_count,
         .room = blocks_that_fit(device, shape, mapping),
-        .block_warps = (double)mapping->threads * mapping->rows_per_block / WARP,
+        .block_warps = (double)mapping->team.threads * mapping->rows_per_block / WARP,
         .block_kib = (double)shape->input_bytes * mapping->rows_per_block / mapping->cluster / 1024,
-        .vectors = (double)mapping->rounds * mapping->vectors,
+        .vectors = (double)mapping->team.rounds * mapping->vectors,
         .input_mib = ksi_layernorm_input_mib(shape),
     };
     sm.most = ceil(sm.share);
@@ -95,13 +92,13 @@ static load load_of(const ks_device_info *device, const layernorm_shape *shape,
 static double memory_us(const ks_device_info *device, const layernorm_shape *shape,
                         const layernorm_mapping *mapping, const load *sm)
 {
-    int arrays = 2 + shape->has_residual + shape->has_sum;
-    double bytes =
-        (double)shape->rows * (double)shape->cols * arrays * (double)ksi_dtype_size(shape->dtype);
+    int arrays = 1 + shape->has_residual + shape->has_sum;
+    double bytes = (double)shape->rows * (double)shape->cols *
+                   (arrays * ksi_dtypes[shape->dtype].size + ksi_dtypes[shape->out_dtype].size);
     bool looks_far = mapping->look_ahead && mapping->prefetch_mib == FAR_PREFETCH_MIB;
-    double scale = fit.memory + fit.largest_block * sm->block_warps * WARP / LAYERNORM_MAX_THREADS +
-                   fit.kib_in_flight * sm->at_once * sm->block_kib / (double)mapping->rounds +
-                   fit.second_read * (mapping->rounds > 1) + fit.far_look_ahead * looks_far;
+    double scale = fit.memory + fit.largest_block * sm->block_warps * WARP / NORM_MAX_THREADS +
+                   fit.kib_in_flight * sm->at_once * sm->block_kib / (double)mapping->team.rounds +
+                   fit.second_read * (mapping->team.rounds > 1) + fit.far_look_ahead * looks_far;
     return 1e6 * scale * bytes / device->memory_bytes_per_second;
 }
 
@@ -109,7 +106,7 @@ static double issue_cycles(const layernorm_shape *shape, const layernorm_mapping
                            const load *sm)
 {
     double per_warp = fit.issue_unaligned * sm->vectors * !shape->aligned +
-                      fit.issue_exchange * (mapping->threads > WARP) +
+                      fit.issue_exchange * (mapping->team.threads > WARP) +
                       fit.issue_peer * (mapping->cluster - 1);
     return ceil(sm->most * sm->block_warps / SCHEDULERS) * per_warp;
 }
@@ -117,11 +114,11 @@ static double issue_cycles(const layernorm_shape *shape, const layernorm_mapping
 static double wait_cycles(const layernorm_shape *shape, const layernorm_mapping *mapping,
                           const load *sm)
 {
-    double per_row = sm->vectors * (fit.wait_vector + fit.wait_unaligned * !shape->aligned) +
-                     fit.wait_shuffle * __builtin_ctz((unsigned)ksi_min(mapping->threads, WARP)) +
-                     fit.wait_exchange * (mapping->threads > WARP) +
-                     fit.wait_warp * mapping->threads / WARP +
-                     fit.wait_cluster * (mapping->cluster > 1);
+    double per_row =
+        sm->vectors * (fit.wait_vector + fit.wait_unaligned * !shape->aligned) +
+        fit.wait_shuffle * __builtin_ctz((unsigned)ksi_min(mapping->team.threads, WARP)) +
+        fit.wait_exchange * (mapping->team.threads > WARP) +
+        fit.wait_warp * mapping->team.threads / WARP + fit.wait_cluster * (mapping->cluster > 1);
     return sm->waves * per_row + (sm->waves - 1) * fit.wait_memory * sm->unannounced;
 }
 

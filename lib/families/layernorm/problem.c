@@ -5,143 +5,190 @@
 #include "base/sized.h"
 #include "families/layernorm/layernorm.h"
 
-/* Far past any memory, and small enough that no offset in bytes overflows. */
-#define MAX_SPAN (INT64_C(1) << 60)
-
-const ksi_size ksi_layernorm_sizes[SIZE_COUNT] = {
-    [SIZE_ROWS] = {.name = "rows", .fallback = KSI_REQUIRED},
-    [SIZE_COLS] = {.name = "cols", .fallback = KSI_REQUIRED},
-};
-
-static const ks_dtype dtypes[] = {KS_F16, KS_BF16, KS_F32};
-static const char *const norms[] = {"layer", "rms"};
+static const char *const norms[] = {
+    [NORM_LAYER] = "layer", [NORM_RMS] = "rms", [NORM_NONE] = "none"};
 static const char *const affines[] = {"both", "scale", "bias", "none"};
 static const char *const residuals[] = {"none", "add", "sum"};
-static const char *const answers[] = {"no", "yes"};
+static const ks_dtype out_dtypes[] = {KS_DTYPE_NONE, KS_E4M3, KS_E5M2};
+static const char *const scalings[] = {"row", "block"};
 
 const ksi_trait ksi_layernorm_traits[TRAIT_COUNT] = {
-    [TRAIT_DTYPE] = {"dtype", KSI_DTYPES(dtypes), .distance = 0.5},
+    [TRAIT_DTYPE] = {"dtype", KSI_DTYPES(ksi_norm_dtypes), .distance = 0.5},
     [TRAIT_NORM] = {"norm", KSI_VALUES(norms), .quiet = true, .distance = 0.25},
     [TRAIT_AFFINE] = {"affine", KSI_VALUES(affines), .quiet = true, .distance = 0.25},
     [TRAIT_RESIDUAL] = {"residual", KSI_VALUES(residuals), .quiet = true, .distance = 1},
-    [TRAIT_UNALIGNED] = {"unaligned", KSI_VALUES(answers), .quiet = true, .distance = 1},
-    [TRAIT_INVARIANT] = {"batch_invariant", KSI_VALUES(answers), .quiet = true, .distance = 0.1},
+    [TRAIT_UNALIGNED] = {"unaligned", KSI_VALUES(ksi_norm_answers), .quiet = true, .distance = 1},
+    [TRAIT_INVARIANT] = {"batch_invariant", KSI_VALUES(ksi_norm_answers), .quiet = true,
+                         .distance = 0.1},
+    [TRAIT_WEIGHTS] = {"weights", KSI_DTYPES(ksi_norm_weight_dtypes), .quiet = true,
+                       .distance = 0.5},
+    [TRAIT_OUT] = {"out", KSI_DTYPES(out_dtypes), .quiet = true, .distance = 1.5},
+    [TRAIT_SCALING] = {"scaling", KSI_VALUES(scalings), .quiet = true, .distance = 1},
 };
-
-static int vector_width(ks_dtype dtype)
-{
-    return LAYERNORM_VECTOR_BYTES / ksi_dtypes[dtype].size;
-}
 
 layernorm_shape ksi_layernorm_shape(const ks_problem *problem)
 {
     const uint8_t *trait = problem->trait;
+    ks_dtype dtype = ksi_norm_dtypes[trait[TRAIT_DTYPE]];
     layernorm_shape shape = {
         .rows = problem->size[SIZE_ROWS],
         .cols = problem->size[SIZE_COLS],
-        .dtype = dtypes[trait[TRAIT_DTYPE]],
-        .rms = trait[TRAIT_NORM],
+        .dtype = dtype,
+        .weight_dtype = trait[TRAIT_WEIGHTS] ? KS_F32 : dtype,
+        .out_dtype = trait[TRAIT_OUT] ? out_dtypes[trait[TRAIT_OUT]] : dtype,
+        .norm = trait[TRAIT_NORM],
+        .scaling = trait[TRAIT_OUT] ? SCALING_ROW + trait[TRAIT_SCALING] : SCALING_NONE,
+        .width = ksi_norm_width(dtype),
         .has_scale = !(trait[TRAIT_AFFINE] & WITHOUT_SCALE),
         .has_bias = !(trait[TRAIT_AFFINE] & WITHOUT_BIAS),
         .has_residual = trait[TRAIT_RESIDUAL] != RESIDUAL_NONE,
         .has_sum = trait[TRAIT_RESIDUAL] == RESIDUAL_SUM,
         .batch_invariant = trait[TRAIT_INVARIANT],
     };
-    shape.width = vector_width(shape.dtype);
-    shape.vectors = ksi_max(shape.cols / shape.width, 1);
-    shape.input_bytes = shape.vectors * LAYERNORM_VECTOR_BYTES * (1 + shape.has_residual);
-    shape.aligned = !trait[TRAIT_UNALIGNED] && shape.cols % shape.width == 0;
+    bool even = shape.cols % shape.width == 0;
+    shape.aligned = even && !trait[TRAIT_UNALIGNED];
+    shape.ragged = !even && shape.scaling != SCALING_NONE;
+    shape.vectors = ksi_max(shape.cols / shape.width + shape.ragged, 1);
+    shape.input_bytes = shape.vectors * NORM_VECTOR_BYTES * (1 + shape.has_residual);
     return shape;
+}
+
+static int64_t scale_count(int64_t cols, bool by_blocks)
+{
+    return by_blocks ? ksi_ceil_div(cols, LAYERNORM_SCALED_COLS) : 1;
+}
+
+int64_t ksi_layernorm_scale_count(const layernorm_shape *shape)
+{
+    return shape->scaling == SCALING_NONE
+               ? 0
+               : scale_count(shape->cols, shape->scaling == SCALING_BLOCK);
 }
 
 ks_status ksi_layernorm_settle_problem(ks_problem *problem)
 {
-    for (size_t i = SIZE_ROWS; i <= SIZE_COLS; i++) {
-        const char *name = problem->family->sizes[i].name;
-        long long size = problem->size[i];
-        if (size < 0)
-            return ksi_fail(KS_ERROR_ARGUMENT, "%s is negative: %lld", name, size);
-        if (size > INT32_MAX)
-            return ksi_fail(KS_ERROR_LIMIT, "%s is %lld, past the limit of 2^31 - 1", name, size);
-    }
+    uint8_t *trait = problem->trait;
+    KSI_TRY(ksi_norm_settle_problem(problem, &trait[TRAIT_UNALIGNED], &trait[TRAIT_WEIGHTS]));
+    if (!trait[TRAIT_OUT] && (trait[TRAIT_NORM] == NORM_NONE || trait[TRAIT_SCALING]))
+        return ksi_fail(KS_ERROR_ARGUMENT, "%s is for FP8 output; add out=e4m3 or out=e5m2",
+                        trait[TRAIT_SCALING] ? "scaling=block" : "norm=none");
 
-    /* A width that is no whole number of vectors says it all, so the problem has one spelling. */
-    ks_dtype dtype = dtypes[problem->trait[TRAIT_DTYPE]];
-    if (problem->size[SIZE_COLS] % vector_width(dtype) != 0)
-        problem->trait[TRAIT_UNALIGNED] = false;
+    /* Traits that make no difference have their first value, so that a problem has one spelling. */
+    if (trait[TRAIT_AFFINE] == (WITHOUT_SCALE | WITHOUT_BIAS))
+        trait[TRAIT_WEIGHTS] = 0;
+    if (problem->size[SIZE_COLS] <= LAYERNORM_SCALED_COLS)
+        trait[TRAIT_SCALING] = 0;
+    if (trait[TRAIT_NORM] == NORM_NONE)
+        trait[TRAIT_INVARIANT] = false;
     return KS_OK;
 }
 
-/* The rows of an input may overlap, as in a view of sliding windows; those of an output may not. */
-static ks_status settle_stride(const ks_layernorm_args *args, const char *name, bool is_output,
-                               int64_t *stride)
+static ks_status settle_output_type(ks_layernorm_args *args)
 {
-    int64_t span;
-    if (*stride == 0)
-        *stride = args->cols;
-    if (*stride < 0)
-        return ksi_fail(KS_ERROR_ARGUMENT, "%s is negative: %lld", name, (long long)*stride);
-    if (is_output && *stride < args->cols && args->rows > 1)
-        return ksi_fail(KS_ERROR_ARGUMENT, "%s is %lld, so rows of %lld columns would overlap",
-                        name, (long long)*stride, (long long)args->cols);
-    if (__builtin_mul_overflow(*stride, args->rows, &span) || span > MAX_SPAN)
-        return ksi_fail(KS_ERROR_LIMIT, "%s is %lld, so the rows span more than 2^60 elements",
-                        name, (long long)*stride);
+    if (args->out_dtype == KS_DTYPE_NONE)
+        args->out_dtype = args->dtype;
+    if (args->out_dtype == args->dtype) {
+        if (args->out_scale || args->quantize_only)
+            return ksi_fail(KS_ERROR_ARGUMENT, "%s needs an out_dtype of KS_E4M3 or KS_E5M2",
+                            args->out_scale ? "out_scale" : "quantize_only");
+        return KS_OK;
+    }
+    if (args->out_dtype != KS_E4M3 && args->out_dtype != KS_E5M2)
+        return ksi_fail(KS_ERROR_ARGUMENT,
+                        "out_dtype is %s, but must be the rows' %s, KS_E4M3 or KS_E5M2",
+                        ks_dtype_name(args->out_dtype), ks_dtype_name(args->dtype));
+    if (args->out_scaling != KS_SCALING_ROW && args->out_scaling != KS_SCALING_BLOCK)
+        return ksi_fail(KS_ERROR_ARGUMENT,
+                        "FP8 output needs an out_scaling of KS_SCALING_ROW or KS_SCALING_BLOCK");
+    if (args->quantize_only && (args->rms || args->mean || args->rstd))
+        return ksi_fail(KS_ERROR_ARGUMENT,
+                        "quantize_only leaves out the norm, so it takes no rms, mean or rstd");
     return KS_OK;
 }
 
+static int64_t scales_in_row(const ks_layernorm_args *args)
+{
+    return scale_count(args->cols, args->out_scaling == KS_SCALING_BLOCK);
+}
+
+/* The rows of an input may overlap, as in a view of sliding windows. */
 static ks_status settle_strides(ks_layernorm_args *args)
 {
-    KSI_TRY(settle_stride(args, "x_stride", false, &args->x_stride));
-    KSI_TRY(settle_stride(args, "y_stride", true, &args->y_stride));
-    KSI_TRY(settle_stride(args, "residual_stride", false, &args->residual_stride));
-    KSI_TRY(settle_stride(args, "sum_stride", true, &args->sum_stride));
-
-    bool shifted =
-        (args->y == args->x && args->y_stride != args->x_stride) ||
-        (args->sum && args->sum == args->x && args->sum_stride != args->x_stride) ||
-        (args->sum && args->sum == args->residual && args->sum_stride != args->residual_stride);
-    if (shifted && args->x && args->rows > 1)
-        return ksi_fail(KS_ERROR_ARGUMENT, "an output in place needs the stride of its input");
-    return KS_OK;
-}
-
-static ks_status check_pointer(const void *pointer, const char *name, size_t element_bytes)
-{
-    if ((uintptr_t)pointer & (element_bytes - 1))
-        return ksi_fail(KS_ERROR_ARGUMENT, "%s is not aligned to its elements of %zu bytes", name,
-                        element_bytes);
-    return KS_OK;
+    const norm_grouping rows = {args->rows, args->group_rows};
+    int64_t cols = args->cols, scales = scales_in_row(args);
+    KSI_TRY(ksi_norm_check_grouping(rows));
+    KSI_TRY(ksi_norm_settle_strides("x", rows, cols, &args->x_stride, &args->x_group_stride));
+    KSI_TRY(ksi_norm_settle_strides("y", rows, cols, &args->y_stride, &args->y_group_stride));
+    KSI_TRY(ksi_norm_settle_strides("residual", rows, cols, &args->residual_stride,
+                                    &args->residual_group_stride));
+    KSI_TRY(ksi_norm_settle_strides("sum", rows, cols, &args->sum_stride, &args->sum_group_stride));
+    KSI_TRY(ksi_norm_settle_strides("out_scale", rows, scales, &args->out_scale_stride,
+                                    &args->out_scale_group_stride));
+    return ksi_norm_settle_strides("out_scale_block", (norm_grouping){.rows = scales}, 1,
+                                   &args->out_scale_block_stride, &(int64_t){0});
 }
 
 static ks_status check_buffers(const ks_layernorm_args *args, bool needed)
 {
     if (needed && (!args->x || !args->y))
         return ksi_fail(KS_ERROR_ARGUMENT, "%s is NULL", args->x ? "y" : "x");
+    if (needed && args->out_dtype != args->dtype && !args->out_scale)
+        return ksi_fail(KS_ERROR_ARGUMENT, "out_scale is NULL, but FP8 output needs its scales");
     if (args->sum && !args->residual)
         return ksi_fail(KS_ERROR_ARGUMENT, "sum is given, but no residual to add to x");
-    if (needed && args->sum == args->y)
-        return ksi_fail(KS_ERROR_ARGUMENT, "y and sum are the same buffer");
 
-    size_t bytes = ksi_dtype_size(args->dtype);
-    KSI_TRY(check_pointer(args->x, "x", bytes));
-    KSI_TRY(check_pointer(args->y, "y", bytes));
-    KSI_TRY(check_pointer(args->scale, "scale", bytes));
-    KSI_TRY(check_pointer(args->bias, "bias", bytes));
-    KSI_TRY(check_pointer(args->residual, "residual", bytes));
-    KSI_TRY(check_pointer(args->sum, "sum", bytes));
-    KSI_TRY(check_pointer(args->mean, "mean", sizeof(float)));
-    return check_pointer(args->rstd, "rstd", sizeof(float));
+    enum { Y, SUM, MEAN, RSTD, OUT_SCALE, OUTPUTS, X = OUTPUTS, RESIDUAL, SCALE, BIAS };
+    const norm_grouping rows = {args->rows, args->group_rows};
+    int64_t cols = args->cols, weight_bytes = ksi_dtypes[args->weight_dtype].size;
+    ksi_operand operands[] = {
+        [Y] = ksi_norm_operand("y", args->y, args->out_dtype, cols, rows, args->y_stride,
+                               args->y_group_stride),
+        [SUM] = ksi_norm_operand("sum", args->sum, args->dtype, cols, rows, args->sum_stride,
+                                 args->sum_group_stride),
+        [MEAN] = {"mean", args->mean, sizeof(float), .cols = args->rows},
+        [RSTD] = {"rstd", args->rstd, sizeof(float), .cols = args->rows},
+        [OUT_SCALE] = ksi_norm_operand("out_scale", args->out_scale, KS_F32, 1, rows,
+                                       args->out_scale_stride, args->out_scale_group_stride),
+        [X] = ksi_norm_operand("x", args->x, args->dtype, cols, rows, args->x_stride,
+                               args->x_group_stride),
+        [RESIDUAL] = ksi_norm_operand("residual", args->residual, args->dtype, cols, rows,
+                                      args->residual_stride, args->residual_group_stride),
+        [SCALE] = {"scale", args->scale, weight_bytes, .cols = cols},
+        [BIAS] = {"bias", args->bias, weight_bytes, .cols = cols},
+    };
+    operands[Y].in_place_of = operands[SUM].in_place_of = 1 << X | 1 << RESIDUAL;
+    operands[OUT_SCALE].levels[2] = (ksi_level){scales_in_row(args), args->out_scale_block_stride};
+    KSI_TRY(ksi_norm_check_pointers(operands, KSI_COUNT(operands)));
+    return needed ? ksi_check_overlap(operands, KSI_COUNT(operands), OUTPUTS) : KS_OK;
 }
 
 static bool rows_are_aligned(const ks_layernorm_args *args)
 {
     uintptr_t addresses = (uintptr_t)args->x | (uintptr_t)args->y | (uintptr_t)args->scale |
                           (uintptr_t)args->bias | (uintptr_t)args->residual | (uintptr_t)args->sum;
-    int64_t strides = args->x_stride | args->y_stride |
-                      (args->residual ? args->residual_stride : 0) |
-                      (args->sum ? args->sum_stride : 0);
-    return addresses % LAYERNORM_VECTOR_BYTES == 0 && strides % vector_width(args->dtype) == 0;
+    int64_t strides = args->x_stride | args->x_group_stride | args->y_stride |
+                      args->y_group_stride |
+                      (args->residual ? args->residual_stride | args->residual_group_stride : 0) |
+                      (args->sum ? args->sum_stride | args->sum_group_stride : 0);
+    return addresses % NORM_VECTOR_BYTES == 0 && strides % ksi_norm_width(args->dtype) == 0;
+}
+
+static void set_traits(const ks_layernorm_args *args, uint8_t *trait)
+{
+    bool fp8 = args->out_dtype != args->dtype;
+    trait[TRAIT_DTYPE] =
+        (uint8_t)ksi_dtype_find(ksi_norm_dtypes, KSI_COUNT(ksi_norm_dtypes), args->dtype);
+    trait[TRAIT_NORM] = args->quantize_only ? NORM_NONE : args->rms ? NORM_RMS : NORM_LAYER;
+    trait[TRAIT_AFFINE] = (args->scale ? 0 : WITHOUT_SCALE) | (args->bias ? 0 : WITHOUT_BIAS);
+    trait[TRAIT_RESIDUAL] = args->sum        ? RESIDUAL_SUM
+                            : args->residual ? RESIDUAL_ADD
+                                             : RESIDUAL_NONE;
+    trait[TRAIT_UNALIGNED] = !rows_are_aligned(args);
+    trait[TRAIT_INVARIANT] = args->batch_invariant;
+    trait[TRAIT_WEIGHTS] = args->weight_dtype != args->dtype;
+    trait[TRAIT_OUT] =
+        fp8 ? (uint8_t)ksi_dtype_find(out_dtypes, KSI_COUNT(out_dtypes), args->out_dtype) : 0;
+    trait[TRAIT_SCALING] = fp8 && args->out_scaling == KS_SCALING_BLOCK;
 }
 
 ks_status ksi_layernorm_read_arguments(const ks_layernorm_args *given, bool launching,
@@ -150,27 +197,15 @@ ks_status ksi_layernorm_read_arguments(const ks_layernorm_args *given, bool laun
     if (!given)
         return ksi_fail(KS_ERROR_ARGUMENT, "the arguments of the LayerNorm are NULL");
     KSI_TRY(KSI_READ_SIZED(args, given));
-    int dtype = ksi_dtype_find(dtypes, KSI_COUNT(dtypes), args->dtype);
-    if (dtype < 0)
-        return ksi_fail(KS_ERROR_ARGUMENT, "dtype is %s; LayerNorm takes KS_F16, KS_BF16 or KS_F32",
-                        ks_dtype_name(args->dtype));
+    KSI_TRY(ksi_norm_settle_dtypes(args->dtype, &args->weight_dtype));
+    KSI_TRY(settle_output_type(args));
     if (!isfinite(args->epsilon) || args->epsilon < 0)
         return ksi_fail(KS_ERROR_ARGUMENT, "epsilon must be finite and not negative, not %g",
                         args->epsilon);
-
-    problem->size[SIZE_ROWS] = args->rows;
-    problem->size[SIZE_COLS] = args->cols;
-    uint8_t *trait = problem->trait;
-    trait[TRAIT_DTYPE] = (uint8_t)dtype;
-    trait[TRAIT_NORM] = args->rms;
-    trait[TRAIT_AFFINE] = (args->scale ? 0 : WITHOUT_SCALE) | (args->bias ? 0 : WITHOUT_BIAS);
-    trait[TRAIT_RESIDUAL] = args->sum        ? RESIDUAL_SUM
-                            : args->residual ? RESIDUAL_ADD
-                                             : RESIDUAL_NONE;
-    trait[TRAIT_UNALIGNED] = !rows_are_aligned(args);
-    trait[TRAIT_INVARIANT] = args->batch_invariant;
-    KSI_TRY(ksi_layernorm_settle_problem(problem));
+    KSI_TRY(ksi_norm_set_sizes(problem, args->rows, args->cols));
     KSI_TRY(settle_strides(args));
+    set_traits(args, problem->trait);
+    KSI_TRY(ksi_layernorm_settle_problem(problem));
     return check_buffers(args, launching && args->rows > 0 && args->cols > 0);
 }
 
