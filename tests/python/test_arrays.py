@@ -54,13 +54,20 @@ def normalized(x):
     return (x - x.mean(-1, keepdims=True)) / numpy.sqrt(x.var(-1, keepdims=True) + 1e-5)
 
 
+def grouped_rows(args, address, name):
+    size = args.group_rows or args.rows
+    stride = getattr(args, f"{name}_stride") or args.cols
+    group_stride = getattr(args, f"{name}_group_stride") or size * stride
+    return matrices(address, args.rows // size, group_stride, size, args.cols, stride)
+
+
 def pretend_layernorm(_context, passed, _stream):
     args = checked(lib.ks_layernorm_problem, passed)
-    x = matrices(args.x, 1, 0, args.rows, args.cols, args.x_stride)
+    x = grouped_rows(args, args.x, "x")
     if args.residual:
-        x = x + matrices(args.residual, 1, 0, args.rows, args.cols, args.residual_stride)
+        x = x + grouped_rows(args, args.residual, "residual")
     scale = matrices(args.scale, 1, 0, 1, args.cols, 0) if args.scale else 1
-    matrices(args.y, 1, 0, args.rows, args.cols, args.y_stride)[...] = normalized(x) * scale
+    grouped_rows(args, args.y, "y")[...] = normalized(x) * scale
 
 
 @pytest.fixture(autouse=True)
@@ -92,10 +99,36 @@ def views(*shape):
 
 def test_layernorm_takes_row_strides():
     weight = random(7)
-    for x in random(7), random(2, 3, 7), random(6, 9)[::2, :7], random(4, 3, 7)[:, 1:2]:
+    heads = random(2, 3, 6, 7)[:, :, 1:4], random(2, 3, 7).swapaxes(0, 1), random(4, 2, 3, 7)[::2]
+    for x in random(7), random(2, 3, 7), random(6, 9)[::2, :7], random(4, 3, 7)[:, 1:2], *heads:
         numpy.testing.assert_allclose(ks.layernorm(x, weight), normalized(x) * weight, atol=1e-5)
         right = normalized(x + x)
         numpy.testing.assert_allclose(ks.layernorm(x, residual=x, out=x), right, atol=1e-5)
+
+
+def test_the_shape_of_the_scales_says_what_they_are_for():
+    x, weight = random(2, 5, 300, dtype="float16"), random(300)
+    for shape, scaling in ((2, 5), "row"), ((2, 5, 1), "row"), ((2, 5, 3), "block"):
+        problem = ks.layernorm_problem(x, weight, out_dtype="e5m2", out_scale=random(*shape))
+        assert [problem[name] for name in ("weights", "out", "scaling")] == ["f32", "e5m2", scaling]
+    problem = ks.quantize_problem(x[0], out_scale=random(3, 8).T[:5])
+    assert str(problem) == "rows=5,cols=300,dtype=f16,norm=none,affine=none,out=e4m3,scaling=block"
+
+
+def test_the_backward_pass_wants_what_it_is_asked_for():
+    x, weight, rstd = random(4, 8), random(8), random(4, 1)
+
+    def traits(*inputs, **options):
+        problem = ks.layernorm_backward_problem(x, x, *inputs, rstd, **options)
+        return problem["norm"], problem["gradients"]
+
+    assert traits(weight, random(4)) == ("layer", "all")
+    assert traits(None, None) == ("rms", "dx_dbias")
+    assert traits(weight, rstd, rms=True, dx=False, dbias=random(8)) == ("rms", "dweight_dbias")
+    with pytest.raises(ValueError, match="only RMSNorm has none"):
+        traits(weight, None, rms=False)
+    with pytest.raises(ValueError, match="at least one"):
+        traits(None, None, dx=False, dbias=False)
 
 
 class Foreign:
@@ -192,6 +225,14 @@ SQUARE = random(4, 4)
         (lambda: ks.layernorm(as_strided(SQUARE, strides=(0, 4), subok=True)), ValueError, "rows"),
         (lambda: ks.layernorm(SQUARE, random(3)), ValueError, r"weight of shape \(4,\)"),
         (lambda: ks.layernorm(SQUARE, mean=random(4, dtype="f2")), TypeError, "mean of type"),
+        (lambda: ks.layernorm(random(3, 3, 3, 4)[:2, :2, :2]), ValueError, "spaced groups"),
+        (lambda: ks.layernorm(SQUARE, out_dtype="e4m3"), ValueError, "expected out_scale"),
+        (lambda: ks.quantize(SQUARE, out_scale=SQUARE), ValueError, r"shape \(4, 1\) for a scale"),
+        (
+            lambda: ks.quantize(SQUARE, out_scale=random(4), out=SQUARE),
+            TypeError,
+            "out of type float8",
+        ),
     ],
 )
 def test_wrong_arrays_get_an_exception_that_says_what_was_expected(call, error, message):

@@ -29,7 +29,8 @@ from ._errors import (
 from ._gemm import gemm, gemm_problem
 from ._grouped_gemm import grouped_gemm, grouped_gemm_problem
 from ._kernel import Kernel, describe, tune_kernel
-from ._layernorm import layernorm, layernorm_problem
+from ._layernorm import layernorm, layernorm_problem, quantize, quantize_problem
+from ._layernorm_backward import layernorm_backward, layernorm_backward_problem
 from ._library import lib as _lib
 from ._library import set_log_level
 from ._model import Config, Device, Family, Problem, Space, Workload
@@ -89,8 +90,12 @@ __all__ = [
     "grouped_gemm",
     "grouped_gemm_problem",
     "layernorm",
+    "layernorm_backward",
+    "layernorm_backward_problem",
     "layernorm_problem",
     "merge_shards",
+    "quantize",
+    "quantize_problem",
     "race_revisions",
     "report",
     "set_log_level",

@@ -64,12 +64,6 @@ class Operand:
         stride = self.even_stride(-1)
         return stride if stride is not None and stride >= self.shape[-1] else None
 
-    def expect_rows(self) -> int:
-        stride = self.row_stride()
-        if stride is None:
-            raise self.bad_strides("evenly spaced rows of adjacent elements")
-        return stride
-
     def expect_contiguous(self) -> None:
         if self.even_stride() != 1 and 0 not in self.shape and set(self.shape) - {1}:
             raise self.bad_strides("adjacent elements")

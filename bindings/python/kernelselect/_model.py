@@ -103,7 +103,7 @@ def as_device(device: DeviceLike) -> Device:
 
 
 class Family(Handle):
-    """A tunable kernel: "gemm" or "layernorm". Description.family() makes one of your own."""
+    """A tunable kernel: a built-in one, such as "gemm", or yours from Description.family()."""
 
     _release = lib.ks_family_release
 
