@@ -1,5 +1,5 @@
 if cudart.found()
-  sources = ['choose_offline.c', 'gemm.c', 'reuse_results.c', 'server.c']
+  sources = ['choose_offline.c', 'gemm.c', 'layernorm_backward.c', 'reuse_results.c', 'server.c']
   if add_languages('cpp', native: false, required: false)
     sources += 'layernorm.cpp'
   endif

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "model/dtype.h"
 
 enum { POISON = 0xff }; /* NaN in every type */
 
@@ -25,16 +26,15 @@ struct array {
 
 int64_t array_guard_bytes = 4096;
 
-static size_t dtype_bytes(ks_dtype dtype)
+static int least_exponent(ks_dtype dtype)
 {
-    return dtype == KS_F32 ? 4 : 2;
+    return 2 - (1 << (ksi_dtypes[dtype].exponent_bits - 1));
 }
 
 static double unit_in_last_place(ks_dtype dtype, double value)
 {
-    int fraction_bits = dtype == KS_F32 ? 23 : dtype == KS_F16 ? 10 : 7;
-    int least_exponent = dtype == KS_F16 ? -14 : -126;
-    return ldexp(1, (int)ksi_max(ilogb(value), least_exponent) - fraction_bits);
+    return ldexp(1, (int)ksi_max(ilogb(value), least_exponent(dtype)) -
+                        ksi_dtypes[dtype].fraction_bits);
 }
 
 double dtype_round(ks_dtype dtype, double value)
@@ -43,30 +43,45 @@ double dtype_round(ks_dtype dtype, double value)
     return nearbyint(value / unit) * unit;
 }
 
-/* But for its exponent's bias, an f16 is an f32 with fewer bits, as a bf16 is. */
-#define F16_REBIAS 0x1p112F
+/* Every type is an f32 with fewer bits, once its exponent's bias is made up for by this factor. */
+static float rebias(ks_dtype dtype)
+{
+    return ldexpf(1, least_exponent(dtype) - least_exponent(KS_F32));
+}
+
+/* The magnitude's bits from which on there are no more finite numbers. */
+static uint32_t first_special(ks_dtype dtype)
+{
+    const ksi_dtype_info *info = &ksi_dtypes[dtype];
+    return dtype == KS_E4M3 ? 0x7f : ((1U << info->exponent_bits) - 1) << info->fraction_bits;
+}
 
 static double decode(ks_dtype dtype, const char *elements, int64_t index)
 {
-    uint32_t bits = 0;
-    memcpy(&bits, elements + index * dtype_bytes(dtype), dtype_bytes(dtype));
-    if (dtype == KS_F16 && (bits & 0x7c00) == 0x7c00)
-        return NAN;
-    if (dtype != KS_F32)
-        bits = dtype == KS_BF16 ? bits << 16 : (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
+    size_t size = ksi_dtype_size(dtype);
+    uint32_t bits = 0, sign = 1U << (8 * size - 1);
+    memcpy(&bits, elements + index * size, size);
+    uint32_t magnitude = bits & ~sign,
+             widened = magnitude << (23 - ksi_dtypes[dtype].fraction_bits);
     float value;
-    memcpy(&value, &bits, sizeof value);
-    return dtype == KS_F16 ? value * F16_REBIAS : value;
+    memcpy(&value, &widened, sizeof value);
+    value *= rebias(dtype);
+    if (magnitude >= first_special(dtype))
+        value = magnitude == first_special(dtype) && dtype != KS_E4M3 ? INFINITY : NAN;
+    return bits & sign ? -value : value;
 }
 
 static void encode(ks_dtype dtype, char *elements, int64_t index, double exact)
 {
-    float value = (float)dtype_round(dtype, exact) / (dtype == KS_F16 ? F16_REBIAS : 1);
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if (dtype != KS_F32)
-        bits = dtype == KS_BF16 ? bits >> 16 : (bits >> 16 & 0x8000) | (bits >> 13 & 0x7fff);
-    memcpy(elements + index * dtype_bytes(dtype), &bits, dtype_bytes(dtype));
+    size_t size = ksi_dtype_size(dtype);
+    uint32_t sign = 1U << (8 * size - 1), bits = isnan(exact) ? sign - 1 : first_special(dtype);
+    if (isfinite(exact)) {
+        float magnitude = fabsf((float)dtype_round(dtype, exact)) / rebias(dtype);
+        memcpy(&bits, &magnitude, sizeof bits);
+        bits >>= 23 - ksi_dtypes[dtype].fraction_bits;
+    }
+    bits |= signbit(exact) ? sign : 0;
+    memcpy(elements + index * size, &bits, size);
 }
 
 static void *allocate(size_t count, size_t size)
@@ -79,7 +94,7 @@ static void *allocate(size_t count, size_t size)
 
 static size_t bytes_of(const array *a, int64_t count)
 {
-    return (size_t)count * dtype_bytes(a->dtype);
+    return (size_t)count * ksi_dtype_size(a->dtype);
 }
 
 static int64_t index_of(const array *a, int64_t row, int64_t col)
@@ -90,7 +105,7 @@ static int64_t index_of(const array *a, int64_t row, int64_t col)
 
 array *array_create(const char *name, ks_dtype dtype, array_shape shape)
 {
-    int64_t guard = array_guard_bytes / (int64_t)dtype_bytes(dtype);
+    int64_t guard = array_guard_bytes / (int64_t)ksi_dtype_size(dtype);
     shape.batch = ksi_max(shape.batch, 1);
     array *a = allocate(1, sizeof *a);
     *a = (array){.name = name, .dtype = dtype, .shape = shape, .first = guard + shape.offset};
@@ -98,7 +113,8 @@ array *array_create(const char *name, ks_dtype dtype, array_shape shape)
         a->span = index_of(a, shape.batch * shape.rows - 1, shape.cols) - a->first;
     a->count = a->first + a->span + guard;
     a->device = device_allocate(bytes_of(a, a->count));
-    a->host = memset(allocate((size_t)a->count, dtype_bytes(dtype)), POISON, bytes_of(a, a->count));
+    a->host =
+        memset(allocate((size_t)a->count, ksi_dtype_size(dtype)), POISON, bytes_of(a, a->count));
     return a;
 }
 
@@ -150,7 +166,7 @@ void array_expect(array *a, int64_t row, int64_t col, double value, double error
 {
     if (!a->expected)
         a->expected = allocate((size_t)a->count, sizeof *a->expected);
-    double rounding = unit_in_last_place(a->dtype, fabs(value) + error) / 2;
+    double rounding = !isfinite(value) ? 0 : unit_in_last_place(a->dtype, fabs(value) + error) / 2;
     a->expected[index_of(a, row, col)] = (expectation){true, value, error + rounding};
 }
 
@@ -166,7 +182,8 @@ static void check_element(const array *a, int64_t i, const char *what)
     if (a->expected && a->expected[i].set) {
         const expectation *expected = &a->expected[i];
         double found = decode(a->dtype, a->found, i);
-        if (!(fabs(found - expected->value) <= expected->tolerance))
+        bool same = found == expected->value || (isnan(found) && isnan(expected->value));
+        if (!same && !(fabs(found - expected->value) <= expected->tolerance))
             fail_test("%s: %s[%lld] is %.9g, not within %.3g of %.9g", what, a->name, place, found,
                       expected->tolerance, expected->value);
     } else if (memcmp(&a->found[bytes_of(a, i)], &a->host[bytes_of(a, i)], bytes_of(a, 1)) != 0) {
@@ -180,7 +197,7 @@ void array_check(array *a, const char *what)
     if (!a || a->count == 0)
         return;
     char *earlier = a->found;
-    a->found = allocate((size_t)a->count, dtype_bytes(a->dtype));
+    a->found = allocate((size_t)a->count, ksi_dtype_size(a->dtype));
     device_download(a->found, a->device, bytes_of(a, a->count));
 
     /* Thousands of configurations give the same bits, which need only one look. */
@@ -190,6 +207,11 @@ void array_check(array *a, const char *what)
     free(earlier);
     for (int64_t i = 0; !same && i < a->count; i++)
         check_element(a, i, what);
+}
+
+uint64_t array_hash(const array *a)
+{
+    return a && a->found ? ksi_hash(KSI_HASH_START, a->found, bytes_of(a, a->count)) : 0;
 }
 
 uint64_t array_hash_last_row(const array *a)

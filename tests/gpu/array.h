@@ -30,7 +30,8 @@ double array_get(const array *a, int64_t row, int64_t col);
 void array_set(array *a, int64_t row, int64_t col, double value);
 void array_randomize(array *a, uint64_t *seed, double mean, double deviation);
 
-/* The element should be `value` rounded to the type, once it has moved by up to `error`. */
+/* The element should be `value` rounded to the type, once it has moved by up to `error`. A NaN
+ * matches a NaN. */
 void array_expect(array *a, int64_t row, int64_t col, double value, double error);
 
 /* Both accept NULL. The check fails, naming `what`, unless each element is as expected and all else
@@ -39,6 +40,7 @@ void array_upload(const array *a);
 void array_check(array *a, const char *what);
 
 /* Of its bits, as the latest check found them. */
+uint64_t array_hash(const array *a);
 uint64_t array_hash_last_row(const array *a);
 
 double dtype_round(ks_dtype dtype, double value);

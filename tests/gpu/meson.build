@@ -2,12 +2,16 @@ gpu_tests = [
   'gemm',
   'kernel_family',
   'layernorm',
+  'layernorm_backward',
+  'layernorm_fp8',
 ]
 
 gpu_support = static_library(
   'gpu_support',
   'array.c',
   'device.c',
+  'layernorm_subject.c',
+  'norm_arrays.c',
   'plans.c',
   include_directories: test_include,
   dependencies: [internal_dep, cmocka],

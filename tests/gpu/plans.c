@@ -150,11 +150,10 @@ void plans_free(plans *list)
 static ks_status launch(ks_context *context, const planned *item)
 {
     const subject *s = item->subject;
-    if (strcmp(ks_family_name(ks_problem_family(s->problem)), "gemm") == 0)
-        return item->config ? ks_plan_gemm(item->plan, &s->gemm, NULL)
-                            : ks_gemm(context, &s->gemm, NULL);
-    return item->config ? ks_plan_layernorm(item->plan, &s->layernorm, NULL)
-                        : ks_layernorm(context, &s->layernorm, NULL);
+    if (s->launch)
+        return s->launch(s, context, item->config ? item->plan : NULL);
+    return item->config ? ks_plan_gemm(item->plan, &s->gemm, NULL)
+                        : ks_gemm(context, &s->gemm, NULL);
 }
 
 static void check_launch(ks_context *context, const planned *item)
@@ -172,6 +171,24 @@ void plans_check(plans *list)
     for (size_t i = 0; i < list->count; i++)
         check_launch(list->context, &list->items[i]);
     print_message("%zu launches were right\n", list->count);
+    plans_free(list);
+}
+
+void plans_check_repeatable(plans *list)
+{
+    plans_compile(list);
+    for (size_t i = 0; i < list->count; i++) {
+        const planned *item = &list->items[i];
+        uint64_t bits[2][SUBJECT_ARRAYS];
+        for (size_t turn = 0; turn < 2; turn++) {
+            check_launch(list->context, item);
+            for (size_t j = 0; j < SUBJECT_ARRAYS; j++)
+                bits[turn][j] = array_hash(item->subject->arrays[j]);
+        }
+        if (memcmp(bits[0], bits[1], sizeof bits[0]) != 0)
+            fail_test("%s gives other bits the second time", item->name);
+    }
+    print_message("%zu launches were right, twice\n", list->count);
     plans_free(list);
 }
 

@@ -4,14 +4,17 @@
 
 #include "array.h"
 
-enum { SUBJECT_ARRAYS = 8 };
+enum { SUBJECT_ARRAYS = 12 };
 
 /* Arguments, and the arrays that they point to. */
 typedef struct subject {
     union {
         ks_gemm_args gemm;
         ks_layernorm_args layernorm;
+        ks_layernorm_backward_args backward;
     };
+    /* Launches `plan`, or the context's own choice if that is NULL. Left NULL, it is the GEMM's. */
+    ks_status (*launch)(const struct subject *s, ks_context *context, const ks_plan *plan);
     ks_problem *problem;
     array *arrays[SUBJECT_ARRAYS]; /* its own: an output in place is not among them twice */
     array *result, *second_result; /* which of them are the outputs */
@@ -52,3 +55,6 @@ void plans_free(plans *list);
  * the same bits in the last row of every result. */
 void plans_check(plans *list);
 void plans_check_alike(plans *list);
+
+/* As plans_check(), but each is launched twice, and must give the same bits in all its arrays. */
+void plans_check_repeatable(plans *list);

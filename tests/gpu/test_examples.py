@@ -27,7 +27,7 @@ def test_choosing_and_compiling_needs_no_gpu(tmp_path):
     assert "Nothing was launched" in shown
 
 
-@pytest.mark.parametrize("name", ["gemm", "layernorm"])
+@pytest.mark.parametrize("name", ["gemm", "layernorm", "layernorm_backward"])
 def test_one_launch(tmp_path, name):
     assert "is right" in run(tmp_path, PROGRAMS / name)
 

@@ -2,166 +2,9 @@
  * by a pattern, such as "small_*". */
 #include <math.h>
 
-#include "plans.h"
+#include "layernorm_subject.h"
 
 static ks_context *context;
-
-typedef enum placement { PACKED, PADDED, ANYWHERE } placement;
-
-/* What to test. Left out, it is plain f16 LayerNorm with scale and bias. */
-typedef struct recipe {
-    int64_t rows, cols;
-    ks_dtype dtype;
-    placement placement;
-    double mean; /* of x, in deviations */
-    bool rms, no_scale, no_bias, residual, sum, statistics, batch_invariant;
-    bool y_in_place, sum_in_place;
-} recipe;
-
-enum { X, Y, SCALE, BIAS, RESIDUAL, SUM, MEAN, RSTD };
-
-static array *create_rows(const char *name, const recipe *r, int64_t rows, int64_t *stride,
-                          uint64_t *seed)
-{
-    array_shape shape = {.rows = rows, .cols = r->cols, .stride = r->cols};
-    if (r->placement == PADDED)
-        shape.stride = (r->cols / 8 + random_between(seed, 1, 3)) * 8;
-    if (r->placement == ANYWHERE) {
-        shape.stride += random_between(seed, 0, 9);
-        shape.offset = random_between(seed, 1, 8);
-    }
-    if (stride)
-        *stride = shape.stride;
-    return array_create(name, r->dtype, shape);
-}
-
-static array *randomized(array *a, uint64_t *seed, double mean, double deviation)
-{
-    array_randomize(a, seed, mean, deviation);
-    return a;
-}
-
-static void create_arrays(subject *s, const recipe *r, uint64_t *seed)
-{
-    array **a = s->arrays;
-    ks_layernorm_args *args = &s->layernorm;
-    a[X] = randomized(create_rows("x", r, r->rows, &args->x_stride, seed), seed, r->mean, 1);
-    if (!r->no_scale)
-        a[SCALE] = randomized(create_rows("scale", r, 1, NULL, seed), seed, 1, 0.5);
-    if (!r->no_bias)
-        a[BIAS] = randomized(create_rows("bias", r, 1, NULL, seed), seed, 0, 0.5);
-    if (r->residual)
-        a[RESIDUAL] = randomized(create_rows("residual", r, r->rows, &args->residual_stride, seed),
-                                 seed, 0, 1);
-    if (r->statistics) {
-        const array_shape column = {.rows = r->rows, .cols = 1, .stride = 1, .offset = 1};
-        a[MEAN] = array_create("mean", KS_F32, column);
-        a[RSTD] = array_create("rstd", KS_F32, column);
-    }
-
-    args->y_stride = args->x_stride;
-    s->result = r->y_in_place ? a[X] : (a[Y] = create_rows("y", r, r->rows, &args->y_stride, seed));
-    if (r->sum && r->sum_in_place) {
-        s->second_result = r->y_in_place ? a[RESIDUAL] : a[X];
-        args->sum_stride = r->y_in_place ? args->residual_stride : args->x_stride;
-    } else if (r->sum) {
-        s->second_result = a[SUM] = create_rows("sum", r, r->rows, &args->sum_stride, seed);
-    }
-}
-
-static subject *create_subject(recipe r, uint64_t *seed)
-{
-    subject *s = subject_create();
-    r.dtype = r.dtype ? r.dtype : KS_F16;
-    s->layernorm = (ks_layernorm_args){
-        KS_LAYERNORM_ARGS_INIT, .dtype = r.dtype, .rows = r.rows,
-        .cols = r.cols,         .rms = r.rms,     .batch_invariant = r.batch_invariant};
-    create_arrays(s, &r, seed);
-    s->layernorm.x = array_address(s->arrays[X]);
-    s->layernorm.y = array_address(s->result);
-    s->layernorm.scale = array_address(s->arrays[SCALE]);
-    s->layernorm.bias = array_address(s->arrays[BIAS]);
-    s->layernorm.residual = array_address(s->arrays[RESIDUAL]);
-    s->layernorm.sum = array_address(s->second_result);
-    s->layernorm.mean = array_address(s->arrays[MEAN]);
-    s->layernorm.rstd = array_address(s->arrays[RSTD]);
-    assert_ok(ks_layernorm_problem(&s->layernorm, &s->problem));
-    return s;
-}
-
-static double input(const subject *s, int64_t row, int64_t col)
-{
-    double x = array_get(s->arrays[X], row, col);
-    const array *residual = s->arrays[RESIDUAL];
-    return residual ? dtype_round(s->layernorm.dtype, x + array_get(residual, row, col)) : x;
-}
-
-static void expect_row(subject *s, int64_t row)
-{
-    int64_t cols = s->layernorm.cols;
-    double mean = 0, variance = 0;
-    for (int64_t col = 0; col < cols && !s->layernorm.rms; col++)
-        mean += input(s, row, col) / (double)cols;
-    for (int64_t col = 0; col < cols; col++)
-        variance += pow(input(s, row, col) - mean, 2) / (double)cols;
-    double rstd = 1 / sqrt(variance + s->layernorm.epsilon);
-
-    /* A few units in the last place of fp32. The mean's error reaches the variance squared. */
-    double mean_error = 3e-7 * (fabs(mean) + sqrt(variance));
-    double relative_error = 3e-6 + pow(mean_error * rstd, 2);
-    for (int64_t col = 0; col < cols; col++) {
-        double scale = s->arrays[SCALE] ? array_get(s->arrays[SCALE], 0, col) : 1;
-        double bias = s->arrays[BIAS] ? array_get(s->arrays[BIAS], 0, col) : 0;
-        double scaled = (input(s, row, col) - mean) * rstd * scale;
-        array_expect(s->result, row, col, scaled + bias,
-                     relative_error * (fabs(scaled) + fabs(bias)) +
-                         mean_error * rstd * fabs(scale));
-        if (s->second_result)
-            array_expect(s->second_result, row, col, input(s, row, col), 0);
-    }
-    if (s->arrays[MEAN]) {
-        array_expect(s->arrays[MEAN], row, 0, mean, mean_error);
-        array_expect(s->arrays[RSTD], row, 0, rstd, relative_error * rstd);
-    }
-}
-
-/* A row that lies far from 0 is summed twice, though its neighbours in a warp or block are not. */
-static subject *with_mixed_means(subject *s)
-{
-    for (int64_t row = 1; row < s->layernorm.rows; row += 3)
-        for (int64_t col = 0; col < s->layernorm.cols; col++)
-            array_set(s->arrays[X], row, col, 20 + array_get(s->arrays[X], row, col));
-    return s;
-}
-
-static subject *expecting(subject *s)
-{
-    for (int64_t row = 0; row < s->layernorm.rows; row++)
-        expect_row(s, row);
-    return s;
-}
-
-static recipe random_recipe(uint64_t *seed)
-{
-    enum { MOST_ELEMENTS = 300000 };
-    recipe r = {.cols = random_size(seed, MOST_ELEMENTS)};
-    if (random_one_in(seed, 2))
-        r.cols = (r.cols + 7) / 8 * 8;
-    r.rows = random_size(seed, MOST_ELEMENTS / r.cols + 2);
-    r.dtype = (ks_dtype)random_between(seed, KS_F16, KS_F32);
-    r.placement = (placement)random_between(seed, PACKED, ANYWHERE);
-    r.mean = random_one_in(seed, 4) ? 30 : 0.5;
-    r.rms = random_one_in(seed, 3);
-    r.no_scale = random_one_in(seed, 4);
-    r.no_bias = random_one_in(seed, 3);
-    r.residual = random_one_in(seed, 3);
-    r.sum = r.residual && !random_one_in(seed, 3);
-    r.statistics = random_one_in(seed, 2);
-    r.batch_invariant = random_one_in(seed, 6);
-    r.y_in_place = random_one_in(seed, 4);
-    r.sum_in_place = random_one_in(seed, 2);
-    return r;
-}
 
 TEST(random_shapes_and_options)
 {
@@ -351,6 +194,8 @@ TEST(small_cases_of_every_kind)
         recipe fused = {.rows = 3,
                         .cols = widths[i],
                         .dtype = i % 2 ? KS_BF16 : KS_F32,
+                        .group_rows = i % 2 ? 3 : 1,
+                        .f32_weights = i % 4 == 1,
                         .placement = ANYWHERE,
                         .rms = true,
                         .residual = true,
