@@ -14,6 +14,8 @@ mkdir -p "$output"
 "$gemm" "$here/workloads/gemm_fp32.csv"
 "$gemm" "$here/workloads/gemm_portable.csv" --config $portable
 python3 "$here/layernorm.py" --csv "$output/layernorm.csv"
+python3 "$here/layernorm.py" "$here/workloads/layernorm_fp8.csv"
+python3 "$here/layernorm_backward.py"
 python3 "$here/untuned.py" --workload "$output/untuned.csv"
 "$gemm" "$output/untuned.csv"
 python3 "$here/plot.py" "$output/gemm.csv" "$output/layernorm.csv" "$output/speed.svg"
