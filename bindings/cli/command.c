@@ -6,7 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "progress.h"
+#include "status_line.h"
 
 bool verbose;
 static bool wants_help;
@@ -21,7 +21,7 @@ static const option common_options[] = {
 static void say(const char *format, va_list arguments)
 {
     flockfile(stderr);
-    erase_progress_bar();
+    erase_status_line();
     fputs("kselect: ", stderr);
     vfprintf(stderr, format, arguments);
     fputc('\n', stderr);

@@ -5,6 +5,7 @@ command_sources = files(
   'inputs.c',
   'main.c',
   'output.c',
+  'output_file.c',
   'progress.c',
   'race.c',
   'replay.c',
@@ -14,6 +15,7 @@ command_sources = files(
   'select.c',
   'shards.c',
   'space.c',
+  'status_line.c',
   'study.c',
   'summarize.c',
   'tune.c',
@@ -28,7 +30,7 @@ bindir_to_libdir = run_command(
 kselect = executable(
   'kselect',
   command_sources,
-  dependencies: [kernelselect_dep, jansson, math],
+  dependencies: [kernelselect_dep, jansson, math, dependency('zlib')],
   install: true,
   install_rpath: '$ORIGIN' / bindir_to_libdir,
 )

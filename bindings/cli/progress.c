@@ -3,30 +3,14 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "output.h"
+#include "status_line.h"
 
 enum { BAR_WIDTH = 24 };
 
-static atomic_bool bar_is_shown;
 static const ks_run *_Atomic running; /* known from its first trial on */
-
-void erase_progress_bar(void)
-{
-    if (atomic_exchange(&bar_is_shown, false))
-        fputs("\r\033[K", stderr);
-}
-
-void draw_progress_line(const char *line)
-{
-    /* A line that wrapped could not be erased. */
-    struct winsize window = {0};
-    ioctl(STDERR_FILENO, TIOCGWINSZ, &window);
-    fprintf(stderr, "\r%.*s\033[K", window.ws_col > 0 ? window.ws_col - 1 : 79, line);
-    bar_is_shown = true;
-}
 
 static void draw_bar(const ks_run *run)
 {
@@ -39,12 +23,12 @@ static void draw_bar(const ks_run *run)
     snprintf(line, sizeof line, "[%s] %3.0f%%  %.0f s, %zu tried, %lld failed%s", bar,
              100 * info->progress, info->seconds, ks_run_trial_count(run),
              (long long)info->failures, best);
-    draw_progress_line(line);
+    draw_status_line(line);
 }
 
 static void print_trial(const ks_trial *trial)
 {
-    erase_progress_bar();
+    erase_status_line();
     print_problem(stderr, ks_trial_problem(trial));
     fputs("  ", stderr);
     print_config(stderr, ks_trial_config(trial));
@@ -77,20 +61,29 @@ static void interrupt(int signal_number)
     }
 }
 
+/* Unlike SIG_IGN, a handler ends a wait for the results file's lock. */
+static void do_nothing(int signal_number)
+{
+    (void)signal_number;
+}
+
 ks_status tune_with_progress(ks_collector *collector, ks_tune_options options, ks_run **run)
 {
     struct sigaction action = {.sa_handler = interrupt, .sa_flags = SA_RESTART};
     sigaction(SIGTERM, &action, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* under nohup it stays ignored */
+        sigaction(SIGHUP, &action, NULL);
     action.sa_flags |= SA_RESETHAND; /* so that a second Ctrl-C ends the process at once */
     sigaction(SIGINT, &action, NULL);
 
     if (isatty(STDERR_FILENO))
-        draw_progress_line("compiling...");
+        draw_status_line("compiling...");
     options.progress = report;
     ks_status status = ks_tune(collector, &options, run);
     running = NULL;
-    signal(SIGINT, SIG_IGN); /* what is left to do is to save */
+    signal(SIGINT, do_nothing); /* what is left to do is to save */
+    signal(SIGHUP, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
-    erase_progress_bar();
+    erase_status_line();
     return status;
 }

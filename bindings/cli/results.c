@@ -1,18 +1,17 @@
 /* The subcommands of `kselect results`. */
-#include <errno.h>
-#include <float.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "inputs.h"
+#include "output_file.h"
 
 static struct {
     const char *family, *gpu, *problem;
-    const char *into, *log, *output;
+    const char *into, *log, *output, *objective;
+    bool maximize;
     list results;
     double noise;
     layout layout;
@@ -44,62 +43,6 @@ static char *export_files(list files, ks_format format)
     return text;
 }
 
-static void write_file(const char *path, const char *text)
-{
-    FILE *file = fopen(path, "we");
-    if (!file || fputs(text, file) < 0 || fclose(file) != 0)
-        fail("cannot write %s: %s", path, strerror(errno));
-}
-
-/* By its first bytes, so that a damaged file or one of a later version counts too. */
-static bool may_hold_measurements(const char *path)
-{
-    static char start[1 << 16];
-    FILE *file = fopen(path, "re");
-    if (!file)
-        return false;
-    start[fread(start, 1, sizeof start - 1, file)] = '\0';
-    fclose(file);
-    bool is_gzipped = start[0] == '\x1f';
-    return is_gzipped || strstr(start, "\"kernelselect-results\"") ||
-           strstr(start, "\"kernelselect-trial-log\"");
-}
-
-static bool keeps_every_record(const char *text, const char *path)
-{
-    ks_results *before = NULL, *after = NULL;
-    char *changes = NULL;
-    size_t lost = 1;
-    const ks_results_options old = {KS_RESULTS_OPTIONS_INIT, .read_only = &path,
-                                    .read_only_count = 1, .without_shipped = true};
-    const ks_results_options new = {KS_RESULTS_OPTIONS_INIT, .buffer = text,
-                                    .buffer_size = strlen(text), .without_shipped = true};
-    const ks_diff_options any_time = {KS_DIFF_OPTIONS_INIT, .noise = DBL_MAX};
-    bool compared = ks_results_open(&old, &before) == KS_OK &&
-                    ks_results_open(&new, &after) == KS_OK &&
-                    ks_results_diff(before, after, &any_time, &changes, &lost) == KS_OK;
-    ks_text_release(changes);
-    ks_results_release(before);
-    ks_results_release(after);
-    return compared && lost == 0;
-}
-
-static void protect_measurements(list files, const char *text)
-{
-    struct stat output, source;
-    if (stat(given.output, &output) != 0 || output.st_size == 0)
-        return;
-    const char *usual = getenv("KS_RESULTS");
-    if (files.count == 0 && usual)
-        files = (list){&usual, 1};
-    for (size_t i = 0; i < files.count; i++)
-        if (stat(files.items[i], &source) == 0 && source.st_dev == output.st_dev &&
-            source.st_ino == output.st_ino)
-            misuse("--output names %s, which is being exported", files.items[i]);
-    if (may_hold_measurements(given.output) && !keeps_every_record(text, given.output))
-        misuse("--output names %s, whose measurements would be lost", given.output);
-}
-
 static int print_records(list files)
 {
     ks_format format = chosen_format(given.layout);
@@ -114,12 +57,8 @@ static int print_records(list files)
     } else {
         text = export_files(files, format);
     }
-    if (given.output) {
-        protect_measurements(files, text);
-        write_file(given.output, text);
-    } else {
-        fputs(text, stdout);
-    }
+    const char *usual = getenv("KS_RESULTS");
+    write_output(given.output, files.count == 0 && usual ? (list){&usual, 1} : files, text);
     ks_text_release(text);
     return EXIT_SUCCESS;
 }
@@ -147,7 +86,7 @@ static const option export_options[] = {
     {"format", "NAME", "table, json, csv, markdown, header, t4, t4-metadata, kernel-tuner",
      .text = &given.layout.format},
     {"log", "FILE", "export every trial of this log instead", .text = &given.log},
-    {"output", "FILE", "default: stdout", .text = &given.output},
+    OUTPUT_OPTION(&given.output),
     RESULTS_OPTION,
     FILTER_OPTIONS,
     JSON_OPTION(&given.layout.json),
@@ -184,16 +123,19 @@ static int add_files(list files, ks_status (*add)(ks_results *, const char *path
 
 static ks_status import_file(ks_results *results, const char *path)
 {
-    ks_import_options options = {KS_IMPORT_OPTIONS_INIT, .family = given.family, .gpu = given.gpu,
-                                 .problem = given.problem};
+    ks_import_options options = {
+        KS_IMPORT_OPTIONS_INIT,   .family = given.family,       .gpu = given.gpu,
+        .problem = given.problem, .objective = given.objective, .maximize = given.maximize};
     ks_status status = ks_results_import(results, path, &options);
     if (status == KS_ERROR_ARGUMENT)
-        fail("%s (see --family, --gpu and --problem)", ks_last_error());
+        fail("%s (see --family, --gpu, --problem and --objective)", ks_last_error());
     return status;
 }
 
 static int import(list files)
 {
+    if (given.maximize && !given.objective)
+        misuse("--maximize needs --objective");
     return add_files(files, import_file);
 }
 
@@ -202,12 +144,15 @@ static const option import_options[] = {
     {"family", "NAME", "the kernel's name, in place of what the file says", .text = &given.family},
     {"gpu", "NAME", "the GPU that it was measured on, likewise", .text = &given.gpu},
     {"problem", "PROBLEM", "the problem, likewise", .text = &given.problem},
+    {"objective", "METRIC", "what to minimize, likewise; may be time", .text = &given.objective},
+    {"maximize", NULL, "maximize it instead", .flag = &given.maximize},
     {0},
 };
 
 const command import_command = {
     .name = "results import",
-    .synopsis = "FILE... --into RESULTS [--family NAME] [--gpu NAME]\n    [--problem PROBLEM]",
+    .synopsis = "FILE... --into RESULTS [--family NAME] [--gpu NAME]\n"
+                "    [--problem PROBLEM] [--objective METRIC] [--maximize]",
     .summary = "add the winners of trial logs and of other tools' files",
     .details = "Adds the best configurations of trial logs, Kernel Tuner's cache and\n"
                "store_results files, T4 and KTT results, and Kernel Launcher wisdom.",
@@ -228,7 +173,7 @@ static ks_status merge_file(ks_results *results, const char *path)
         note("no record of %s matches", path);
     int descriptor = memfd_create("results", MFD_CLOEXEC);
     snprintf(in_memory, sizeof in_memory, "/proc/self/fd/%d", descriptor);
-    write_file(in_memory, matching);
+    must(ks_write_file(in_memory, matching, strlen(matching)));
     ks_text_release(matching);
     ks_status status = ks_results_merge(results, in_memory);
     close(descriptor);

@@ -1,7 +1,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "progress.h"
+#include "status_line.h"
 #include "study.h"
 
 static struct {
@@ -42,7 +42,7 @@ static int run(list operands)
     settings.device = device;
     must(ks_experiment_run(experiment, given.out, &settings));
 
-    erase_progress_bar();
+    erase_status_line();
     if (settings.shard_count > 1)
         note("shard %s is done; when all are: kselect merge %s", given.shard, given.out);
     else

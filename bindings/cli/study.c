@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "progress.h"
+#include "status_line.h"
 
 bool show_step(void *user, size_t done, size_t total, const char *task)
 {
@@ -17,13 +17,13 @@ bool show_step(void *user, size_t done, size_t total, const char *task)
     if (verbose)
         note("%s", line);
     else if (isatty(STDERR_FILENO))
-        draw_progress_line(line);
+        draw_status_line(line);
     return true;
 }
 
 void print_text(ks_status status, char **text)
 {
-    erase_progress_bar();
+    erase_status_line();
     must(status);
     fputs(*text, stdout);
     ks_text_release(*text);

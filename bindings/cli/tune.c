@@ -73,39 +73,41 @@ static void check_usage(size_t problem_count)
         misuse("--maximize needs --objective");
 }
 
-/* Finding this out after an hour of tuning would be too late. */
-static void check_writable(const char *path)
+/* Opening a pipe would wait for ever. The library would make a missing folder, but on a command
+ * line that is more likely a typing mistake. */
+static void check_path(const char *path)
 {
+    struct stat file;
+    if (stat(path, &file) == 0 && !S_ISREG(file.st_mode))
+        fail("cannot write %s: it is not a regular file", path);
     char *copy = allocated(strdup(path));
-    if (access(dirname(copy), W_OK) != 0)
+    if (access(dirname(copy), F_OK) != 0)
         fail("cannot write %s: %s", path, strerror(errno));
     free(copy);
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return;
-    if (!S_ISREG(file.st_mode))
-        fail("cannot write %s: it is not a regular file", path);
-    if (access(path, W_OK) != 0)
-        fail("cannot write %s: %s", path, strerror(errno));
 }
 
 static void search_and_save(ks_collector *collector, ks_tune_options *tuning)
 {
     ks_results_options layers = {KS_RESULTS_OPTIONS_INIT, .path = given.results,
                                  .without_shipped = given.without_shipped};
-    check_writable(given.results);
+    check_path(given.results);
     must(ks_results_open(&layers, &tuning->results));
+    must(ks_results_autosave(tuning->results));
     tuning->log = given.log;
     tuning->refresh = given.refresh;
 
     ks_run *run;
-    must(tune_with_progress(collector, *tuning, &run));
-    if (ks_results_save(tuning->results) != KS_OK) {
+    char *cause = NULL;
+    if (tune_with_progress(collector, *tuning, &run) != KS_OK)
+        cause = allocated(strdup(ks_last_error()));
+    bool is_saved = ks_results_save(tuning->results) == KS_OK;
+    if (!is_saved)
         note("%s", ks_last_error());
-        report_run(collector, tuning, run, given.collector.objective, given.json);
-        fail("these results were not saved");
-    }
+    if (cause)
+        fail("%s", cause);
     report_run(collector, tuning, run, given.collector.objective, given.json);
+    if (!is_saved)
+        fail("these results were not saved");
     ks_run_release(run);
     ks_results_release(tuning->results);
 }

@@ -5,5 +5,5 @@
 set -e
 kselect=$1
 "$kselect" merge .
-"$kselect" summarize . --format markdown >summary.md
-"$kselect" summarize . --format csv >summary.csv
+"$kselect" summarize . --format markdown --output summary.md
+"$kselect" summarize . --format csv --output summary.csv

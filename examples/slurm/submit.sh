@@ -5,6 +5,7 @@ set -euo pipefail
 usage="usage: submit.sh [OPTION...] EXPERIMENT DIR [-- SBATCH OPTION...]
 
   --shards N        the size of the job array; default: 4
+  --cpus N          for each shard to compile on; default: a GPU's share of its node, up to 8
   --partition NAME
   --gpu-type TYPE   as the cluster's GRES calls it, such as h100; default: any
   --no-gpu          for an experiment on a recording
@@ -19,16 +20,33 @@ misuse() {
     exit 2
 }
 
-shards=4 gres=gpu:1 nodelist='' time=1:00:00
+# One GPU's share of the cores on the largest node that a shard may get, from 2 to 8. sbatch would
+# refuse a fixed number on a cluster whose nodes have fewer.
+default_cpus() {
+    { sinfo --noheader --Node --format='%c %G' ${partition:+"--partition=$partition"} \
+        ${nodelist:+"--nodes=$nodelist"} 2>/dev/null || true; } |
+        awk -v wanted="${gres%1}" '
+            at = index($2, wanted) {
+                match(substr($2, at), /:[0-9]+([(,]|$)/)
+                gpus = int(substr($2, at + RSTART))
+                share = int($1 / (gpus > 0 ? gpus : 1))
+                if (share < 2) share = $1 < 2 ? 1 : 2
+                if (share > most) most = share
+            }
+            END { print (most == 0 ? 4 : most > 8 ? 8 : most) }'
+}
+
+shards=4 cpus='' partition='' gres=gpu:1 nodelist='' time=1:00:00
 both=() operands=()
 while (($#)); do
     case $1 in
     --*=*) set -- "${1%%=*}" "${1#*=}" "${@:2}" ;;
-    --shards | --partition | --gpu-type | --nodelist | --time)
+    --shards | --cpus | --partition | --gpu-type | --nodelist | --time)
         [[ -n ${2:-} ]] || misuse "$1 needs a value"
         case $1 in
         --shards) shards=$2 ;;
-        --partition) both+=("--partition=$2") ;;
+        --cpus) cpus=$2 ;;
+        --partition) partition=$2 && both+=("--partition=$2") ;;
         --gpu-type) gres=gpu:$2:1 ;;
         --nodelist) nodelist=$2 ;;
         --time) time=$2 ;;
@@ -44,6 +62,7 @@ while (($#)); do
 done
 ((${#operands[@]} == 2)) || misuse "$usage"
 [[ $shards =~ ^[1-9][0-9]*$ ]] || misuse "--shards takes a number above 0"
+[[ $cpus =~ ^([1-9][0-9]*)?$ ]] || misuse "--cpus takes a number above 0"
 kselect=$(command -v "${KSELECT:-kselect}") || misuse "cannot find kselect; set KSELECT"
 kselect=$(realpath "$kselect")
 experiment=$(realpath --canonicalize-existing -- "${operands[0]}")
@@ -58,6 +77,11 @@ if [[ -n $nodelist ]]; then
     [[ -z $others ]] || both+=("--exclude=$others")
 fi
 
+# A replay compiles nothing, and sbatch takes no --cpus-per-task beside --cpus-per-gpu.
+if [[ -z $cpus && $gres != none && "${both[*]}" != *--cpus-per-gpu* && ! -v SBATCH_CPUS_PER_GPU ]]; then
+    cpus=$(default_cpus)
+fi
+
 mkdir -p -- "${operands[1]}/slurm"
 here=$(dirname "$(realpath "$0")")
 folder=$(realpath -- "${operands[1]}")
@@ -65,8 +89,8 @@ logs=${folder//%/%%}/slurm # Slurm would expand a % in the folder's name
 both+=(--parsable "--chdir=$folder")
 
 array=$(sbatch --array="0-$((shards - 1))" --gres="$gres" --time="$time" \
-    --output="$logs/shard-%a.log" "${both[@]}" "$here/shard.sbatch" \
-    "$kselect" "$experiment" "$shards")
+    ${cpus:+"--cpus-per-task=$cpus"} --output="$logs/shard-%a.log" "${both[@]}" \
+    "$here/shard.sbatch" "$kselect" "$experiment" "$shards")
 array=${array%%;*}
 
 # afterany, so that a shard that failed is named, and leaves no job waiting for ever.

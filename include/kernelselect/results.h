@@ -25,8 +25,15 @@ typedef struct ks_results_options {
 KS_API ks_status ks_results_open(const ks_results_options *options, ks_results **results);
 
 /* Merges what was added into the writable file, under a lock, and replaces the file atomically.
- * A file that cannot be read is left as it is. */
+ * A file that cannot be read is left as it is. If the host handles SIGINT, that signal ends a wait
+ * for the lock with KS_ERROR_CANCELLED. After any failure the records stay, for another try. */
 KS_API ks_status ks_results_save(ks_results *results);
+
+/* Makes every later run that tunes into `results` save each problem as it finishes, so that even a
+ * crash keeps them. Fails if the file cannot be written, so call it before the search. A save that
+ * fails during a run only warns: still call ks_results_save() afterwards, whatever the run
+ * returned. Since 1.1. */
+KS_API ks_status ks_results_autosave(ks_results *results);
 
 /* Reads the files again, keeping what is not saved yet. On failure nothing changes. */
 KS_API ks_status ks_results_reload(ks_results *results);
@@ -41,6 +48,8 @@ typedef struct ks_import_options {
     const char *family;
     const char *gpu;
     const char *problem;
+    const char *objective; /* the metric to rank by, or "time". Since 1.1. */
+    bool maximize;         /* with `objective`: larger is better. Since 1.1. */
 } ks_import_options;
 #define KS_IMPORT_OPTIONS_INIT KS_SIZED(ks_import_options)
 
@@ -76,6 +85,11 @@ KS_API ks_status ks_results_export(const ks_results *results, const ks_export_op
 /* As ks_results_export(), for every trial of a trial log: CSV, T4 or a Kernel Tuner cache. */
 KS_API ks_status ks_trial_log_export(const char *path, const ks_export_options *options,
                                      char **text);
+
+/* Writes `size` bytes, such as an export, to `path`: whole or not at all, as results are saved. A
+ * file that exists keeps its owner, permissions and compression, and a new one named *.gz is
+ * compressed. A pipe or a device is simply written to. `data` stays the caller's. Since 1.1. */
+KS_API ks_status ks_write_file(const char *path, const void *data, size_t size);
 
 typedef struct ks_diff_options {
     size_t struct_size;

@@ -91,7 +91,8 @@ typedef struct ks_tune_options {
     uint64_t seed;
 
     /* The stored best enters the final race, other records are the selector's prior, and the
-     * winners are added. Saving them is left to ks_results_save(). */
+     * winners are added as each problem finishes, so they are there even if the run then fails.
+     * Saving them is left to ks_results_save() and ks_results_autosave(). */
     ks_results *results;
 
     const char *log; /* a trial log to append to, and to resume from */

@@ -1,8 +1,6 @@
 #include "base/file.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <libgen.h>
 #include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,7 +9,6 @@
 #include <unistd.h>
 #include <zlib.h>
 
-#include "base/numbers.h"
 #include "base/text.h"
 
 ks_status ksi_fail_errno(const char *action, const char *path)
@@ -64,6 +61,26 @@ ks_status ksi_read_file(const char *path, char **data, size_t *size)
     return ksi_text_finish(&contents, data);
 }
 
+static bool is_unchanged(const struct stat *a, const struct stat *b)
+{
+    return a->st_ino == b->st_ino && a->st_size == b->st_size &&
+           memcmp(&a->st_ctim, &b->st_ctim, sizeof a->st_ctim) == 0;
+}
+
+ks_status ksi_read_shared_file(const char *path, char **data, size_t *size)
+{
+    enum { MOST_TRIES = 8 };
+    for (int tries = 1;; tries++) {
+        struct stat before, after;
+        bool is_file = stat(path, &before) == 0 && S_ISREG(before.st_mode);
+        ks_status status = ksi_read_file(path, data, size);
+        if (!is_file || tries == MOST_TRIES || stat(path, &after) != 0 ||
+            is_unchanged(&before, &after))
+            return status;
+        free(*data);
+    }
+}
+
 bool ksi_write_all(int descriptor, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {
@@ -73,16 +90,6 @@ bool ksi_write_all(int descriptor, const void *data, size_t size)
         done += written < 0 ? 0 : (size_t)written;
     }
     return true;
-}
-
-/* Makes a rename durable. Some file systems cannot, which loses nothing that was promised. */
-static void sync_directory_of(char *path)
-{
-    int directory = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (directory >= 0) {
-        fsync(directory);
-        close(directory);
-    }
 }
 
 bool ksi_follow_links(const char *path, char target[PATH_MAX])
@@ -104,35 +111,6 @@ bool ksi_follow_links(const char *path, char target[PATH_MAX])
     }
     errno = ELOOP;
     return false;
-}
-
-ks_status ksi_replace_file(const char *path, const void *data, size_t size, mode_t mode)
-{
-    char target[PATH_MAX], draft[PATH_MAX + 32];
-    if (!ksi_follow_links(path, target))
-        return ksi_fail_errno("write", path);
-    struct stat old;
-    bool exists = stat(target, &old) == 0;
-    if (exists && !S_ISREG(old.st_mode)) /* renaming would put a file in a device's place */
-        return ksi_fail(KS_ERROR_IO, "cannot write %s: it is not a regular file", path);
-    uint64_t unique = ksi_mix((uint64_t)(ksi_now() * 1e9)) ^ (uint64_t)gettid();
-    snprintf(draft, sizeof draft, "%s.%016llx.tmp", target, (unsigned long long)unique);
-
-    int descriptor = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    if (descriptor < 0)
-        return ksi_fail_errno("write", path);
-    if (exists)
-        fchmod(descriptor, old.st_mode & ACCESSPERMS);
-
-    bool done = ksi_write_all(descriptor, data, size) && fsync(descriptor) == 0 &&
-                rename(draft, target) == 0;
-    ks_status status = done ? KS_OK : ksi_fail_errno("write", path);
-    close(descriptor);
-    if (done)
-        sync_directory_of(draft);
-    else
-        unlink(draft);
-    return status;
 }
 
 ks_status ksi_make_directories(const char *path, mode_t mode)

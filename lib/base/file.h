@@ -12,10 +12,9 @@ enum { KSI_MAX_FILE_BYTES = 512 << 20 }; /* after gunzip */
  * KS_ERROR_NOT_FOUND if there is no such file. */
 ks_status ksi_read_file(const char *path, char **data, size_t *size);
 
-/* Readers see the old file or the new one, whenever the writer dies. A symbolic link is followed,
- * and an existing file keeps its permissions; a new one gets `mode`, less the umask. A device, a
- * pipe or a directory is never replaced. */
-ks_status ksi_replace_file(const char *path, const void *data, size_t size, mode_t mode);
+/* The same for a file that others may be saving. It is read again if it has changed meanwhile,
+ * since a save by another user than its owner rewrites the very file that is open here. */
+ks_status ksi_read_shared_file(const char *path, char **data, size_t *size);
 
 /* Unlike realpath(), this also finds where a link to a file that is yet to be made points. False,
  * with errno set, on failure. */

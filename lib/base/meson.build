@@ -11,10 +11,12 @@ library_sources += files(
   'members.c',
   'numbers.c',
   'packed_object.c',
+  'replace.c',
   'sized.c',
   'status.c',
   'table.c',
   'text.c',
   'threads.c',
   'timestamp.c',
+  'write_file.c',
 )

@@ -13,6 +13,7 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/replace.h"
 #include "cuda/binary.h"
 #include "cuda/driver.h"
 

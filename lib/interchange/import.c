@@ -17,18 +17,19 @@
 static void find_final_races(const ksi_recording *recording, size_t *first_in_race)
 {
     for (size_t i = 0; i < recording->trial_count; i++) {
-        const ksi_recorded_trial *entry = &recording->trials[i], *before = i ? entry - 1 : NULL;
-        if (entry->phase != KSI_PHASE_RACE)
-            first_in_race[entry->problem] = SIZE_MAX;
-        else if (!before || before->phase != KSI_PHASE_RACE || before->problem != entry->problem)
-            first_in_race[entry->problem] = i;
+        const ksi_recorded_trial *recorded = &recording->trials[i],
+                                 *before = i ? recorded - 1 : NULL;
+        if (recorded->phase != KSI_PHASE_RACE)
+            first_in_race[recorded->problem] = SIZE_MAX;
+        else if (!before || before->phase != KSI_PHASE_RACE || before->problem != recorded->problem)
+            first_in_race[recorded->problem] = i;
     }
 }
 
 static ks_status add_trial(ksi_importer *importer, const ksi_recording *recording,
-                           const ksi_method *method, const ksi_recorded_trial *entry)
+                           const ksi_method *method, const ksi_recorded_trial *recorded)
 {
-    const ks_trial *trial = entry->trial;
+    const ks_trial *trial = recorded->trial;
     ksi_measurement found = {
         .family = recording->family_named ? recording->family->name : NULL,
         .gpu = recording->gpu_named ? &recording->device->info : NULL,
@@ -36,7 +37,7 @@ static ks_status add_trial(ksi_importer *importer, const ksi_recording *recordin
         .config = ksi_config_to_json(&trial->config),
         .method = *method,
         .source_hash = ksi_config_source_hash(&trial->config, recording->source_hash),
-        .at = entry->at,
+        .at = recorded->at,
         .time_us = trial->time_us,
         .spread = trial->spread,
         .score = method->objective ? ks_trial_signal(trial, method->objective) : trial->time_us,
@@ -48,20 +49,25 @@ static ks_status add_trial(ksi_importer *importer, const ksi_recording *recordin
     return status;
 }
 
+static bool has_signal(const ksi_recording *recording, const char *name)
+{
+    for (size_t i = 0; i < recording->trial_count; i++)
+        if (isfinite(ks_trial_signal(recording->trials[i].trial, name)))
+            return true;
+    return false;
+}
+
 /* A cache says what it was tuned for, but not which way, and need not hold that metric. */
 static ksi_method method_of(const ksi_importer *importer, const ksi_recording *recording)
 {
-    ksi_method guessed = recording->method;
+    ksi_method method = recording->method;
     const char *stated = ksi_json_string_at(recording->header, "stated_objective");
-    if (!stated || strcmp(stated, "time") == 0)
-        return recording->method;
-    for (size_t i = 0; ksi_import_guess_objective(stated, &guessed) && i < recording->trial_count;
-         i++)
-        if (isfinite(ks_trial_signal(recording->trials[i].trial, stated)))
-            return guessed;
-    ksi_log(KS_LOG_WARNING, "%s: ranking by time, since it is not clear how to rank by %s",
-            importer->path, stated);
-    return recording->method;
+    if (ksi_import_given_objective(importer, &method) || !stated || strcmp(stated, "time") == 0)
+        return method;
+    if (has_signal(recording, stated) && ksi_import_guess_objective(stated, &method))
+        return method;
+    ksi_import_warn_of_objective(importer, stated);
+    return method;
 }
 
 static ks_status add_recording(ksi_importer *importer, const ksi_recording *recording)
@@ -71,13 +77,16 @@ static ks_status add_recording(ksi_importer *importer, const ksi_recording *reco
         return ksi_out_of_memory();
     find_final_races(recording, first_in_race);
     ksi_method method = method_of(importer, recording);
+
+    /* A race for another objective had the wrong finalists. */
+    bool races_count = ksi_method_compare(&method, &recording->method) == 0;
     ks_status status = KS_OK;
     for (size_t i = 0; i < recording->trial_count && status == KS_OK; i++) {
-        const ksi_recorded_trial *entry = &recording->trials[i];
-        size_t first = first_in_race[entry->problem];
-        bool counts = first == SIZE_MAX ? entry->phase == KSI_PHASE_SEARCH : i >= first;
-        if (counts && entry->trial->outcome == KS_OUTCOME_OK)
-            status = add_trial(importer, recording, &method, entry);
+        const ksi_recorded_trial *recorded = &recording->trials[i];
+        size_t first = races_count ? first_in_race[recorded->problem] : SIZE_MAX;
+        bool counts = first == SIZE_MAX ? recorded->phase == KSI_PHASE_SEARCH : i >= first;
+        if (counts && recorded->trial->outcome == KS_OUTCOME_OK)
+            status = add_trial(importer, recording, &method, recorded);
     }
     free(first_in_race);
     return status;
@@ -109,6 +118,12 @@ static ks_status gather(ksi_importer *importer, char *data, size_t size)
 /* The records are added all or none. */
 static ks_status store(const ksi_importer *importer, ks_results *results)
 {
+    if (json_object_size(importer->records) == 0 && importer->unscored > 0)
+        return ksi_fail(KS_ERROR_NOT_FOUND, "%s has no value of \"%s\" for any configuration",
+                        importer->path, importer->lacked);
+    if (importer->unscored > 0)
+        ksi_log(KS_LOG_WARNING, "%s: passing over %zu configurations that have no value of \"%s\"",
+                importer->path, importer->unscored, importer->lacked);
     if (json_object_size(importer->records) == 0)
         return ksi_fail(KS_ERROR_NOT_FOUND, "%s holds no configuration that worked",
                         importer->path);
@@ -137,6 +152,7 @@ ks_status ks_results_import(ks_results *results, const char *path, const ks_impo
     KSI_TRY(ksi_check_utf8(importer.options.family, "the family's name"));
     KSI_TRY(ksi_check_utf8(importer.options.gpu, "the GPU's name"));
     KSI_TRY(ksi_check_utf8(importer.options.problem, "the problem"));
+    KSI_TRY(ksi_import_check_objective(&importer));
     char *data;
     size_t size;
     KSI_TRY(ksi_read_file(path, &data, &size));

@@ -14,7 +14,8 @@ bool ksi_is_wisdom(const char *data)
     return strstr(data, "\"tunable_parameters\"") && !strstr(data, "\"tune_params_keys\"");
 }
 
-static ks_status read_header(const json_t *header, ksi_measurement *common)
+static ks_status read_header(const ksi_importer *importer, const json_t *header,
+                             ksi_measurement *common)
 {
     bool is_stored = json_object_get(header, "data") != NULL;
     const char *objective = ksi_json_string_at(header, "objective");
@@ -32,12 +33,15 @@ static ks_status read_header(const json_t *header, ksi_measurement *common)
     if (is_stored && !json_is_array(json_object_get(header, "data")))
         return ksi_fail(KS_ERROR_FORMAT, "data must be a list");
 
-    if (objective && strcmp(objective, "time") != 0) {
-        ksi_import_guess_objective(objective, &common->method);
-        if (json_is_boolean(higher_is_better)) {
-            common->method.objective = objective;
-            common->method.maximize = json_is_true(higher_is_better);
-        }
+    ksi_method *method = &common->method;
+    if (ksi_import_given_objective(importer, method) || !objective ||
+        strcmp(objective, "time") == 0)
+        return KS_OK;
+    if (json_is_boolean(higher_is_better)) {
+        method->objective = objective;
+        method->maximize = json_is_true(higher_is_better);
+    } else if (!ksi_import_guess_objective(objective, method)) {
+        ksi_import_warn_of_objective(importer, objective);
     }
     return KS_OK;
 }
@@ -108,7 +112,7 @@ static ks_status add_record(ksi_importer *importer, const json_t *header, const 
 
 static ks_status read_stored(ksi_importer *importer, const json_t *header, ksi_measurement *common)
 {
-    KSI_TRY(read_header(header, common));
+    KSI_TRY(read_header(importer, header, common));
     const json_t *stored = json_object_get(header, "data");
     for (size_t i = 0; i < json_array_size(stored); i++) {
         ks_status status = add_record(importer, header, json_array_get(stored, i), *common);

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "base/timestamp.h"
@@ -39,6 +40,45 @@ bool ksi_import_guess_objective(const char *name, ksi_method *method)
     if (first)
         method->objective = name, method->maximize = maximize;
     return first;
+}
+
+static bool means_time(const char *objective)
+{
+    return strcmp(objective, "time") == 0 || strcmp(objective, "time_us") == 0;
+}
+
+ks_status ksi_import_check_objective(const ksi_importer *importer)
+{
+    const ks_import_options *options = &importer->options;
+    KSI_TRY(ksi_check_utf8(options->objective, "the objective"));
+    if (options->objective && !*options->objective)
+        return ksi_fail(KS_ERROR_ARGUMENT, "the objective's name is empty");
+    if (options->maximize && (!options->objective || means_time(options->objective)))
+        return ksi_fail(KS_ERROR_ARGUMENT, "to maximize, name an objective other than time");
+    ksi_method usual;
+    if (options->objective && !options->maximize &&
+        ksi_import_guess_objective(options->objective, &usual) && usual.maximize)
+        ksi_log(KS_LOG_WARNING, "%s: the least %s wins, since it is not to be maximized",
+                importer->path, options->objective);
+    return KS_OK;
+}
+
+bool ksi_import_given_objective(const ksi_importer *importer, ksi_method *method)
+{
+    const char *objective = importer->options.objective;
+    if (objective) {
+        method->objective = means_time(objective) ? NULL : objective;
+        method->maximize = importer->options.maximize;
+    }
+    return objective;
+}
+
+void ksi_import_warn_of_objective(const ksi_importer *importer, const char *stated)
+{
+    ksi_log(KS_LOG_WARNING,
+            "%s: ranking by time, since it is not clear how to rank by %s; name it as the "
+            "objective, and say whether to maximize it",
+            importer->path, stated);
 }
 
 static size_t count_sizes(json_t *problem)
@@ -267,8 +307,11 @@ ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found)
         return ksi_fail(KS_ERROR_ARGUMENT, "it does not name its kernel; give the family's name");
     if (!importer->options.gpu && !found->gpu)
         return ksi_fail(KS_ERROR_ARGUMENT, "it does not name its GPU; give the GPU's name");
-    if (!isfinite(found->score))
+    if (!isfinite(found->score)) {
+        if (found->time_us > 0 && importer->unscored++ == 0) /* otherwise it failed to run */
+            snprintf(importer->lacked, sizeof importer->lacked, "%s", found->method.objective);
         return KS_OK;
+    }
     if (importer->options.family && found->family)
         KSI_TRY(override(importer, "kernels", json_string(found->family), family));
     if (importer->options.gpu && found->gpu)

@@ -1,15 +1,14 @@
 /* Writing a trial log. */
 #include "logs/trial_log.h"
 
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/lock.h"
 #include "base/numbers.h"
 #include "model/config.h"
 #include "model/problem.h"
@@ -17,6 +16,7 @@
 
 struct ksi_trial_log {
     int descriptor;
+    ksi_file_lock lock;
     char *path;
 };
 
@@ -207,7 +207,7 @@ static ks_status take_file(ksi_trial_log *log, const ksi_run_header *header,
         return ksi_fail_errno("open", log->path);
     if (!S_ISREG(file.st_mode))
         return KS_OK;
-    if (flock(log->descriptor, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK)
+    if (!ksi_file_lock_try_in_place(log->path, &log->lock))
         return ksi_fail(KS_ERROR_IO, "another run is writing %s: give each run a log of its own",
                         log->path);
 
@@ -226,7 +226,7 @@ ks_status ksi_trial_log_open(const char *path, const ksi_run_header *header, ksi
     *log = malloc(sizeof **log);
     if (!*log)
         return ksi_out_of_memory();
-    (*log)->descriptor = -1;
+    (*log)->descriptor = (*log)->lock.descriptor = -1;
     ks_status status = ksi_copy_string(path, &(*log)->path);
     if (status == KS_OK)
         status = take_file(*log, header, earlier);
@@ -278,6 +278,7 @@ void ksi_trial_log_close(ksi_trial_log *log)
         return;
     if (log->descriptor >= 0)
         close(log->descriptor);
+    ksi_file_lock_drop(&log->lock);
     free(log->path);
     free(log);
 }

@@ -1,14 +1,14 @@
 /* The layers of a ks_results, and its one writable file. */
 #include "results/results.h"
 
-#include <errno.h>
+#include <math.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/lock.h"
 #include "base/numbers.h"
+#include "base/replace.h"
 #include "base/sized.h"
 #include "base/threads.h"
 #include "results/filter.h"
@@ -16,6 +16,8 @@
 #include "results/shipped.h"
 
 enum { CACHED_INDEXES = 16 };
+
+static const double short_wait = 0.25; /* seconds, for the lock */
 
 typedef struct layer {
     char *name; /* as it was given; NULL for the buffer, and for a writable layer with no file */
@@ -31,8 +33,11 @@ typedef struct cached_index {
 struct ks_results {
     ksi_refs refs;
     bool with_shipped;
-    ksi_mutex file_lock; /* held across reading and writing files; taken first */
-    ksi_mutex lock;      /* held briefly, for what follows */
+    atomic_int autosavers;
+    _Atomic double next_checkpoint; /* by ksi_now() */
+    atomic_bool was_interrupted; /* Ctrl-C ended a checkpoint's wait, so the next save is brief */
+    ksi_mutex file_lock;         /* held across reading and writing files; taken first */
+    ksi_mutex lock;              /* held briefly, for what follows */
 
     ksi_stored_set unsaved; /* these are in the writable layer too */
     cached_index indexes[CACHED_INDEXES];
@@ -46,7 +51,7 @@ static ks_status load(const char *path, const char *name, ksi_stored_set *set)
 {
     char *text;
     size_t size;
-    KSI_TRY(ksi_read_file(path, &text, &size));
+    KSI_TRY(ksi_read_shared_file(path, &text, &size));
     ks_status status = ksi_results_file_parse(text, size, name, set, NULL);
     free(text);
     return status;
@@ -57,7 +62,7 @@ static ks_status load_writable(const layer *from, ksi_stored_set *set, char **un
 {
     char *text;
     size_t size = 0;
-    ks_status status = ksi_read_file(from->path, &text, &size);
+    ks_status status = ksi_read_shared_file(from->path, &text, &size);
     if (status == KS_OK && size > 0)
         status = ksi_results_file_parse(text, size, from->name, set, unknown);
     free(text);
@@ -188,6 +193,7 @@ ks_status ks_results_open(const ks_results_options *given, ks_results **results)
     opened->refs = 1;
     opened->with_shipped = !options.without_shipped;
     opened->layer_count = layer_count;
+    opened->next_checkpoint = -INFINITY;
 
     ks_status status = fill_layers(opened, &options);
     if (status == KS_OK)
@@ -230,8 +236,6 @@ static ks_status rewrite(const layer *file, const ksi_stored_set *additions,
                          ksi_stored_set *written)
 {
     const char *path = file->path;
-    if (access(path, W_OK) != 0 && errno != ENOENT)
-        return ksi_fail_errno("write", path);
     char *unknown = NULL;
     ksi_text text = {0};
     ks_status status = load_writable(file, written, &unknown);
@@ -240,7 +244,7 @@ static ks_status rewrite(const layer *file, const ksi_stored_set *additions,
     if (status == KS_OK)
         status = print_file(written, unknown, path, &text);
     if (status == KS_OK)
-        status = ksi_replace_file(path, text.data, text.length, DEFFILEMODE);
+        status = ksi_save_file(path, text.data, text.length);
     free(unknown);
     free(text.data);
     return status;
@@ -262,7 +266,8 @@ static void mark_saved(ks_results *results, const ksi_stored_set *saved)
     end_change(results);
 }
 
-static ks_status save(ks_results *results, ksi_stored_set *additions, ksi_stored_set *written)
+static ks_status merge_into_file(ks_results *results, double patience, ksi_stored_set *additions,
+                                 ksi_stored_set *written)
 {
     ksi_lock(&results->lock);
     ks_status status = ksi_stored_set_merge(additions, &results->unsaved, KSI_FIRST_WINS);
@@ -270,7 +275,7 @@ static ks_status save(ks_results *results, ksi_stored_set *additions, ksi_stored
     KSI_TRY(status);
 
     ksi_file_lock lock;
-    KSI_TRY(ksi_file_lock_take(results->layers[0].path, &lock));
+    KSI_TRY(ksi_file_lock_take(results->layers[0].path, patience, &lock));
     status = rewrite(&results->layers[0], additions, written);
     ksi_file_lock_drop(&lock);
     KSI_TRY(status);
@@ -279,18 +284,83 @@ static ks_status save(ks_results *results, ksi_stored_set *additions, ksi_stored
     return install(results, written, 1);
 }
 
-ks_status ks_results_save(ks_results *results)
+/* Waits up to `patience` seconds for other writers. */
+static ks_status save(ks_results *results, double patience)
 {
-    KSI_REQUIRE(results);
-    if (!ksi_results_have_file(results))
-        return ksi_fail(KS_ERROR_ARGUMENT, "these results were opened without a path to save to");
     ksi_stored_set additions = {0}, written = {0};
     ksi_lock(&results->file_lock);
-    ks_status status = save(results, &additions, &written);
+    ks_status status = merge_into_file(results, patience, &additions, &written);
     ksi_unlock(&results->file_lock);
     ksi_stored_set_clear(&additions);
     ksi_stored_set_clear(&written);
     return status;
+}
+
+static bool has_unsaved(ks_results *results)
+{
+    ksi_lock(&results->lock);
+    bool has = results->unsaved.count > 0;
+    ksi_unlock(&results->lock);
+    return has;
+}
+
+static ks_status require_file(const ks_results *results)
+{
+    if (!ksi_results_have_file(results))
+        return ksi_fail(KS_ERROR_ARGUMENT, "these results were opened without a path to save to");
+    return KS_OK;
+}
+
+ks_status ks_results_save(ks_results *results)
+{
+    KSI_REQUIRE(results);
+    KSI_TRY(require_file(results));
+    if (results->autosavers > 0 && !has_unsaved(results))
+        return KS_OK;
+    if (!atomic_exchange(&results->was_interrupted, false))
+        return save(results, INFINITY);
+    ks_status status = save(results, short_wait);
+    return status == KS_ERROR_NOT_READY ? KS_ERROR_CANCELLED : status;
+}
+
+ks_status ks_results_autosave(ks_results *results)
+{
+    KSI_REQUIRE(results);
+    KSI_TRY(require_file(results));
+    KSI_TRY(ksi_check_writable(results->layers[0].path));
+    results->autosavers++;
+    return KS_OK;
+}
+
+void ksi_results_end_autosave(ks_results *results)
+{
+    results->autosavers--;
+}
+
+void ksi_results_warn_if_unwritable(const ks_results *results)
+{
+    if (ksi_results_have_file(results) && ksi_check_writable(results->layers[0].path) != KS_OK)
+        ksi_log(KS_LOG_WARNING, "this run's results will be lost: %s", ks_last_error());
+}
+
+/* A save rewrites the whole file, so with many quick problems it would take most of the time. After
+ * a first second, saves get a twentieth of it. */
+void ksi_results_checkpoint(ks_results *results)
+{
+    const double share = 0.05, free_seconds = 1, retry_seconds = 30;
+    double start = ksi_now();
+    if (!results || results->autosavers == 0 || start < results->next_checkpoint ||
+        !has_unsaved(results))
+        return;
+    ks_status status = save(results, short_wait);
+    if (status == KS_ERROR_CANCELLED)
+        results->was_interrupted = true;
+    double earliest = fmax(results->next_checkpoint, start - free_seconds / share);
+    results->next_checkpoint = earliest + (ksi_now() - start) / share;
+    if (status != KS_OK && status != KS_ERROR_NOT_READY && status != KS_ERROR_CANCELLED) {
+        ksi_log(KS_LOG_WARNING, "the results so far are not saved: %s", ks_last_error());
+        results->next_checkpoint = start + retry_seconds;
+    }
 }
 
 bool ksi_results_have_file(const ks_results *results)

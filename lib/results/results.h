@@ -23,5 +23,13 @@ ks_status ksi_results_add(ks_results *results, const ksi_record *record);
 /* For a record that is not fresh: a newer one of its key stays. */
 ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record);
 
+/* Undoes one ks_results_autosave(). */
+void ksi_results_end_autosave(ks_results *results);
+
+/* With autosave, saves what is new unless saving has lately taken too long. `results` may be NULL.
+ */
+void ksi_results_checkpoint(ks_results *results);
+
+void ksi_results_warn_if_unwritable(const ks_results *results);
 bool ksi_results_have_file(const ks_results *results);
 ks_results *ksi_results_retain(const ks_results *results);

@@ -22,6 +22,18 @@ static ks_status load_winners(ks_context *context, const ks_run *run)
     return status == KS_OK ? ksi_route_again(context) : status;
 }
 
+/* The problems that a failed run had finished are saved, and serve, too. Its cause stays the
+ * thread's message. */
+static void keep_finished_problems(ks_context *context)
+{
+    char *cause = strdup(ks_last_error());
+    if (ksi_context_save(context) != KS_OK)
+        ksi_log(KS_LOG_WARNING, "the finished problems are not saved: %s", ks_last_error());
+    ksi_route_again(context);
+    ksi_set_message("%s", cause ? cause : "out of memory");
+    free(cause);
+}
+
 ks_status ks_context_tune(ks_context *context, const ks_tune_options *given, ks_run **run)
 {
     if (run)
@@ -36,16 +48,23 @@ ks_status ks_context_tune(ks_context *context, const ks_tune_options *given, ks_
         return ksi_fail(KS_ERROR_ARGUMENT,
                         "a context tunes into its own results; for others, use ks_tune()");
 
-    ks_run *finished;
+    bool has_file = ksi_results_have_file(context->results);
+    if (has_file)
+        KSI_TRY(ks_results_autosave(context->results));
+    ks_run *finished = NULL;
     pthread_mutex_lock(&context->tuning);
     ks_status status = ksi_context_search(context, options, &finished);
     pthread_mutex_unlock(&context->tuning);
-    KSI_TRY(status);
-
-    /* If the file cannot be written, the winners still serve this process. */
-    status = load_winners(context, finished);
-    ks_status saved = ksi_context_save(context);
-    status = saved != KS_OK ? saved : status;
+    if (status == KS_OK) {
+        /* If the file cannot be written after all, the winners still serve this process. */
+        status = load_winners(context, finished);
+        ks_status saved = ksi_context_save(context);
+        status = saved != KS_OK ? saved : status;
+    } else {
+        keep_finished_problems(context);
+    }
+    if (has_file)
+        ksi_results_end_autosave(context->results);
 
     if (run && status == KS_OK)
         *run = finished;

@@ -83,6 +83,7 @@ static ks_status end_turn(ks_run *run, ks_stop why)
         run->hardest_limit = why;
     KSI_TRY(spend_remaining_profiles(run));
     KSI_TRY(ksi_run_decide(run));
+    ksi_results_checkpoint(run->results);
     ksi_run_clear_turn(run);
     return KS_OK;
 }
@@ -165,6 +166,7 @@ static ks_status add_attempt(ks_run *run, bool resumed)
     ksi_budget_account(run);
     if (!resumed)
         KSI_TRY(ksi_trial_log_append(run->log, trial, KSI_PHASE_SEARCH, run->info.seconds));
+    ksi_results_checkpoint(run->results); /* one may have been put off */
     if (run->progress && !run->progress(run->user, run, trial))
         run->cancelled = true;
     return KS_OK;

@@ -204,6 +204,7 @@ static ks_status set_up(ks_run *run, const ks_tune_options *options)
     KSI_TRY(choose_strategy(run, options));
     if (options->results) {
         run->results = ksi_results_retain(options->results);
+        ksi_results_warn_if_unwritable(run->results);
         KSI_TRY(ksi_results_index(run->results, run->collector->family, run->collector->device,
                                   &run->records));
     }

@@ -1,12 +1,13 @@
 #include "study/folder.h"
 
+#include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
 #include "base/lock.h"
+#include "base/replace.h"
 #include "results/results.h"
 #include "results/results_file.h"
 #include "study/experiment.h"
@@ -63,10 +64,12 @@ bool ksi_round_is_done(const ksi_folder *folder, size_t round)
            access(path, F_OK) == 0;
 }
 
+/* The caller holds the lock of the manifest or of the round, so any draft is a killed writer's. */
 static ks_status save_text(const char *path, ksi_text *text)
 {
-    ks_status status = text->failed ? ksi_out_of_memory()
-                                    : ksi_replace_file(path, text->data, text->length, DEFFILEMODE);
+    ksi_remove_drafts(path);
+    ks_status status =
+        text->failed ? ksi_out_of_memory() : ksi_save_file(path, text->data, text->length);
     free(text->data);
     return status;
 }
@@ -171,7 +174,7 @@ ks_status ksi_folder_claim(const char *path, json_t *manifest, int64_t shard_cou
     char file[PATH_MAX];
     ksi_file_lock lock;
     KSI_TRY(top_path(path, "manifest.json", file));
-    KSI_TRY(ksi_file_lock_take(file, &lock));
+    KSI_TRY(ksi_file_lock_take(file, INFINITY, &lock));
     ks_status status = write_manifest(folder, file);
     ksi_file_lock_drop(&lock);
     return status;

@@ -1,10 +1,11 @@
 /* Opens what an experiment measures with, and works through the rounds of one shard. */
+#include <math.h>
 #include <stdlib.h>
 
+#include "base/lock.h"
 #include "base/sized.h"
 #include "model/problem.h"
 #include "signals/collector.h"
-#include "base/lock.h"
 #include "study/round.h"
 
 static ks_status check_gpu(const ks_experiment *experiment, const ks_device *device)
@@ -98,7 +99,7 @@ static ks_status run_unless_done(ksi_campaign *campaign, size_t round)
     char path[PATH_MAX];
     ksi_file_lock lock;
     KSI_TRY(ksi_round_path(folder, round, "decisions.json", path));
-    KSI_TRY(ksi_file_lock_take(path, &lock));
+    KSI_TRY(ksi_file_lock_take(path, INFINITY, &lock));
     ks_status status = KS_OK;
     if (ksi_round_is_done(folder, round))
         campaign->steps_done += folder->strategy_count + 1;

@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/numbers.h"
+#include "base/replace.h"
 #include "base/sized.h"
 #include "check.h"
 

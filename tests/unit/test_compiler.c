@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "base/replace.h"
 #include "check.h"
 #include "cuda/binary.h"
 

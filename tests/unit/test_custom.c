@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/replace.h"
 #include "described.h"
 #include "model/config.h"
 #include "model/trial.h"

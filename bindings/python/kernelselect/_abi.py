@@ -25,6 +25,19 @@ def fields(*groups: tuple[Any, str]) -> list[tuple[str, Any]]:
     return [(name, kind) for kind, names in groups for name in names.split()]
 
 
+# The fields of option structs that hold a path.
+PATH_FIELDS = {
+    "cache_dir",
+    "log",
+    "path",
+    "read_only_cache_dir",
+    "results",
+    "source_path",
+    "worker",
+    "workload",
+}
+
+
 class Sized(ctypes.Structure):
     """An option struct, which starts with its size. It takes text as str, and None as a default."""
 
@@ -35,7 +48,8 @@ class Sized(ctypes.Structure):
         kinds = {field[0]: field[1] for field in self._fields_}
         for name, value in values.items():
             if value is not None:
-                setattr(self, name, encode(value) if kinds[name] is string else value)
+                convert = encode_path if name in PATH_FIELDS else encode
+                setattr(self, name, convert(value) if kinds[name] is string else value)
 
 
 def encode(text: object) -> bytes | None:
@@ -50,6 +64,12 @@ def encode(text: object) -> bytes | None:
     if b"\0" in encoded:
         raise ValueError(f"{text!r} holds a NUL")
     return encoded
+
+
+def encode_path(path: object) -> bytes | None:
+    """As encode(), with ~ for the home folder, which a shell would have expanded."""
+    encoded = encode(path)
+    return encoded and os.path.expanduser(encoded)
 
 
 def decode(text: bytes) -> str:
@@ -110,7 +130,7 @@ class ks_results_options(Sized):
 
 
 class ks_import_options(Sized):
-    _fields_ = fields((string, "family gpu problem"))
+    _fields_ = fields((string, "family gpu problem objective"), (boolean, "maximize"))
 
 
 class ks_export_options(Sized):
@@ -389,6 +409,8 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_collector_release": (None, pointer),
     "ks_results_open": (Status, pointer, pointer),
     "ks_results_save": (Status, pointer),
+    "ks_results_autosave": (Status, pointer),
+    "ks_write_file": (Status, string, pointer, size),
     "ks_results_reload": (Status, pointer),
     "ks_results_merge": (Status, pointer, string),
     "ks_results_import": (Status, pointer, string, pointer),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from . import _abi
-from ._abi import decode, encode
+from ._abi import decode, encode, encode_path
 from ._errors import CancelledError
 from ._library import Handle, PathLike, callback, calling_back, lib, pointers
 from ._model import (
@@ -117,7 +117,7 @@ class Collector(Handle):
     @classmethod
     def replay(cls, path: PathLike) -> "Collector":
         """Answers from a trial log, a Kernel Tuner cache, or a T4 or KTT file. It needs no GPU."""
-        owner = cls._made_by(lib.ks_collector_replay, encode(path))
+        owner = cls._made_by(lib.ks_collector_replay, encode_path(path))
         collector = cls.__new__(cls)  # a second name for it, so that no reference makes a cycle
         collector._as_parameter_, collector._callbacks = owner._as_parameter_, []
         collector.family = Family._borrowed(lib.ks_collector_family(owner), owner)

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from . import _abi
-from ._abi import encode
+from ._abi import encode, encode_path
 from ._collector import set_signals
 from ._enums import ARGUMENT_KINDS, BOTTLENECKS, OUTCOMES, dtype_name, dtype_number, number
-from ._library import Handle, PathLike, callback, lib, strings
+from ._library import Handle, PathLike, callback, lib, paths, strings
 from ._model import Config, ConfigLike, Family, Problem, Value, settings, to_c_value
 
 Expression = str | int
@@ -78,7 +78,7 @@ class Description(Handle):
         if (name is None) == (path is None):
             raise TypeError("give either a name or a path")
         function = lib.ks_description_create if path is None else lib.ks_description_load
-        self._create(function, encode(name if path is None else path))
+        self._create(function, encode(name) if path is None else encode_path(path))
         self._is_complete = path is None  # whether Python has seen every argument
         self._arguments: dict[str, Argument] = {}
         self._callbacks: dict[str, object] = {}
@@ -147,7 +147,7 @@ class Description(Handle):
     ) -> None:
         """`source` is the code itself, or its path: a pathlib.Path, or a name that ends in .cu."""
         is_code = isinstance(source, str) and ("\n" in source or not source.endswith(".cu"))
-        flags, folders = strings(compiler_options), strings(include_dirs)
+        flags, folders = strings(compiler_options), paths(include_dirs)
         options = _abi.ks_kernel_options(
             source=source if is_code else None,
             source_path=None if is_code else source,

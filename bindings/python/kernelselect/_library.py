@@ -131,6 +131,11 @@ def strings(items: Sequence[object]) -> "ctypes.Array[ctypes.c_char_p]":
     return (ctypes.c_char_p * len(items))(*map(encode, items))
 
 
+def paths(items: Sequence[PathLike]) -> "ctypes.Array[ctypes.c_char_p]":
+    given = strings(items)
+    return type(given)(*map(os.path.expanduser, given))
+
+
 def pointers(handles: Sequence["Handle"]) -> "ctypes.Array[ctypes.c_void_p]":
     return (ctypes.c_void_p * len(handles))(*(handle._as_parameter_ for handle in handles))
 

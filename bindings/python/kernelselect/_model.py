@@ -5,7 +5,7 @@ import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
-from ._abi import decode, encode, ks_value
+from ._abi import decode, encode, encode_path, ks_value
 from ._enums import dtype_name
 from ._errors import IllegalError, NotFoundError
 from ._library import Handle, PathLike, address, calling_back, expect, lib, text_of
@@ -307,7 +307,7 @@ class Workload(Handle):
 
     def __init__(self, family: Family | str, path: PathLike) -> None:
         self.family = as_family(family)
-        self._create(lib.ks_workload_load, self.family, encode(path))
+        self._create(lib.ks_workload_load, self.family, encode_path(path))
         indexes = range(lib.ks_workload_count(self))
         problems, weights = lib.ks_workload_problems(self), lib.ks_workload_weights(self)
         self.problems = [Problem._copied(problems[index], self.family) for index in indexes]

@@ -4,9 +4,18 @@ import ctypes
 from collections.abc import Sequence
 
 from . import _abi
-from ._abi import decode, encode
+from ._abi import decode, encode, encode_path
 from ._enums import FORMATS, number
-from ._library import Handle, PathLike, calling_back, expect, lib, strings, take_text, text_of
+from ._library import (
+    Handle,
+    PathLike,
+    calling_back,
+    expect,
+    lib,
+    paths,
+    take_text,
+    text_of,
+)
 from ._model import Config, DeviceLike, Family, Problem, as_device
 
 ANY_WORKSPACE = ctypes.c_size_t(-1).value
@@ -52,7 +61,7 @@ class Results(Handle):
         without_shipped: bool = False,
     ) -> None:
         self.path = path
-        files = strings(read_only)
+        files = paths(read_only)
         options = _abi.ks_results_options(
             path=path,
             read_only=files,
@@ -84,11 +93,16 @@ class Results(Handle):
     def save(self) -> None:
         lib.ks_results_save(self)
 
+    def autosave(self) -> None:
+        """Makes tuning save each problem as it finishes. Raises if the file cannot be written.
+        Still call save() after the run."""
+        lib.ks_results_autosave(self)
+
     def reload(self) -> None:
         lib.ks_results_reload(self)
 
     def merge(self, path: PathLike) -> None:
-        lib.ks_results_merge(self, encode(path))
+        lib.ks_results_merge(self, encode_path(path))
 
     def import_file(
         self,
@@ -97,10 +111,14 @@ class Results(Handle):
         family: str | None = None,
         gpu: str | None = None,
         problem: Problem | str | None = None,
+        objective: str | None = None,
+        maximize: bool = False,
     ) -> None:
         """Adds the winners of a trial log, or a Kernel Tuner, T4, KTT or Kernel Launcher file."""
-        options = _abi.ks_import_options(family=family, gpu=gpu, problem=problem)
-        lib.ks_results_import(self, encode(path), ctypes.byref(options))
+        options = _abi.ks_import_options(
+            family=family, gpu=gpu, problem=problem, objective=objective, maximize=maximize
+        )
+        lib.ks_results_import(self, encode_path(path), ctypes.byref(options))
 
     def export(
         self,
@@ -140,5 +158,5 @@ def export_log(
 ) -> str:
     """Every trial of a trial log, as "csv", "t4", "t4-metadata" or "kernel-tuner"."""
     return text_of(
-        lib.ks_trial_log_export, encode(path), _export_options(format, family, gpu, problem)
+        lib.ks_trial_log_export, encode_path(path), _export_options(format, family, gpu, problem)
     )

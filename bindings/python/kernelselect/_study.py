@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from . import _abi
-from ._abi import decode, encode
+from ._abi import decode, encode_path
 from ._enums import FORMATS, number
 from ._library import (
     Handle,
@@ -15,8 +15,8 @@ from ._library import (
     calling_back,
     expect,
     lib,
+    paths,
     pending,
-    strings,
     take_text,
     text_of,
 )
@@ -48,7 +48,7 @@ class Experiment(Handle):
     _release = lib.ks_experiment_release
 
     def __init__(self, path: PathLike) -> None:
-        self._create(lib.ks_experiment_load, encode(path))
+        self._create(lib.ks_experiment_load, encode_path(path))
 
     def run(
         self,
@@ -66,22 +66,22 @@ class Experiment(Handle):
             progress=_listener(progress),
         )
         with calling_back():
-            lib.ks_experiment_run(self, encode(folder), ctypes.byref(options))
+            lib.ks_experiment_run(self, encode_path(folder), ctypes.byref(options))
 
 
 def merge_shards(folder: PathLike) -> None:
     """Writes the folder's results.json, or names the shards that are missing."""
-    lib.ks_study_merge(encode(folder))
+    lib.ks_study_merge(encode_path(folder))
 
 
 def summarize_run(folder: PathLike, format: str = "table") -> str:
     """Scores per strategy, budget and class, as "table", "json", "csv" or "markdown"."""
-    return text_of(lib.ks_study_summarize, encode(folder), _format(format))
+    return text_of(lib.ks_study_summarize, encode_path(folder), _format(format))
 
 
 def compare_runs(folders: Sequence[PathLike], format: str = "table") -> str:
     """Later runs against the first, or one run's strategies against its first; worst first."""
-    names = strings(folders)
+    names = paths(folders)
     return text_of(lib.ks_study_compare, names, len(names), _format(format))
 
 

@@ -19,9 +19,9 @@ from ._library import (
     calling_back,
     expect,
     lib,
+    paths,
     pending,
     pointers,
-    strings,
 )
 from ._model import Config, Family, Problem, ProblemLike, Workload
 from ._results import Results, ResultsLike, as_results
@@ -43,7 +43,7 @@ class Selector(Handle):
     ) -> None:
         options = _abi.ks_selector_options(without_model=without_model, without_prior=without_prior)
         self._create(lib.ks_selector_create, ctypes.byref(options))
-        for path in strings(priors):
+        for path in paths(priors):
             lib.ks_selector_add_prior(self, path)
 
 
@@ -289,13 +289,15 @@ def tune(
 ) -> Run:
     """Searches, races the finalists, and adds the winners to `results`.
 
-    If `results` is a path, that file is saved, also when Ctrl-C or an exception in `progress` cuts
-    the run short. `progress` is a callback, or True for a bar on stderr.
+    If `results` is a path, each problem is saved there as it finishes, so nothing that ends the run
+    loses it. `progress` is a callback, or True for a bar on stderr.
     """
     family = expect(collector, Collector).family
     store = None if results is None else as_results(results)
     options = tune_options(family, problems, weights, strategy, budget, seed, store, log)
     options.refresh = refresh
+    if store is not None and store is not results:
+        store.autosave()
     try:
         return watched_run(lib.ks_tune, collector, family, options, progress)
     finally:

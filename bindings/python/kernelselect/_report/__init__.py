@@ -26,14 +26,15 @@ def report(
     """
     if not runs:
         raise TypeError("expected a run, or the path of one")
-    _check_out(Path(out))
+    out = Path(out).expanduser()
+    _check_out(out)
     if not importlib.util.find_spec("vl_convert"):
         raise ModuleNotFoundError("the report needs an extra: pip install 'kernelselect[report]'")
     from . import page, sources
 
     sections = [section for run in runs for section in sources.read(run)]
-    page.write(sections, Path(out), None if svg is None else Path(svg))
-    return Path(out)
+    page.write(sections, out, None if svg is None else Path(svg).expanduser())
+    return out
 
 
 def _parser() -> argparse.ArgumentParser:

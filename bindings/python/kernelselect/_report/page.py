@@ -1,14 +1,15 @@
 """Lays the figures and the library's tables out as a page that needs no network."""
 
 import json
-import os
 from collections.abc import Iterator, Sequence
 from importlib.resources import files
 from pathlib import Path
 
 import vl_convert
 
+from .._abi import encode
 from .._errors import NotFoundError, UnsupportedError
+from .._library import lib
 from .._study import compare_runs, summarize_run
 from .figures import Figure, draw
 from .findings import findings
@@ -95,20 +96,8 @@ def _comparison(runs: Sequence[Path]) -> Iterator[Html]:
 
 
 def _save(path: Path, text: str) -> None:
-    """Replaces a file whole or not at all. A pipe or a device cannot be replaced."""
     data = text.encode(errors="replace")
-    if path.exists() and not path.is_file():
-        path.write_bytes(data)
-        return
-    target = path.resolve()
-    draft = target.with_name(f".{target.name}.{os.getpid()}")
-    try:
-        draft.write_bytes(data)
-        draft.replace(target)
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, str(path)) from None
-    finally:
-        draft.unlink(missing_ok=True)
+    lib.ks_write_file(encode(path), data, len(data))
 
 
 def _asset(name: str) -> Html:

@@ -103,7 +103,7 @@ def _read_run(run: Run) -> Section:
 def read(source: Run | PathLike) -> list[Section]:
     if isinstance(source, Run):
         return [_read_run(source)]
-    path = Path(source)
+    path = Path(source).expanduser()
     if path.is_dir():
         return [read_run_folder(path)]
     text = read_text(path)
