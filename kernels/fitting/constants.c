@@ -2,6 +2,7 @@
 #include <limits.h>
 
 #include "base/file.h"
+#include "base/replace.h"
 #include "fitting.h"
 
 static void locate(const char *lib, const ksi_cost_model *model, char path[PATH_MAX])
