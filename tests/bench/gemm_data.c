@@ -3,113 +3,130 @@
 #include <math.h>
 #include <string.h>
 
+#include "base/embedded.h"
+#include "base/file.h"
+#include "base/hash.h"
 #include "base/numbers.h"
+#include "cuda/compiler.h"
+#include "families/gemm/problem.h"
 
-enum { POOL = 1000003, MOST_SETS = 256, ALIGNMENT = 256 }; /* a prime, so no two rows repeat */
+enum { MOST_SETS = 256, ALIGNMENT = 256, THREADS = 128, BLOCKS_PER_SM = 16 };
 
-static int trait_index(const ks_problem *problem, const char *trait, const char *const values[4])
+static void load_kernels(arena *created)
 {
-    int index = 0;
-    while (index < 3 && strcmp(ks_problem_trait(problem, trait), values[index]) != 0)
-        index++;
-    return index;
+    ksi_build build = {.name = "gemm_data.cu", .entries = {"fill"}};
+    char *source;
+    size_t size;
+    KS(ksi_read_file(GEMM_DATA_SOURCE, &source, &size));
+    build.source = source;
+    build.source_hash = ksi_hash(ksi_embedded("common.cuh")->hash, source, size);
+
+    ksi_compiler *compiler;
+    const ksi_binary *binary;
+    cudaLibrary_t library;
+    KS(ksi_compiler_create(&(ksi_compiler_options){0}, &compiler));
+    KS(ksi_compiler_get(compiler, &build, created->gpu->capability, INFINITY, NULL, &binary));
+    CUDA(cudaLibraryLoadData(&library, binary->image, NULL, NULL, 0, NULL, NULL, 0));
+    CUDA(cudaLibraryGetKernel(&created->fill, library, "fill"));
+    CUDA(cudaLibraryGetKernel(&created->compare, library, "compare"));
+    CUDA(cudaLibraryGetKernel(&created->separate, library, "separate"));
+    ksi_compiler_destroy(compiler);
+    free(source);
 }
 
-static ks_gemm_args args_of(const ks_problem *problem)
+arena arena_create(const ks_device_info *gpu)
 {
-    MUST(ks_problem_size(problem, "batch") != 1, "the benchmark takes single products");
-    MUST(strcmp(ks_problem_trait(problem, "unaligned"), "packed") != 0,
-         "the benchmark packs its rows");
+    arena created = {.gpu = gpu};
+    CUDA(cudaStreamCreateWithFlags(&created.stream, cudaStreamNonBlocking));
+    CUDA(cudaMalloc(&created.workspace, WORKSPACE_BYTES));
+    CUDA(cudaMalloc(&created.words, (size_t)gpu->sm_count * THREADS * sizeof(int)));
+    CUDA(cudaMalloc(&created.sums, 2 * sizeof(double)));
+    load_kernels(&created);
+    return created;
+}
+
+static void launch(const arena *a, cudaKernel_t kernel, int blocks_per_sm, void **arguments)
+{
+    dim3 grid = {(unsigned)(a->gpu->sm_count * blocks_per_sm), 1, 1}, block = {THREADS, 1, 1};
+    CUDA(cudaLaunchKernel(kernel, grid, block, arguments, 0, a->stream));
+}
+
+void arena_separate(const arena *a)
+{
+    void *words = a->words;
+    launch(a, a->separate, 1, (void *[]){&words});
+}
+
+static void fill(const arena *a, const void *elements, ks_dtype dtype, size_t bytes)
+{
+    uint64_t count = bytes / ksi_dtype_size(dtype);
+    launch(a, a->fill, BLOCKS_PER_SM, (void *[]){&elements, &dtype, &count});
+}
+
+static ks_gemm_args args_of(const gemm_shape *shape)
+{
+    MUST(gemm_is_fp8(shape) || shape->gated, "FP8 and gating have benchmarks of their own");
+    MUST(shape->bias == GEMM_BIAS_PER_ROW, "cuBLASLt has no bias per row");
+    MUST(shape->out_dtype != shape->dtype && (shape->has_c || shape->bias),
+         "the benchmark's inputs are of one type");
     return (ks_gemm_args){
         KS_GEMM_ARGS_INIT,
-        .beta = ks_problem_trait(problem, "adds")[0] == 'c' ? 1.0F : 0.0F,
-        .m = ks_problem_size(problem, "m"),
-        .n = ks_problem_size(problem, "n"),
-        .k = ks_problem_size(problem, "k"),
-        .dtype = KS_F16 + trait_index(problem, "dtype", (const char *[]){"f16", "bf16", "f32", ""}),
-        .layout = trait_index(problem, "layout", (const char *[]){"nn", "nt", "tn", "tt"}),
-        .activation =
-            trait_index(problem, "activation", (const char *[]){"none", "relu", "gelu", "silu"}),
-        .tf32 = strcmp(ks_problem_trait(problem, "math"), "tf32") == 0,
+        .beta = shape->has_c ? 1.0F : 0.0F,
+        .m = shape->m,
+        .n = shape->n,
+        .k = shape->k,
+        .dtype = shape->dtype,
+        .out_dtype = shape->out_dtype,
+        .layout = (ks_layout)(KS_LAYOUT_TN * shape->a_transposed + shape->b_transposed),
+        .batch = shape->batch,
+        .stride_a = shape->m * shape->k,
+        .stride_b = shape->k * shape->n,
+        .stride_c = shape->m * shape->n,
+        .stride_d = shape->m * shape->n,
+        .activation = shape->activation,
+        .tf32 = shape->tf32,
+        .batch_invariant = shape->batch_invariant,
     };
 }
 
-size_t sets_element_bytes(const operand_sets *sets)
+static void reserve(arena *a, size_t bytes)
 {
-    return sets->first.dtype == KS_F32 ? 4 : 2;
+    if (bytes <= a->bytes)
+        return;
+    CUDA(cudaFree(a->memory));
+    CUDA(cudaMalloc((void **)&a->memory, bytes));
+    a->bytes = bytes;
 }
 
-/* Cuts a float down to the type. f16's subnormals, one value in 20,000, become 0. */
-static uint32_t encode(ks_dtype dtype, float value)
+operand_sets sets_create(arena *a, const ks_problem *problem)
 {
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    if (dtype != KS_F16)
-        return dtype == KS_BF16 ? bits >> 16 : bits;
-    return fabsf(value) < 0x1p-14F
-               ? 0
-               : (bits >> 16 & 0x8000) | (((bits & 0x7fffffff) >> 13) - (112 << 10));
-}
-
-static float decode(ks_dtype dtype, const char *elements, size_t index)
-{
-    uint32_t bits = 0;
-    size_t size = dtype == KS_F32 ? 4 : 2;
-    memcpy(&bits, elements + index * size, size);
-    if (dtype == KS_F16)
-        bits = (bits & 0x8000) << 16 | (bits & 0x7fff) << 13;
-    else if (dtype == KS_BF16)
-        bits <<= 16;
-    float value;
-    memcpy(&value, &bits, sizeof value);
-    return dtype == KS_F16 ? value * 0x1p112F : value;
-}
-
-/* Bell-shaped values: the power that a GPU draws, and so its clock, depends on the data. */
-static void fill(const operand_sets *sets)
-{
-    static char pool[POOL * 4];
-    size_t element = sets_element_bytes(sets), total = sets->set_bytes * sets->count;
-    uint64_t seed = 1;
-    for (size_t i = 0; i < POOL; i++) {
-        double sum = 0;
-        for (int term = 0; term < 4; term++)
-            sum += ksi_random_real(&seed) - 0.5;
-        uint32_t bits = encode(sets->first.dtype, (float)(sum * sqrt(3)));
-        memcpy(pool + i * element, &bits, element);
-    }
-    size_t filled = (size_t)ksi_min((int64_t)(POOL * element), (int64_t)total);
-    CUDA(cudaMemcpy(sets->memory, pool, filled, cudaMemcpyHostToDevice));
-    for (; filled < total; filled *= 2)
-        CUDA(cudaMemcpy(sets->memory + filled, sets->memory,
-                        (size_t)ksi_min((int64_t)filled, (int64_t)(total - filled)),
-                        cudaMemcpyDeviceToDevice));
-    CUDA(cudaDeviceSynchronize());
-}
-
-operand_sets sets_create(const ks_problem *problem, int64_t l2_bytes, void *workspace)
-{
-    operand_sets sets = {.first = args_of(problem)};
+    MUST(strcmp(ks_problem_trait(problem, "unaligned"), "packed") != 0,
+         "the benchmark packs its rows");
+    gemm_shape shape = ksi_gemm_shape(problem);
+    operand_sets sets = {.first = args_of(&shape)};
     ks_gemm_args *args = &sets.first;
+
     enum { A, B, C, D, BIAS, END };
-    const int64_t counts[] = {args->m * args->k, args->k * args->n,
-                              args->beta != 0 ? args->m * args->n : 0, args->m * args->n, args->n};
+    int64_t in = gemm_element_bytes(&shape) * shape.batch, out = gemm_output_bytes(&shape);
+    int64_t d_bytes = args->stride_d * out * shape.batch;
+    const int64_t bytes[] = {args->stride_a * in, args->stride_b * in, shape.has_c * d_bytes,
+                             d_bytes, shape.n * out};
     int64_t offsets[END + 1] = {0};
     for (int i = A; i < END; i++)
-        offsets[i + 1] =
-            offsets[i] + ksi_round_up(counts[i] * (int64_t)sets_element_bytes(&sets), ALIGNMENT);
+        offsets[i + 1] = offsets[i] + ksi_round_up(bytes[i], ALIGNMENT);
 
+    int64_t past_l2 = ksi_ceil_div(4 * a->gpu->l2_bytes, offsets[END]);
     sets.set_bytes = (size_t)offsets[END];
-    sets.count = (size_t)ksi_max(2, ksi_min(MOST_SETS, ksi_ceil_div(4 * l2_bytes, offsets[END])));
-    CUDA(cudaMalloc((void **)&sets.memory, sets.set_bytes * sets.count));
-    fill(&sets);
-    args->a = sets.memory + offsets[A];
-    args->b = sets.memory + offsets[B];
-    args->c = args->beta != 0 ? sets.memory + offsets[C] : NULL;
-    args->d = sets.memory + offsets[D];
-    args->bias =
-        strstr(ks_problem_trait(problem, "adds"), "bias") ? sets.memory + offsets[BIAS] : NULL;
-    args->workspace = workspace;
+    sets.count = (size_t)ksi_max(2, ksi_min(MOST_SETS, past_l2));
+    reserve(a, sets.set_bytes * sets.count);
+    fill(a, a->memory, shape.dtype, sets.set_bytes * sets.count);
+
+    args->a = a->memory + offsets[A];
+    args->b = a->memory + offsets[B];
+    args->c = shape.has_c ? a->memory + offsets[C] : NULL;
+    args->d = a->memory + offsets[D];
+    args->bias = shape.bias ? a->memory + offsets[BIAS] : NULL;
+    args->workspace = a->workspace;
     args->workspace_bytes = WORKSPACE_BYTES;
     return sets;
 }
@@ -125,22 +142,27 @@ ks_gemm_args sets_at(const operand_sets *sets, size_t launch)
     return args;
 }
 
-double sets_output_error(const operand_sets *sets)
+static uint64_t output_count(const operand_sets *sets)
 {
-    size_t count = (size_t)(sets->first.m * sets->first.n),
-           bytes = count * sets_element_bytes(sets);
-    char *outputs = malloc(2 * bytes);
-    MUST(!outputs, "out of memory");
-    for (size_t set = 0; set < 2; set++)
-        CUDA(
-            cudaMemcpy(outputs + set * bytes, sets_at(sets, set).d, bytes, cudaMemcpyDeviceToHost));
-    double difference = 0, norm = 0;
-    for (size_t i = 0; i < count; i++) {
-        double ours = decode(sets->first.dtype, outputs, i),
-               theirs = decode(sets->first.dtype, outputs, count + i);
-        difference += (ours - theirs) * (ours - theirs);
-        norm += theirs * theirs;
-    }
-    free(outputs);
-    return sqrt(difference / norm);
+    return (uint64_t)(sets->first.stride_d * sets->first.batch);
+}
+
+void sets_poison_output(const arena *a, const operand_sets *sets)
+{
+    size_t bytes = output_count(sets) * ksi_dtype_size(sets->first.out_dtype);
+    CUDA(cudaMemsetAsync(sets->first.d, 0xff, bytes, a->stream));
+}
+
+double sets_output_error(const arena *a, const operand_sets *sets)
+{
+    void *found = sets_at(sets, 0).d, *right = sets_at(sets, 1).d, *sums_on_gpu = a->sums;
+    ks_dtype dtype = sets->first.out_dtype;
+    uint64_t count = output_count(sets);
+    double sums[2];
+    CUDA(cudaMemsetAsync(a->sums, 0, sizeof sums, a->stream));
+    launch(a, a->compare, BLOCKS_PER_SM / 2,
+           (void *[]){&found, &right, &dtype, &count, &sums_on_gpu});
+    CUDA(cudaMemcpyAsync(sums, a->sums, sizeof sums, cudaMemcpyDeviceToHost, a->stream));
+    CUDA(cudaStreamSynchronize(a->stream));
+    return sqrt(sums[0] / sums[1]);
 }

@@ -14,7 +14,8 @@ struct lt_peer {
 
 static cublasLtHandle_t library;
 
-static cublasLtMatrixLayout_t layout_of(ks_dtype dtype, int64_t rows, int64_t cols, bool transposed)
+static cublasLtMatrixLayout_t layout_of(ks_dtype dtype, int32_t batch, int64_t rows, int64_t cols,
+                                        bool transposed)
 {
     cudaDataType_t type = dtype == KS_F16    ? CUDA_R_16F
                           : dtype == KS_BF16 ? CUDA_R_16BF
@@ -22,6 +23,13 @@ static cublasLtMatrixLayout_t layout_of(ks_dtype dtype, int64_t rows, int64_t co
     int64_t width = transposed ? rows : cols, lines = transposed ? cols : rows;
     cublasLtMatrixLayout_t layout;
     LT(cublasLtMatrixLayoutCreate(&layout, type, (uint64_t)width, (uint64_t)lines, width));
+    if (batch > 1) {
+        int64_t stride = rows * cols;
+        LT(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, &batch,
+                                            sizeof batch));
+        LT(cublasLtMatrixLayoutSetAttribute(layout, CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET,
+                                            &stride, sizeof stride));
+    }
     return layout;
 }
 
@@ -37,7 +45,7 @@ static void describe(lt_peer *peer, const ks_gemm_args *args)
         [KS_ACTIVATION_RELU] = {CUBLASLT_EPILOGUE_RELU, CUBLASLT_EPILOGUE_RELU_BIAS},
         [KS_ACTIVATION_GELU] = {CUBLASLT_EPILOGUE_GELU, CUBLASLT_EPILOGUE_GELU_BIAS},
     };
-    MUST(args->activation == KS_ACTIVATION_SILU, "cuBLASLt has no SiLU");
+    MUST(args->activation > KS_ACTIVATION_GELU, "cuBLASLt has neither SiLU nor the exact GELU");
     bool a_transposed = args->layout == KS_LAYOUT_TN || args->layout == KS_LAYOUT_TT;
     bool b_transposed = args->layout == KS_LAYOUT_NT || args->layout == KS_LAYOUT_TT;
     LT(cublasLtMatmulDescCreate(&peer->product,
@@ -49,9 +57,10 @@ static void describe(lt_peer *peer, const ks_gemm_args *args)
     if (args->bias)
         LT(cublasLtMatmulDescSetAttribute(peer->product, CUBLASLT_MATMUL_DESC_BIAS_POINTER,
                                           &args->bias, sizeof args->bias));
-    peer->a = layout_of(args->dtype, args->m, args->k, a_transposed);
-    peer->b = layout_of(args->dtype, args->k, args->n, b_transposed);
-    peer->d = layout_of(args->dtype, args->m, args->n, false);
+    int32_t batch = (int32_t)args->batch;
+    peer->a = layout_of(args->dtype, batch, args->m, args->k, a_transposed);
+    peer->b = layout_of(args->dtype, batch, args->k, args->n, b_transposed);
+    peer->d = layout_of(args->out_dtype, batch, args->m, args->n, false);
 }
 
 lt_peer *peer_create(const ks_gemm_args *args)

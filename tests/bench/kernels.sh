@@ -6,13 +6,17 @@ here=$(realpath "$(dirname "$0")")
 build=$1 output=$2
 gemm=$build/tests/bench/bench_gemm
 export PYTHONPATH=$here/../../bindings/python KS_LIBRARY=$build/lib/libkernelselect.so.1
-portable=kernel=portable,tile_m=128,tile_n=256,swap=false,stages=3,cluster_m=1,cluster_n=1,band=8
 mkdir -p "$output"
 
 "$gemm" "$here/workloads/gemm.csv" --csv "$output/gemm.csv"
+"$gemm" "$here/workloads/gemm_models.csv" --tune 12 --csv "$output/gemm_models.csv"
+KS_CUBLASLT=1 "$gemm" "$here/workloads/gemm_models.csv" --tune 12
 "$gemm" "$here/workloads/gemm_fused.csv"
 "$gemm" "$here/workloads/gemm_fp32.csv"
-"$gemm" "$here/workloads/gemm_portable.csv" --config $portable
+"$gemm" "$here/workloads/gemm_portable.csv" --portable
+python3 "$here/gemm_fp8.py" --tune 12
+python3 "$here/gemm_gated.py" --tune 12
+python3 "$here/grouped_gemm.py" --tune 12
 python3 "$here/layernorm.py" --csv "$output/layernorm.csv"
 python3 "$here/layernorm.py" "$here/workloads/layernorm_fp8.csv"
 python3 "$here/layernorm_backward.py"

@@ -11,7 +11,8 @@ from functools import partial
 import torch
 import triton
 import triton.language as tl
-from norm_timing import DTYPES, EPSILON, OURS, Contenders, compiled, elementwise, main, set_count
+from norm_peers import EPSILON, elementwise
+from timing import DTYPES, OURS, Contenders, Contest, compiled, main, set_count
 from torch import Tensor
 
 import kernelselect as ks
@@ -62,7 +63,7 @@ def quantized(norm: str, dtype: torch.dtype, blocks: int, *inputs: Tensor) -> tu
 
 
 def with_kernelselect(
-    context: ks.Context, norm: str, o: Operands
+    norm: str, o: Operands, context: ks.Context
 ) -> Tensor | tuple[Tensor, Tensor]:
     if norm == "none":
         ks.quantize(o.x, out=o.y, out_scale=o.y_scales, context=context)
@@ -116,17 +117,20 @@ def peers_for(problem: ks.Problem, o: Operands) -> Contenders:
     return peers
 
 
-def prepare(context: ks.Context, problem: ks.Problem) -> tuple[Contenders, list[Operands], int]:
+def prepare(context: ks.Context, problem: ks.Problem) -> Contest:
     plain = {"residual": "none", "unaligned": "no", "batch_invariant": "no"}
     ragged = problem["scaling"] == "block" and problem["cols"] % SCALED_COLS
     if ragged or any(problem[trait] != value for trait, value in plain.items()):
         raise SystemExit(f"{problem}: the peers do not have these options")
     first, norm = random_operands(problem), problem["norm"]
-    contenders = {OURS: partial(with_kernelselect, context, norm), **peers_for(problem, first)}
+    contenders = {
+        OURS: partial(with_kernelselect, norm, context=context),
+        **peers_for(problem, first),
+    }
     check(contenders, norm, first)
     contenders |= elementwise(lambda o: (o.x, None, o.y), same_types=first.y_scales is None)
     moved = first.x.nbytes + first.y.nbytes
-    return contenders, [random_operands(problem) for _ in range(set_count(moved))], moved
+    return Contest(contenders, [random_operands(problem) for _ in range(set_count(moved))], moved)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from functools import partial
 from typing import NamedTuple
 
 import torch
-from norm_timing import DTYPES, EPSILON, OURS, Contenders, compiled, elementwise, main, set_count
+from norm_peers import EPSILON, elementwise
+from timing import DTYPES, OURS, Contenders, Contest, compiled, main, set_count
 from torch import Tensor
 
 import kernelselect as ks
@@ -45,20 +46,20 @@ def check(contenders: Contenders, o: Operands) -> None:
                 raise SystemExit(f"{name} is wrong for {tuple(o.x.shape)}")
 
 
-def prepare(context: ks.Context, problem: ks.Problem) -> tuple[Contenders, list[Operands], int]:
+def prepare(context: ks.Context, problem: ks.Problem) -> Contest:
     first = random_operands(problem)
     if ks.layernorm_backward_problem(*first[:-1]) != problem:
         raise SystemExit(f"{problem}: the peers have only plain LayerNorm, with all its gradients")
     fused = compiled(with_torch)
     contenders: Contenders = {
-        OURS: lambda o: ks.layernorm_backward(*o[:-1], context=context),
+        OURS: lambda o, context=context: ks.layernorm_backward(*o[:-1], context=context),
         "PyTorch": lambda o: with_torch(*o[:-1]),
         "torch.compile": lambda o: fused(*o[:-1]),
     }
     check(contenders, first)
     contenders |= elementwise(lambda o: (o.dy, o.x, o.dx), same_types=True)
     moved = 3 * first.x.nbytes
-    return contenders, [random_operands(problem) for _ in range(set_count(moved))], moved
+    return Contest(contenders, [random_operands(problem) for _ in range(set_count(moved))], moved)
 
 
 if __name__ == "__main__":

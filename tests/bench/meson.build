@@ -3,7 +3,8 @@
 if cublaslt.found()
   executable(
     'bench_gemm',
-    ['gemm.c', 'gemm_data.c', 'gemm_peer.c'],
+    ['gemm.c', 'gemm_choices.c', 'gemm_data.c', 'gemm_peer.c', 'gemm_race.c', 'gemm_table.c'],
+    c_args: '-DGEMM_DATA_SOURCE="@0@"'.format(meson.current_source_dir() / 'gemm_data.cu'),
     dependencies: [internal_dep, cublaslt],
   )
 endif

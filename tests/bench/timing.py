@@ -1,4 +1,4 @@
-"""What the norms' benchmarks share: CUDA graphs that take turns, and the tables of their times.
+"""What the Python benchmarks share: CUDA graphs that take turns, and the tables of their times.
 
 Each contender is timed twice: chained, with its launches back to back, and apart, with a small
 plain kernel after each launch, as between the other kernels of a model. That kernel's time counts.
@@ -6,13 +6,15 @@ plain kernel after each launch, as between the other kernels of a model. That ke
 
 import argparse
 import csv
+import itertools
 import math
 import statistics
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 import triton
@@ -22,15 +24,25 @@ import kernelselect as ks
 
 DTYPES = {"f16": torch.float16, "bf16": torch.bfloat16, "f32": torch.float32}
 DTYPES |= {"e4m3": torch.float8_e4m3fn, "e5m2": torch.float8_e5m2}
-EPSILON = 1e-5
 ROTATED_BYTES = 200e6  # four times the L2 of an H100
 MOST_SETS = 256
 GRAPH_US = 1000  # long enough that starting a graph costs under 1%
 ROUNDS = 9
-OURS = "ours"
+OURS, TUNED = "ours", "tuned"
 
 # Each takes a set of operands. A name's first word is the peer, which counts at its fastest.
-Contenders = dict[str, Callable[[Any], Any]]
+# Ours also takes the keyword `context`.
+Contenders = dict[str, Callable[..., Any]]
+
+
+class Contest(NamedTuple):
+    contenders: Contenders  # whose outputs have been checked
+    sets: Sequence[Any]
+    moved_bytes: int
+    arithmetic_us: float = 0  # at the GPU's peak
+
+
+Prepare = Callable[[ks.Context, ks.Problem], Contest]
 
 
 @dataclass
@@ -46,30 +58,6 @@ class Result:
 def add_one(words) -> None:
     word = words + tl.program_id(0) * 128 + tl.arange(0, 128)
     tl.store(word, tl.load(word) + 1)
-
-
-@triton.jit
-def convert_or_add(a, b, out, count, BLOCK: tl.constexpr) -> None:
-    index = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
-    value = tl.load(a + index, mask=index < count).to(tl.float32)
-    if b is not None:
-        value += tl.load(b + index, mask=index < count)
-    tl.store(out + index, value, mask=index < count)
-
-
-def elementwise(arrays: Callable[[Any], tuple[Any, Any, Any]], same_types: bool) -> Contenders:
-    """Kernels that only move the bytes. `arrays` gives an input, another or None, and out."""
-
-    def with_triton(block: int, operands: Any) -> None:
-        a, b, out = arrays(operands)
-        convert_or_add[(triton.cdiv(a.numel(), block),)](a, b, out, a.numel(), block)
-
-    def with_torch(operands: Any) -> Any:
-        a, b, out = arrays(operands)
-        return torch.neg(a, out=out) if b is None else torch.add(a, b, out=out)
-
-    peers: Contenders = {f"elementwise {size}": partial(with_triton, size) for size in (1024, 2048)}
-    return peers | ({"elementwise PyTorch": with_torch} if same_types else {})
 
 
 def compiled(function: Callable[..., Any]) -> Any:
@@ -115,10 +103,11 @@ def race(graphs: dict[str, torch.cuda.CUDAGraph]) -> dict[str, float]:
     return {name: statistics.median(samples) for name, samples in times.items()}
 
 
-def time_contenders(
-    context: ks.Context, contenders: Contenders, sets: Sequence[Any], moved_bytes: int
+def time_contest(
+    context: ks.Context, contest: Contest
 ) -> tuple[dict[str, float], dict[str, float]]:
     """The microseconds of a launch for each peer: apart, and chained."""
+    contenders, sets, moved_bytes, arithmetic_us = contest
     blocks = context.device.sm_count
     words = torch.zeros(blocks * 128, dtype=torch.int32, device="cuda")
     separate = partial(add_one[(blocks,)], words)
@@ -126,7 +115,7 @@ def time_contenders(
     for contender in contenders.values():
         contender(sets[0])
     torch.cuda.synchronize()
-    least_us = 2 + 1e6 * moved_bytes / context.device.memory_bytes_per_second
+    least_us = 2 + max(1e6 * moved_bytes / context.device.memory_bytes_per_second, arithmetic_us)
     laps = math.ceil(GRAPH_US / least_us / len(sets))
 
     def time_with(between: Callable[[], Any]) -> dict[str, float]:
@@ -173,35 +162,79 @@ def write_csv(path: Path, results: list[Result]) -> None:
         writer.writerows(rows)
 
 
-def main(
-    family: str,
-    description: str,
-    prepare: Callable[[ks.Context, ks.Problem], tuple[Contenders, Sequence[Any], int]],
-) -> None:
-    """`prepare` gives a problem's checked contenders, sets of operands, and the bytes moved."""
+def read_options(description: str, workload: str) -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=description)
-    usual = Path(__file__).parent / "workloads" / f"{family}.csv"
+    usual = Path(__file__).parent / "workloads" / f"{workload}.csv"
     parser.add_argument("workload", nargs="?", type=Path, default=usual, help="a CSV of problems")
     parser.add_argument("--results", type=Path, help="a results file; default: the shipped results")
+    parser.add_argument(
+        "--tune", type=int, metavar="N", help="also time the winners of N benchmarks per problem"
+    )
     parser.add_argument("--csv", type=Path, help="also write the times to this file")
+    parser.add_argument(
+        "--compile-only", action="store_true", help="fill the caches and check, but time nothing"
+    )
     options = parser.parse_args()
     if options.results and not options.results.exists():
         parser.error(f"{options.results} does not exist")
+    return options
 
-    torch.manual_seed(0)
+
+def compile_ahead(context: ks.Context, problems: Iterable[ks.Problem]) -> None:
+    with ThreadPoolExecutor() as threads:
+        list(threads.map(context.prepare, problems))
+
+
+def tuned_context(options: argparse.Namespace, problems: list[ks.Problem]) -> ks.Context:
+    """In memory: tuning never changes the file of --results."""
+    context = ks.Context(ks.Results(read_only=[options.results] if options.results else []))
+    context.tune(problems, ks.Budget(benchmarks=options.tune * len(problems)))
+    return context
+
+
+def measure(
+    context: ks.Context, options: argparse.Namespace, workload: ks.Workload, prepare: Prepare
+) -> list[Result]:
+    compile_ahead(context, workload.problems)
+    is_tuning = options.tune and not options.compile_only
+    tuned = tuned_context(options, workload.problems) if is_tuning else None
     results = []
-    try:
-        context = ks.Context(options.results)
-        workload = ks.Workload(family, options.workload)
-        for kind, problem in zip(workload.classes, workload.problems, strict=True):
-            apart, chained = time_contenders(context, *prepare(context, problem))
+    for kind, problem in zip(workload.classes, workload.problems, strict=True):
+        contest = prepare(context, problem)
+        if tuned:
+            contest.contenders[TUNED] = partial(contest.contenders[OURS], context=tuned)
+        if not options.compile_only:
             origin = ks.Plan(context, problem).choice.origin
-            results.append(Result(kind, str(problem), origin, apart, chained))
-    except ks.Error as error:
-        raise SystemExit(str(error)) from None
+            results.append(Result(kind, str(problem), origin, *time_contest(context, contest)))
+    return results
 
-    print(f"{context.device.name}; a ratio is the peer's time over ours")
+
+def print_tables(results: list[Result]) -> None:
     print_table("apart", results, [result.apart_us for result in results])
     print_table("chained", results, [result.chained_us for result in results])
+    if TUNED in results[0].apart_us:
+        times = [dict(result.apart_us) for result in results]
+        for us in times:
+            us[OURS] = us.pop(TUNED)
+        print_table("tuned, apart", results, times)
+
+
+def main(
+    family: str, description: str, prepare: Prepare, workload: str = "", by_class: bool = False
+) -> None:
+    """`workload` names the usual one, if the family does not."""
+    options = read_options(description, workload or family)
+    torch.manual_seed(0)
+    try:
+        context = ks.Context(options.results)
+        results = measure(context, options, ks.Workload(family, options.workload), prepare)
+    except ks.Error as error:
+        raise SystemExit(str(error)) from None
+    if not results:
+        return
+
+    print(f"{context.device.name}; a ratio is the peer's time over ours")
+    for _, table in itertools.groupby(results, lambda result: by_class and result.kind):
+        print_tables(list(table))
     if options.csv:
         write_csv(options.csv, results)
