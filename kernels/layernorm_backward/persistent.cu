@@ -49,7 +49,8 @@ class Worker
 #pragma unroll
         for (int v = 0; v < VECTORS; v++)
             if (HAS_WEIGHT && HOLDS_WEIGHTS && !KEEPS_TERMS)
-                weights[v] = weights[v].opaque();
+                for (u32 &word : weights[v].word)
+                    asm volatile("" : "+r"(word));
     }
 
   public:
@@ -76,7 +77,8 @@ class Worker
 
         const InputGradient gradient(p, stage.statistics(),
                                      Team::reduce<TwoSums>(row_sums, exchange));
-        asm volatile("" ::: "memory"); // or the compiler keeps the terms, whatever room there is
+        if (!KEEPS_TERMS) // a memory barrier, or the compiler keeps the terms whatever room there is
+            __syncwarp();
         keep_weights_packed();
         const Row row(p, index);
 #pragma unroll
