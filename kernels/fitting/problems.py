@@ -55,14 +55,46 @@ def gemm() -> Problem | None:
     return {"m": m, "n": n, "k": k, "batch": batch}, traits
 
 
+def norm_sizes(most_elements: float) -> Sizes | None:
+    multiple = chance.choice([1, 8, 128, 128, 256, 256, 512, 1024])
+    rows, cols = size(1, 262144), size(64, 32768, multiple)
+
+    # Most of the small ones are dropped: they all take about the time of a launch.
+    too_small = rows * cols < 3e5 and chance.random() < 0.6
+    return None if too_small or rows * cols > most_elements else {"rows": rows, "cols": cols}
+
+
 def layernorm() -> Problem | None:
-    traits = pick({"dtype=bf16": 6, "dtype=bf16,norm=rms,affine=scale,residual=sum": 2})
-    multiple = chance.choice([1, 8, 64, 128, 128, 256])
-    rows, cols = size(1, 131072), size(32, 32768, multiple)
-    return ({"rows": rows, "cols": cols}, traits) if rows * cols <= 6e7 else None
+    traits = pick(
+        {
+            "dtype=bf16": 8,
+            "dtype=bf16,norm=rms,affine=scale,residual=sum": 2,
+            "dtype=bf16,norm=rms,affine=scale,out=e4m3": 2,
+            "dtype=bf16,norm=rms,affine=scale,out=e4m3,scaling=block": 2,
+            "dtype=bf16,norm=none,affine=none,out=e4m3,scaling=block": 1,
+        }
+    )
+    sizes = norm_sizes(7e7)
+    return (sizes, traits) if sizes and (sizes["cols"] % 8 == 0 or "out" not in traits) else None
 
 
-FAMILIES: dict[str, Callable[[], Problem | None]] = {"gemm": gemm, "layernorm": layernorm}
+def layernorm_backward() -> Problem | None:
+    traits = pick(
+        {
+            "dtype=bf16": 8,
+            "dtype=bf16,norm=rms,gradients=dx_dweight,residual=add": 2,
+            "dtype=bf16,norm=rms,gradients=dx": 1,
+        }
+    )
+    sizes = norm_sizes(5e7)
+    return (sizes, traits) if sizes and sizes["rows"] >= 16 else None
+
+
+FAMILIES: dict[str, Callable[[], Problem | None]] = {
+    "gemm": gemm,
+    "layernorm": layernorm,
+    "layernorm_backward": layernorm_backward,
+}
 
 
 def is_scored(sizes: Sizes, scored: list[dict[str, str]]) -> bool:

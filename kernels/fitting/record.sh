@@ -19,7 +19,8 @@ mkdir -p "$data" "$plans"
 # Problems, binaries, and the most seconds.
 declare -A budgets=(
     [gemm]="400 640 50"
-    [layernorm]="160 160 14"
+    [layernorm]="220 280 22"
+    [layernorm_backward]="140 160 16"
 )
 (($#)) || set -- "${!budgets[@]}"
 

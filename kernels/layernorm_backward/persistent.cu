@@ -77,7 +77,8 @@ class Worker
 
         const InputGradient gradient(p, stage.statistics(),
                                      Team::reduce<TwoSums>(row_sums, exchange));
-        if (!KEEPS_TERMS) // a memory barrier, or the compiler keeps the terms whatever room there is
+        if (!KEEPS_TERMS) // a memory barrier, or the compiler keeps the terms whatever room there
+                          // is
             __syncwarp();
         keep_weights_packed();
         const Row row(p, index);

@@ -38,8 +38,7 @@ int64_t ksi_layernorm_resident_blocks(const ks_device_info *device, const layern
     return (int64_t)device->sm_count * blocks_that_fit(device, shape, mapping);
 }
 
-/* Fitted as the Hopper GEMM's model is, to sweeps of 300 random shapes on an H100. None is a
- * problem that a benchmark scores. */
+/* fitted.inc says what they were fitted to. */
 static struct {
     /* Microseconds: once, and for each MiB. */
     double launch, without_overlap, without_prefetch;
@@ -49,11 +48,12 @@ static struct {
     double memory, largest_block, kib_in_flight, second_read, far_look_ahead;
 
     /* Cycles of a scheduler for each warp. */
+    double issue_row, issue_vector, issue_weights, issue_fp8, issue_block_scale;
     double issue_unaligned, issue_exchange, issue_peer;
 
     /* Cycles that a row waits. */
     double wait_vector, wait_unaligned, wait_shuffle, wait_exchange, wait_warp, wait_cluster;
-    double wait_memory;
+    double wait_memory, wait_fp8;
 
     /* Cycles of an SM: for each block that it starts, and at the kernel's two ends. */
     double start_block;
@@ -102,23 +102,34 @@ static double memory_us(const ks_device_info *device, const layernorm_shape *sha
     return 1e6 * scale * bytes / device->memory_bytes_per_second;
 }
 
+static int exchanges(const layernorm_shape *shape)
+{
+    return (shape->norm != NORM_NONE) + (shape->scaling == SCALING_ROW);
+}
+
 static double issue_cycles(const layernorm_shape *shape, const layernorm_mapping *mapping,
                            const load *sm)
 {
-    double per_warp = fit.issue_unaligned * sm->vectors * !shape->aligned +
-                      fit.issue_exchange * (mapping->team.threads > WARP) +
-                      fit.issue_peer * (mapping->cluster - 1);
+    double per_vector = fit.issue_vector + fit.issue_unaligned * !shape->aligned +
+                        fit.issue_weights * (shape->has_scale + shape->has_bias) +
+                        fit.issue_fp8 * (shape->scaling != SCALING_NONE) +
+                        fit.issue_block_scale * (shape->scaling == SCALING_BLOCK);
+    double per_exchange = fit.issue_exchange * (mapping->team.threads > WARP) +
+                          fit.issue_peer * (mapping->cluster - 1);
+    double per_warp = fit.issue_row + sm->vectors * per_vector + exchanges(shape) * per_exchange;
     return ceil(sm->most * sm->block_warps / SCHEDULERS) * per_warp;
 }
 
 static double wait_cycles(const layernorm_shape *shape, const layernorm_mapping *mapping,
                           const load *sm)
 {
-    double per_row =
-        sm->vectors * (fit.wait_vector + fit.wait_unaligned * !shape->aligned) +
+    double per_vector = fit.wait_vector + fit.wait_unaligned * !shape->aligned +
+                        fit.wait_fp8 * (shape->scaling != SCALING_NONE);
+    double per_exchange =
         fit.wait_shuffle * __builtin_ctz((unsigned)ksi_min(mapping->team.threads, WARP)) +
         fit.wait_exchange * (mapping->team.threads > WARP) +
         fit.wait_warp * mapping->team.threads / WARP + fit.wait_cluster * (mapping->cluster > 1);
+    double per_row = sm->vectors * per_vector + exchanges(shape) * per_exchange;
     return sm->waves * per_row + (sm->waves - 1) * fit.wait_memory * sm->unannounced;
 }
 
