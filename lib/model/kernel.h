@@ -61,7 +61,7 @@ typedef struct ksi_kernel_spec {
     const char *source; /* in kernels/, or NULL. Its hash, which covers what it includes, dates */
     const char *entry;  /* the kernel's records. `entry` is the main function. */
 
-    /* It is suggested, and is the default, only where the family's other kernels cannot serve. */
+    /* It is suggested only where the kernels before it in the family's list cannot serve. */
     bool is_fallback;
 
     const ksi_kernel_parameter *parameters; /* ends with {0} */

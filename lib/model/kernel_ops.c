@@ -168,11 +168,9 @@ static void default_config(const ks_device *device, const ks_problem *problem, k
     const ksi_family_kernel *members = ksi_kernel_family_of(problem->family)->members;
     ksi_shape shape;
     unpack_problem(problem, &shape);
-    for (int fallbacks = false; fallbacks <= true; fallbacks++)
-        for (size_t i = 0; i < problem->family->kernel_count; i++)
-            if (members[i].spec->is_fallback == fallbacks &&
-                has_legal_default(device, &members[i], &shape, config))
-                return;
+    for (size_t i = 0; i < problem->family->kernel_count; i++)
+        if (has_legal_default(device, &members[i], &shape, config))
+            return;
 }
 
 typedef struct recipient {
@@ -208,11 +206,10 @@ static void suggest(const ks_device *device, const ks_problem *problem, ksi_sugg
     ksi_shape shape;
     unpack_problem(problem, &shape);
     bool serves_any_caller = false;
-    for (int fallbacks = false; fallbacks <= true && !serves_any_caller; fallbacks++)
-        for (size_t i = 0; i < problem->family->kernel_count; i++)
-            if (members[i].spec->is_fallback == fallbacks)
-                serves_any_caller |=
-                    ask_for_suggestions(device, &shape, &(recipient){&members[i], take, user});
+    for (size_t i = 0; i < problem->family->kernel_count; i++)
+        if (!(members[i].spec->is_fallback && serves_any_caller))
+            serves_any_caller |=
+                ask_for_suggestions(device, &shape, &(recipient){&members[i], take, user});
 }
 
 static double estimate_us(const ks_device *device, const ks_problem *problem,

@@ -2,7 +2,6 @@
 #pragma once
 
 #include "gemm/portable/loader.cuh"
-#include "gemm/portable/params.h"
 
 constexpr int SLICE = 1; // the k of one instruction
 
@@ -52,10 +51,9 @@ class Product
     }
 
   public:
-    // The warp's first row and column in the tile.
-    DEVICE Product(int row, int col)
-        : a((row + lane_row()) * sizeof(float)),
-          b(PanelA::BYTES + (col + lane_col()) * sizeof(float))
+    DEVICE explicit Product(const WarpPlace &at)
+        : a((at.first_k() * PanelA::PITCH + at.row + lane_row()) * sizeof(float)),
+          b(PanelA::BYTES + (at.first_k() * PanelB::PITCH + at.col + lane_col()) * sizeof(float))
     {
     }
 

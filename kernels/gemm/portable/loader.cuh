@@ -1,17 +1,10 @@
 // Copies an operand into shared memory, one step of k at a time, with zeros beyond its edges.
 #pragma once
 
-#include "gemm/epilogue.cuh"
+#include "gemm/portable/tile.cuh"
 
 constexpr int CHUNK_BYTES = 16; // the widest copy
 constexpr int CHUNK = CHUNK_BYTES / sizeof(Element);
-constexpr int THREADS = WARPS_M * WARPS_N * WARP;
-constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N;
-
-constexpr __device__ int smaller(int a, int b)
-{
-    return a < b ? a : b;
-}
 
 // Reads the first `count` of Grain elements, and makes the rest 0.
 template <int Grain> DEVICE void copy_to_shared(u32 to, const Element *from, int count)
@@ -39,6 +32,12 @@ template <int Pending> DEVICE void await_copies()
     __syncthreads();
 }
 
+// Some of m, n or k. It may reach past the tile, but not past the operand.
+struct Range {
+    u32 first;
+    int count;
+};
+
 // A line is a row of the operand as it lies in global memory: along k, or along the tile's side if
 // Panel::K_STRIDED. The Panel says where each element goes in shared memory.
 template <class Panel, bool Aligned> class Loader
@@ -49,9 +48,9 @@ template <class Panel, bool Aligned> class Loader
     static constexpr int GRAIN = Aligned && !Panel::TRANSPOSES ? CHUNK : 1;
 
     // Threads along a line. Eight fill a cache line with chunks, or a sector with transposed
-    // floats.
-    static constexpr int ACROSS =
-        smaller(LENGTH / GRAIN, GRAIN == 1 && !Panel::TRANSPOSES ? WARP : 8);
+    // floats. There are more where the lines are too few to give every thread a copy.
+    static constexpr int USUAL_ACROSS = GRAIN == 1 && !Panel::TRANSPOSES ? WARP : 8;
+    static constexpr int ACROSS = smaller(LENGTH / GRAIN, larger(USUAL_ACROSS, THREADS / LINES));
     static constexpr int DOWN = THREADS / ACROSS;
     static constexpr int COPIES_ACROSS = LENGTH / GRAIN / ACROSS;
     static constexpr int COPIES = (LINES + DOWN - 1) / DOWN * COPIES_ACROSS;
@@ -63,15 +62,14 @@ template <class Panel, bool Aligned> class Loader
     const i64 ld;
 
   public:
-    // The tile's side starts at `first`, of `size`.
-    DEVICE Loader(const void *operand, i64 offset, i64 ld, int first, int size, int k) : ld(ld)
+    DEVICE Loader(const Element *operand, i64 ld, Range side, Range k) : ld(ld)
     {
         const int line = threadIdx.x / ACROSS, along = threadIdx.x % ACROSS * GRAIN;
-        from = static_cast<const Element *>(operand) + offset + line * ld + along +
-               (K_STRIDED ? first : first * ld);
+        const Range lines = K_STRIDED ? k : side, length = K_STRIDED ? side : k;
+        from = operand + (i64(lines.first) + line) * ld + length.first + along;
         to = Panel::offset(line, along);
-        lines_left = (K_STRIDED ? k : size - first) - line;
-        length_left = (K_STRIDED ? size - first : k) - along;
+        lines_left = lines.count - line;
+        length_left = length.count - along;
     }
 
     // One of `parts` equal shares of the step's copies.

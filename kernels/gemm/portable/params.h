@@ -13,6 +13,5 @@ enum {
 
 typedef struct portable_params {
     gemm_operands op;
-    unsigned tile_rows, tile_cols; /* how many tiles D has down and across */
-    unsigned band;
+    gemm_schedule schedule;
 } portable_params;

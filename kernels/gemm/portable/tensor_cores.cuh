@@ -2,7 +2,6 @@
 #pragma once
 
 #include "gemm/portable/loader.cuh"
-#include "gemm/portable/params.h"
 
 constexpr int SLICE = 2 * CHUNK; // the k of one instruction
 constexpr int BLOCK = 16;        // the side that four registers of a fragment cover
@@ -57,15 +56,15 @@ template <class Panel, bool IsA> class FragmentReader
     static DEVICE int k_of(int quarter) { return (IsA ? quarter / 2 : quarter % 2) * CHUNK; }
 
   public:
-    DEVICE FragmentReader(int first)
+    DEVICE FragmentReader(int first, int first_k)
     {
         const int lane = threadIdx.x % WARP, quarter = lane / 8;
         if (Panel::PLAIN_LOADS)
-            origin = Panel::offset(lane % 4, first + lane / 4);
+            origin = Panel::offset(first_k + lane % 4, first + lane / 4);
         else if (Panel::K_STRIDED)
-            origin = Panel::offset(k_of(quarter) + lane % 8, first + side_of(quarter));
+            origin = Panel::offset(first_k + k_of(quarter) + lane % 8, first + side_of(quarter));
         else
-            origin = Panel::offset(first + side_of(quarter) + lane % 8, k_of(quarter));
+            origin = Panel::offset(first + side_of(quarter) + lane % 8, first_k + k_of(quarter));
     }
 
     DEVICE void read(u32 (&to)[4], u32 panel, int side, int k) const
@@ -100,7 +99,7 @@ template <class Panel, bool IsA> class FragmentReader
 #endif
 
 using PanelA = Panel<TILE_M, A_TRANSPOSED>;
-using PanelB = Panel<TILE_N, !B_TRANSPOSED>;
+using PanelB = Panel<OUTPUT_N, !B_TRANSPOSED>; // with gating, a second one follows for U
 
 struct Fragments {
     u32 a[WARP_M / BLOCK][4], b[WARP_N / BLOCK][4];
@@ -115,8 +114,9 @@ class Product
     float sums[WARP_M / BLOCK][WARP_N / MMA_N][4] = {};
 
   public:
-    // The warp's first row and column in the tile.
-    DEVICE Product(int row, int col) : a(row), b(col) {}
+    DEVICE explicit Product(const WarpPlace &at) : a(at.row, at.first_k()), b(at.col, at.first_k())
+    {
+    }
 
     DEVICE void read(Fragments &to, u32 stage, int k) const
     {
@@ -124,8 +124,9 @@ class Product
         for (int i = 0; i < WARP_M / BLOCK; i++)
             a.read(to.a[i], stage, i * BLOCK, k);
 #pragma unroll
-        for (int j = 0; j < WARP_N / BLOCK; j++)
-            b.read(to.b[j], stage + PanelA::BYTES, j * BLOCK, k);
+        for (int col = 0; col < WARP_N; col += BLOCK)
+            b.read(to.b[col / BLOCK], stage + PanelA::BYTES + col / WARP_OUTPUT_N * PanelB::BYTES,
+                   col % WARP_OUTPUT_N, k);
     }
 
     DEVICE void accumulate(const Fragments &f)

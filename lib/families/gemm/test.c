@@ -23,23 +23,24 @@ enum {
     BUFFER_COUNT
 };
 
-/* Test matrices are packed. Where the problem's rows are aligned only because they are padded,
- * the padding becomes part of the matrix. */
-static gemm_shape test_shape(const ks_problem *problem)
+/* Test matrices are packed, but where the problem's rows are aligned only by padding. */
+static gemm_matrix laid_out(const void *data, int64_t rows, int64_t cols, bool transposed,
+                            int64_t unit, bool batched)
 {
-    gemm_shape shape = ksi_gemm_shape(problem);
-    int64_t unit = 16 / gemm_element_bytes(&shape);
-    int64_t *a_width = shape.a_transposed ? &shape.m : &shape.k;
-    int64_t *b_width = shape.b_transposed ? &shape.k : &shape.n;
-    *a_width = ksi_round_up(*a_width, shape.a_aligned ? unit : 1);
-    *b_width = ksi_round_up(*b_width, shape.b_aligned ? unit : 1);
-    return shape;
+    int64_t ld = ksi_round_up(transposed ? rows : cols, unit);
+    return (gemm_matrix){data, ld, {batched ? ld * (transposed ? cols : rows) : 0, 0}};
 }
 
-static gemm_matrix packed(const void *data, int64_t rows, int64_t cols, bool transposed,
-                          bool batched)
+static gemm_matrix test_a(const gemm_shape *shape, const void *data, bool batched)
 {
-    return (gemm_matrix){data, transposed ? rows : cols, {batched ? rows * cols : 0, 0}};
+    int64_t unit = shape->a_aligned ? 16 / gemm_element_bytes(shape) : 1;
+    return laid_out(data, shape->m, shape->k, shape->a_transposed, unit, batched);
+}
+
+static gemm_matrix test_b(const gemm_shape *shape, const void *data)
+{
+    int64_t unit = shape->b_aligned ? 16 / gemm_element_bytes(shape) : 1;
+    return laid_out(data, shape->k, shape->n, shape->b_transposed, unit, true);
 }
 
 /* Along m or n, `side` elements have a block scale between them. A's lie along m, as in PyTorch. */
@@ -72,10 +73,10 @@ static gemm_operands test_operands(const gemm_shape *shape, void *const *buffers
         /* Keeps the products' deviation at 1, in the range of f16 and where activations bend. */
         .alpha = (float)(1 / sqrt(fmax((double)k, 1))),
         .beta = shape->has_c ? 0.5F : 0,
-        .a = packed(buffers[A], m, k, shape->a_transposed, own_rows),
-        .b = packed(buffers[B], k, n, shape->b_transposed, true),
-        .c = packed(buffers[C], m, n, false, own_rows),
-        .d = packed(buffers[D], m, n, false, own_rows),
+        .a = test_a(shape, buffers[A], own_rows),
+        .b = test_b(shape, buffers[B]),
+        .c = laid_out(buffers[C], m, n, false, 1, own_rows),
+        .d = laid_out(buffers[D], m, n, false, 1, own_rows),
         .bias = buffers[BIAS],
         .up = buffers[UP],
         .up_bias = buffers[UP_BIAS],
@@ -155,17 +156,18 @@ static ksi_buffer scales(const char *name, int64_t count)
 
 ks_status ksi_gemm_test(const ks_problem *problem, ksi_test *test)
 {
-    gemm_shape shape = test_shape(problem);
-    int64_t m = shape.m, n = shape.n, k = shape.k, outputs = gemm_output_count(&shape);
-    int64_t lda = shape.a_transposed ? m : k, ldb = shape.b_transposed ? k : n;
+    gemm_shape shape = ksi_gemm_shape(problem);
+    int64_t m = shape.m, n = shape.n, outputs = gemm_output_count(&shape);
+    const gemm_matrix a = test_a(&shape, NULL, true), b = test_b(&shape, NULL);
+    int64_t b_count = shape.batch * b.batch.inner;
     int64_t biases = shape.bias == GEMM_NO_BIAS ? 0 : shape.bias == GEMM_BIAS_PER_ROW ? m : n;
     int64_t b_scales = shape.batch * scale_count(&shape, n, GEMM_SCALE_BLOCK);
 
     ksi_buffer *buffers = test->buffers;
-    buffers[A] = matrix("a", shape.dtype, outputs * m * k, lda, shape.a_aligned);
-    buffers[B] = matrix("b", shape.b_dtype, shape.batch * n * k, ldb, shape.b_aligned);
+    buffers[A] = matrix("a", shape.dtype, outputs * a.batch.inner, a.ld, shape.a_aligned);
+    buffers[B] = matrix("b", shape.b_dtype, b_count, b.ld, shape.b_aligned);
     buffers[UP] =
-        matrix("up", shape.b_dtype, shape.gated * shape.batch * n * k, ldb, shape.b_aligned);
+        matrix("up", shape.b_dtype, shape.gated * b_count, b.ld, shape.b_aligned);
     buffers[C] = matrix("c", shape.out_dtype, shape.has_c * outputs * m * n, n, shape.d_aligned);
     buffers[BIAS] = random_elements("bias", shape.out_dtype, biases);
     buffers[UP_BIAS] = random_elements("up_bias", shape.out_dtype, shape.gated * biases);
@@ -189,7 +191,7 @@ ks_status ksi_gemm_test(const ks_problem *problem, ksi_test *test)
 ks_status ksi_gemm_test_launch(const ks_device *device, const ks_problem *problem,
                                const ks_config *config, void *const *buffers, ksi_launch *launch)
 {
-    gemm_shape shape = test_shape(problem);
+    gemm_shape shape = ksi_gemm_shape(problem);
     gemm_operands operands = test_operands(&shape, buffers);
     ksi_kernel_describe_launch(device, &shape, config, &operands, buffers[WORKSPACE], launch);
     return KS_OK;
@@ -198,7 +200,7 @@ ks_status ksi_gemm_test_launch(const ks_device *device, const ks_problem *proble
 ks_status ksi_gemm_reference(const ks_problem *problem, void *const *buffers, ksi_build *build,
                              ksi_launch *launch)
 {
-    gemm_shape shape = test_shape(problem);
+    gemm_shape shape = ksi_gemm_shape(problem);
     gemm_operands operands = test_operands(&shape, buffers);
     int64_t tiles = ksi_ceil_div(shape.m, GEMM_REFERENCE_TILE) *
                     ksi_ceil_div(shape.n, GEMM_REFERENCE_TILE) * gemm_output_count(&shape);

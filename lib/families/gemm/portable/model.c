@@ -1,75 +1,169 @@
-/* The portable kernel's time: waves of blocks, times steps of k, or else the time of memory. */
-#include <math.h>
-
-#include "base/numbers.h"
+/* The portable kernel's time: that of the busiest resource over all steps of k, plus the start and
+ * the end of each job. Most constants count cycles of the GPU's top clock. They are fitted on
+ * Hopper, and carried to other GPUs by their rates, their shared memory and their bandwidth. */
 #include "families/gemm/portable/portable.h"
 
-enum {
-    SM_REGISTERS = 65536,
-    RESERVED_SHARED_BYTES = 1 << 10, /* the driver's, in each block */
-};
-
 static struct {
-    double launch_us;
-    double copied_bytes_per_cycle, bytes_per_cycle_by_hand;
-    double two_stage_slowdown;
-    double barrier_cycles,
-        memory_wait_cycles;                 /* waits that only another block on the SM can fill */
-    double start_cycles, outputs_per_cycle; /* a block's start and end */
-    double memory_share;                    /* of its nominal bandwidth */
+    double start_us;    /* from the end of one kernel to the first step of the next */
+    double fill_cycles; /* per byte of an SM's first stages */
+
+    /* A block's step keeps its SM busy: for each cycle that its multiply-adds nominally take, for
+     * each byte that it copies or fills with zeros, and each that it reads from shared memory. */
+    double mma_cycles, ffma_cycles, tf32_cycles;
+    double chunk_cycles, word_cycles, by_hand_cycles, zeros_cost;
+    double fragment_cycles;
+    double two_stage_cost;
+
+    /* What only another block on the SM can fill: a step's barrier, the time of the warps' own
+     * instructions, and the wait for a stage. */
+    double barrier_cycles, lone_warp_cost, load_cycles, by_hand_load_cycles;
+
+    double l2_cycles; /* per byte that all blocks copy, over the SMs */
+
+    /* Memory's nominal time is scaled by the sum of these: a base, for pieces of 128 bytes, and for
+     * all SMs idle. */
+    double memory, short_run_cost, idle_cost;
+    double readers_cost; /* of each doubling of the blocks that read an operand */
+
+    double job_cycles, output_cycles, unaligned_output_cycles; /* per job, and per sum of it */
+    double adding_cycles, adding_byte_cycles, uneven_cost;     /* stream-K's second kernel */
+    double routing_cycles;                                     /* for groups, to find a job */
 } fit = {
 #include "families/gemm/portable/fitted.inc"
 };
 
-/* Multiply-adds that an SM does in a cycle. Only data-centre GPUs, x.0, have large tensor cores. */
-static double peak_per_cycle(const ks_device_info *device, const gemm_shape *shape)
+/* One estimate's inputs, and how its jobs fall on the SMs. */
+typedef struct load {
+    const ks_device_info *device;
+    const gemm_shape *shape;
+    const portable_tiling *tiling;
+    portable_plan plan;
+    gemm_spread spread;
+    double b_copies, jobs_along_m; /* the Bs that are read, and the jobs that read each */
+    double rows, cols;             /* of the average tile, within the problem */
+    double line_bytes;             /* of one of those, in a step */
+} load;
+
+static load load_of(const ks_device_info *device, const gemm_shape *shape,
+                    const portable_tiling *tiling)
+{
+    load l = {device, shape, tiling, .plan = ksi_portable_plan(device, shape, tiling)};
+    gemm_jobs *jobs = &l.plan.jobs;
+    l.b_copies = (double)shape->batch;
+    l.jobs_along_m = (double)jobs->along_m;
+    if (shape->grouped) {
+        gemm_routing routing = ksi_gemm_expected_routing(shape, jobs->job_m);
+        l.b_copies = routing.busy_groups;
+        l.jobs_along_m = routing.jobs_along_m / routing.busy_groups;
+        jobs->count = (int64_t)ceil(routing.jobs_along_m) * jobs->along_n;
+    }
+    l.spread = gemm_spread_of(device, jobs, l.plan.workers, l.plan.resident);
+    l.rows = (double)(shape->m * gemm_output_count(shape)) / (l.b_copies * l.jobs_along_m);
+    l.cols = (double)gemm_product_width(shape) / (double)jobs->along_n;
+    l.line_bytes = (double)(l.plan.step * gemm_element_bytes(shape));
+    return l;
+}
+
+/* Of one multiply-add on an SM. Only data-centre GPUs, x.0, have large tensor cores. */
+static double product_cycles(const ks_device_info *device, const gemm_shape *shape)
 {
     if (uses_ffma(shape))
-        return device->capability == 80 ? 64 : 128;
-    double half = device->capability % 10 != 0 ? 512 : device->capability == 80 ? 1024 : 1536;
-    return shape->dtype == KS_F32 ? half / 2 : half;
+        return fit.ffma_cycles / gemm_ffma_lanes(device);
+    double rate = device->capability % 10 != 0 ? 512 : device->capability == 80 ? 1024 : 1536;
+    return (shape->tf32 ? 2 * fit.tf32_cycles : fit.mma_cycles) / rate;
 }
 
-/* Fitted on Hopper, where a step's copies add to its arithmetic rather than hide behind it. */
-static double step_cycles(const ks_device_info *device, const gemm_shape *shape,
-                          const portable_tiling *tiling, int step)
+/* Of one operand's lines, of which `inside` lie within it. FFMA transposes k as it copies. */
+static double copy_cycles(const load *l, bool in_chunks, bool k_contiguous, double lines,
+                          double inside)
 {
-    double m = tiling->tile_m, n = tiling->tile_n;
-    double bytes = (m + n) * step * (double)ksi_dtype_size(shape->dtype);
+    double each = in_chunks && !(uses_ffma(l->shape) && k_contiguous) ? fit.chunk_cycles
+                  : l->shape->dtype == KS_F32                         ? fit.word_cycles
+                                                                      : fit.by_hand_cycles;
+    return each * l->line_bytes * (inside + fit.zeros_cost * (lines - inside));
+}
+
+static double busy_cycles(const load *l)
+{
+    const gemm_shape *shape = l->shape;
+    double m = l->tiling->tile_m, n = l->tiling->tile_n;
     double cycles =
-        m * n * step / peak_per_cycle(device, shape) +
-        bytes / (copies_by_hand(shape) ? fit.bytes_per_cycle_by_hand : fit.copied_bytes_per_cycle);
-    return tiling->stages == 2 && !uses_ffma(shape) ? fit.two_stage_slowdown * cycles : cycles;
+        m * n * l->plan.step * product_cycles(l->device, shape) +
+        copy_cycles(l, gemm_a_in_chunks(shape), !shape->a_transposed, m, l->rows) +
+        copy_cycles(l, gemm_b_in_chunks(shape), shape->b_transposed, n, l->cols) +
+        fit.fragment_cycles * l->line_bytes * (m * l->plan.warps_n + n * l->plan.warps_m);
+    return cycles * (1 + fit.two_stage_cost * (l->tiling->stages == 2 && !uses_ffma(shape)));
 }
 
-static double estimate_us(const ks_device_info *device, const void *problem, const void *settings)
+/* How often an operand comes from memory, if that many blocks read it. */
+static double reads(const load *l, double readers)
 {
-    const gemm_shape *shape = problem;
-    const portable_tiling *tiling = settings;
-    portable_plan plan = ksi_portable_plan(shape, tiling);
-    int warps = plan.warps_m * plan.warps_n;
-    int64_t registers = 64 + 3 * tiling->tile_m * tiling->tile_n / (2 * warps * WARP);
-    int64_t resident =
-        ksi_min(device->shared_bytes_per_sm / (plan.shared_bytes + RESERVED_SHARED_BYTES),
-                SM_REGISTERS / (registers * warps * WARP));
-    int64_t per_sm = ksi_ceil_div(plan.blocks, device->sm_count);
-    double waves = (double)ksi_ceil_div(per_sm, ksi_max(resident, 1));
+    bool uneven = l->tiling->stream_k == GEMM_STREAM_K_EVEN;
+    return 1 + (fit.readers_cost + fit.uneven_cost * uneven) * log2f((float)readers);
+}
 
-    double busy = step_cycles(device, shape, tiling, plan.step);
-    double alone =
-        busy * (warps == 1 ? 2 : 1) + fit.barrier_cycles + fit.memory_wait_cycles / tiling->stages;
-    double steps = (double)ksi_ceil_div(shape->k, plan.step);
-    double cycles = steps * fmax((double)per_sm * busy, waves * alone) +
-                    waves * (fit.start_cycles +
-                             (double)tiling->tile_m * tiling->tile_n / fit.outputs_per_cycle);
+static double memory_cycles(const load *l)
+{
+    const gemm_shape *shape = l->shape;
+    double rows = (double)(gemm_output_count(shape) * shape->m);
+    double element = (double)gemm_element_bytes(shape);
+    double a_run = shape->a_transposed ? l->tiling->tile_m * element : l->line_bytes;
+    double b_run = shape->b_transposed ? l->line_bytes : (double)l->plan.jobs.job_n * element;
+    double base = fit.memory + fit.idle_cost * (1 - l->spread.busy);
+    double lines = rows * reads(l, (double)l->plan.jobs.along_n) *
+                       (base + fit.short_run_cost * 128 / a_run) +
+                   l->b_copies * (double)gemm_product_width(shape) * reads(l, l->jobs_along_m) *
+                       (base + fit.short_run_cost * 128 / b_run);
+    double bytes = lines * (double)shape->k * element +
+                   base * rows * (double)(shape->n * gemm_output_bytes(shape)) * (1 + shape->has_c);
+    return bytes * 1e6 * l->device->clock_mhz / l->device->memory_bytes_per_second;
+}
 
-    double elements = (double)shape->batch * ((double)(shape->m + shape->n) * (double)shape->k +
-                                              (double)shape->m * (double)shape->n);
-    double bytes = elements * (double)ksi_dtype_size(shape->dtype);
-    double memory_us = fit.start_cycles / device->clock_mhz +
-                       1e6 * bytes / (fit.memory_share * device->memory_bytes_per_second);
-    return fit.launch_us + (device->capability >= 90 ? 0 : 0.5) +
-           fmax(cycles / device->clock_mhz, memory_us);
+static double ending_cycles(const load *l)
+{
+    double sums = (double)l->tiling->tile_m * l->tiling->tile_n;
+    return sums * (l->shape->d_aligned ? fit.output_cycles : fit.unaligned_output_cycles);
+}
+
+static double adding_cycles(const load *l)
+{
+    double bytes = (double)ksi_gemm_partial_sums_bytes(l->shape, &l->plan.jobs);
+    return fit.adding_cycles + fit.adding_byte_cycles * bytes / l->device->sm_count +
+           gemm_launch_gap_us(l->device) * l->device->clock_mhz;
+}
+
+static double estimate_us(const ks_device_info *device, const void *shape, const void *settings)
+{
+    const load l = load_of(device, shape, settings);
+    const gemm_spread *spread = &l.spread;
+    double steps = spread->per_sm * (double)l.plan.jobs.steps; /* of the busiest SM */
+    double busy = busy_cycles(&l), ending = ending_cycles(&l);
+
+    /* Fewer than four warps leave some of the SM's schedulers idle. */
+    double alone = fit.barrier_cycles +
+                   busy * (fmax((double)SM_SCHEDULERS / l.plan.warps, 1) +
+                           fit.lone_warp_cost * SM_SCHEDULERS / l.plan.warps);
+    double load_wait = copies_by_hand(shape) ? fit.by_hand_load_cycles
+                                             : fit.load_cycles / (l.tiling->stages - 1);
+    double between = fit.job_cycles + ending + fit.routing_cycles * l.shape->grouped;
+    double copied = (double)l.plan.jobs.count * (l.rows + l.cols) *
+                    (double)(l.shape->k * gemm_element_bytes(shape));
+
+    /* Blocks of a thin last round take as long to wait as those of a full one. */
+    double serial_steps = l.plan.jobs.shared > 0 ? steps / spread->at_once
+                                                 : spread->rounds * (double)l.plan.jobs.steps;
+    const double waits[] = {alone, load_wait};
+    const double cycles[] = {
+        steps * busy + fmax(spread->per_sm - 1, 0) * ending,
+        serial_steps * gemm_slowest(waits, KSI_COUNT(waits)) + (spread->rounds - 1) * between,
+        fit.l2_cycles * copied / device->sm_count,
+        memory_cycles(&l),
+    };
+    double first_bytes = spread->at_once * (l.tiling->stages - 1) * l.line_bytes *
+                         (l.tiling->tile_m + l.tiling->tile_n);
+    double total = fit.fill_cycles * first_bytes + gemm_slowest(cycles, KSI_COUNT(cycles)) +
+                   ending + (l.plan.jobs.shared > 0 ? adding_cycles(&l) : 0);
+    return fit.start_us + gemm_launch_gap_us(device) + total / device->clock_mhz;
 }
 
 const ksi_cost_model ksi_portable_model = {estimate_us, &fit, sizeof fit,

@@ -1,0 +1,162 @@
+// The loop over k. Each element of the matrix is needed once, so it goes straight to registers. The
+// vectors are needed by all lines, so they go through shared memory, one element at a time. That
+// makes their alignment and strides irrelevant.
+#pragma once
+
+#include "gemm/schedule.cuh"
+#include "gemm/vector/layout.cuh"
+
+// One step of the vectors as floats, in the order in which the threads read them, four at a time.
+constexpr int QUAD = 4;
+using Stage = float[VECTORS][STEP];
+
+// A thread's patch of the matrix, with zeros beyond the matrix's edges.
+class Patch
+{
+    static constexpr int LOADS_ACROSS = LINES / LINE_GRAIN, LOADS_ALONG = DEPTH / K_GRAIN;
+    static constexpr int WORDS = GRAIN == 1 ? 1 : 4, IN_WORD = GRAIN / WORDS;
+
+    const Element *from;
+    const i64 line_stride, k_stride;
+    const int lines_left;
+    u32 words[LOADS_ACROSS][LOADS_ALONG][WORDS];
+
+    static DEVICE void load(u32 (&to)[WORDS], const Element *from)
+    {
+        if constexpr (GRAIN > 1)
+            asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
+                         : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
+                         : "l"(from));
+        else if constexpr (sizeof(Element) == 4)
+            asm volatile("ld.global.L2::128B.u32 %0, [%1];" : "=r"(to[0]) : "l"(from));
+        else
+            asm volatile("ld.global.L2::128B.u16 %0, [%1];" : "=r"(to[0]) : "l"(from));
+    }
+
+  public:
+    DEVICE Patch(const Element *matrix, i64 ld, u32 first_line, int lines, u32 first_k)
+        : line_stride(MATRIX_K_CONTIGUOUS ? ld : 1), k_stride(MATRIX_K_CONTIGUOUS ? 1 : ld),
+          lines_left(lines - first_line - line_of(place_across(), 0))
+    {
+        from = matrix + (first_line + line_of(place_across(), 0)) * line_stride +
+               (first_k + k_of(place_along(), 0)) * k_stride;
+    }
+
+    // `k_left` counts from the start of the step.
+    DEVICE void load_next(int k_left)
+    {
+        k_left -= k_of(place_along(), 0);
+#pragma unroll
+        for (int j = 0; j < LOADS_ALONG; j++) {
+#pragma unroll
+            for (int i = 0; i < LOADS_ACROSS; i++) {
+                const int line = line_of(0, i * LINE_GRAIN), k = k_of(0, j * K_GRAIN);
+#pragma unroll
+                for (u32 &word : words[i][j])
+                    word = 0;
+                if (line < lines_left && k < k_left)
+                    load(words[i][j], from + line * line_stride + k * k_stride);
+            }
+        }
+        from += STEP * k_stride;
+    }
+
+    DEVICE float at(int line, int k) const
+    {
+        const int index = line % LINE_GRAIN + k % K_GRAIN;
+        const u32 word = words[line / LINE_GRAIN][k / K_GRAIN][index / IN_WORD];
+#if DTYPE == DTYPE_F32
+        return __uint_as_float(word);
+#else
+        const float2 pair = Number::widen_pair(word);
+        return index % IN_WORD ? pair.y : pair.x;
+#endif
+    }
+};
+
+// A thread's share of copying the vectors to a stage, with zeros past the end of k.
+class VectorCopier
+{
+    static constexpr int ROUNDS = (STEP + THREADS - 1) / THREADS;
+
+    const Element *from;
+    const i64 vector_stride, k_stride;
+    const int count;
+    Element held[ROUNDS][VECTORS];
+
+    static DEVICE u32 slot_in(int round) { return round * THREADS + threadIdx.x; }
+
+  public:
+    DEVICE VectorCopier(const Element *vectors, i64 ld, int count, u32 first_k)
+        : vector_stride(VECTORS_K_CONTIGUOUS ? ld : 1), k_stride(VECTORS_K_CONTIGUOUS ? 1 : ld),
+          count(count)
+    {
+        from = vectors + first_k * k_stride;
+    }
+
+    DEVICE void load_next(int k_left)
+    {
+#pragma unroll
+        for (int round = 0; round < ROUNDS; round++) {
+            const u32 slot = slot_in(round), quad = slot / QUAD;
+            const int k = k_of(quad % ALONG, quad / ALONG * QUAD + slot % QUAD);
+            const bool wanted = (STEP >= THREADS || slot < STEP) && k < k_left;
+#pragma unroll
+            for (int v = 0; v < VECTORS; v++)
+                held[round][v] = wanted && (v < VECTORS - 1 || VECTORS <= 2 || v < count)
+                                     ? from[k * k_stride + v * vector_stride]
+                                     : Element();
+        }
+        from += STEP * k_stride;
+    }
+
+    DEVICE void store(Stage &stage) const
+    {
+#pragma unroll
+        for (int i = 0; i < ROUNDS * VECTORS; i++)
+            if (STEP >= THREADS || threadIdx.x < STEP)
+                stage[i % VECTORS][slot_in(i / VECTORS)] =
+                    Number::widen(held[i / VECTORS][i % VECTORS]);
+    }
+};
+
+DEVICE void accumulate(Sums &sums, const Patch &patch, const Stage &stage)
+{
+#pragma unroll
+    for (int k = 0; k < DEPTH; k += QUAD) {
+#pragma unroll
+        for (int v = 0; v < VECTORS; v++) {
+            const float4 quad =
+                reinterpret_cast<const float4 *>(stage[v])[k / QUAD * ALONG + place_along()];
+            const float factors[QUAD] = {quad.x, quad.y, quad.z, quad.w};
+#pragma unroll
+            for (int i = 0; i < QUAD * LINES; i++) {
+                float &sum = sums[v * LINES + i % LINES];
+                sum = fmaf(patch.at(i % LINES, k + i / LINES), factors[i / LINES], sum);
+            }
+        }
+    }
+}
+
+// With two stages, a step needs one barrier. A warp asks for its next patch before it reaches that
+// barrier, so memory stays busy while other warps still multiply.
+DEVICE void multiply(const gemm_operands &op, const Job &job, Sums &sums, Stage *stages)
+{
+    const gemm_matrix &matrix = THIN_M ? op.b : op.a, &vectors = THIN_M ? op.a : op.b;
+    const u32 first_k = job.first_step * STEP;
+    Patch patch(job.batch.start_of<const Element>(matrix), matrix.ld, THIN_M ? job.n : job.m,
+                THIN_M ? op.n : op.m, first_k);
+    VectorCopier copier(job.batch.start_of<const Element>(vectors), vectors.ld, THIN_M ? op.m : op.n,
+                        first_k);
+    int k_left = min(job.steps * STEP, op.k - first_k);
+
+    wait_for_previous_kernel();
+#pragma unroll 1
+    for (u32 stage = 0; k_left > 0; k_left -= STEP, stage ^= 1) {
+        copier.load_next(k_left);
+        patch.load_next(k_left);
+        copier.store(stages[stage]);
+        __syncthreads();
+        accumulate(sums, patch, stages[stage]);
+    }
+}
