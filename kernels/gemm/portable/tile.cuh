@@ -9,12 +9,11 @@
 //   A_ALIGNED, B_ALIGNED   the operand's rows start and end on 16 bytes
 //   FFMA                   true fp32 rather than tensor cores
 //   STREAM_K               0 or 1
+//   SWAP                   always 0: for the schedules, rows of jobs run along m
 #pragma once
 
 #include "gemm/operands.cuh"
 #include "gemm/portable/params.h"
-
-constexpr bool SWAP = false; // for the schedules: rows of jobs run along m
 
 constexpr int THREADS = WARPS_M * WARPS_N * SPLIT_K * WARP;
 constexpr int WARP_M = TILE_M / WARPS_M, WARP_N = TILE_N / WARPS_N, WARP_K = STEP / SPLIT_K;

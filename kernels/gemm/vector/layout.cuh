@@ -11,12 +11,11 @@
 //   WIDTH, WARPS     a block's lines, and its warps
 //   LINES, DEPTH     a thread's patch of the matrix in one step: lines, and elements of each
 //   STREAM_K         0 or 1
+//   SWAP             always 0: for the schedules, rows of jobs run along m
 #pragma once
 
 #include "gemm/operands.cuh"
 #include "gemm/vector/params.h"
-
-constexpr bool SWAP = false; // for the schedules: rows of jobs run along m
 
 constexpr bool MATRIX_K_CONTIGUOUS = THIN_M ? B_TRANSPOSED : !A_TRANSPOSED;
 constexpr bool VECTORS_K_CONTIGUOUS = THIN_M ? !A_TRANSPOSED : B_TRANSPOSED;

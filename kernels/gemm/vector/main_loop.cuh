@@ -150,13 +150,22 @@ DEVICE void multiply(const gemm_operands &op, const Job &job, Sums &sums, Stage 
                         first_k);
     int k_left = min(job.steps * STEP, op.k - first_k);
 
-    wait_for_previous_kernel();
-#pragma unroll 1
-    for (u32 stage = 0; k_left > 0; k_left -= STEP, stage ^= 1) {
+    const auto begin_step = [&](Stage &stage) {
         copier.load_next(k_left);
         patch.load_next(k_left);
-        copier.store(stages[stage]);
+        copier.store(stage);
         __syncthreads();
+        k_left -= STEP;
+    };
+
+    // The barrier comes last in the loop. In its middle, the compiler would start to widen the
+    // patch ahead of it, and so make every warp wait for all the others' loads.
+    wait_for_previous_kernel();
+    begin_step(stages[0]);
+#pragma unroll 1
+    for (u32 stage = 0;; begin_step(stages[stage ^= 1])) {
         accumulate(sums, patch, stages[stage]);
+        if (k_left <= 0)
+            break;
     }
 }

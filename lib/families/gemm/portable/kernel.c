@@ -152,6 +152,7 @@ static void build(const ks_device_info *device, const void *problem, const void 
     ksi_build_define(build, "STAGES", tiling->stages);
     ksi_build_define(build, "FFMA", uses_ffma(shape));
     ksi_build_define(build, "STREAM_K", tiling->stream_k != GEMM_STREAM_K_OFF);
+    ksi_build_define(build, "SWAP", false);
 }
 
 static void launch(const ks_device_info *device, const void *problem, const void *settings,

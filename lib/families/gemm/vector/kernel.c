@@ -97,6 +97,7 @@ static void build(const ks_device_info *device, const void *shape, const void *g
     ksi_build_define(build, "LINES", form.lines);
     ksi_build_define(build, "DEPTH", form.depth);
     ksi_build_define(build, "STREAM_K", settings->stream_k != GEMM_STREAM_K_OFF);
+    ksi_build_define(build, "SWAP", false);
 }
 
 static void launch(const ks_device_info *device, const void *shape, const void *given,
