@@ -5,7 +5,7 @@
 
 static struct {
     const char *gpu, *config;
-    bool in_process, json;
+    bool in_process, cublaslt, json;
 } given;
 
 static const option options[] = {
@@ -13,6 +13,7 @@ static const option options[] = {
     {"config", "CONFIG", "check this one instead of the default", .text = &given.config},
     {"in-process", NULL, "do not run a described kernel in a worker process",
      .flag = &given.in_process},
+    CUBLASLT_OPTION(&given.cublaslt),
     JSON_OPTION(&given.json),
     {0},
 };
@@ -44,7 +45,7 @@ static int run(list operands)
 {
     ks_family *family = open_family(operands.items[0], NULL);
     ks_problem *problem = open_problem(family, operands.count > 1 ? operands.items[1] : NULL);
-    ks_device *device = open_device(given.gpu, true);
+    ks_device *device = allow_cublaslt(open_device(given.gpu, true), given.cublaslt);
     ks_config *config = open_config(device, problem, given.config);
 
     bool present = ks_device_get_info(device)->ordinal >= 0;

@@ -52,6 +52,16 @@ ks_family *open_family(const char *name, const ks_results *results)
     return family;
 }
 
+ks_device *allow_cublaslt(ks_device *device, bool wanted)
+{
+    if (!wanted)
+        return device;
+    ks_device *allowing;
+    must(ks_device_allow_cublaslt(device, &allowing));
+    ks_device_release(device);
+    return allowing;
+}
+
 ks_device *open_device(const char *name, bool it_matters)
 {
     ks_device *device;

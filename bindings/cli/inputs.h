@@ -11,6 +11,10 @@
     {                                                                                              \
         "device", "N", "CUDA's number for the GPU; default: 0", .integer = (target)                \
     }
+#define CUBLASLT_OPTION(target)                                                                    \
+    {                                                                                              \
+        "cublaslt", NULL, "count cuBLASLt's algorithms among a GEMM's kernels", .flag = (target)   \
+    }
 #define JSON_OPTION(target)                                                                        \
     {                                                                                              \
         "json", NULL, "print JSON", .flag = (target)                                               \
@@ -26,6 +30,9 @@ bool is_builtin(const char *name);
 /* The stand-in `name`; without one, this machine's GPU; without that, an H100, which it says if
  * `it_matters`. */
 ks_device *open_device(const char *name, bool it_matters);
+
+/* Takes `device`, and gives it with cuBLASLt allowed if that is `wanted`. */
+ks_device *allow_cublaslt(ks_device *device, bool wanted);
 
 /* A GPU of this machine, by the number that --device gave. */
 ks_device *open_gpu(int64_t ordinal, const char *needed_by);

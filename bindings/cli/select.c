@@ -8,7 +8,7 @@ static struct {
     list results;
     const char *gpu;
     int64_t workspace;
-    bool without_shipped, json;
+    bool without_shipped, cublaslt, json;
 } given = {.workspace = -1};
 
 static const option options[] = {
@@ -18,6 +18,7 @@ static const option options[] = {
      .integer = &given.workspace},
     {"without-shipped", NULL, "ignore the results built into the library",
      .flag = &given.without_shipped},
+    CUBLASLT_OPTION(&given.cublaslt),
     JSON_OPTION(&given.json),
     {0},
 };
@@ -82,7 +83,7 @@ static int run(list operands)
     ks_results *results = read_results(given.results, given.without_shipped);
     ks_family *family = open_family(operands.items[0], results);
     ks_problem *problem = open_problem(family, operands.count > 1 ? operands.items[1] : "");
-    ks_device *device = open_device(given.gpu, true);
+    ks_device *device = allow_cublaslt(open_device(given.gpu, true), given.cublaslt);
 
     ks_choice *choice;
     size_t workspace = given.workspace < 0 ? SIZE_MAX : (size_t)given.workspace;

@@ -7,7 +7,7 @@
 static struct {
     list results;
     const char *gpu, *why;
-    bool count, json;
+    bool count, cublaslt, json;
 } given;
 
 static const option options[] = {
@@ -15,6 +15,7 @@ static const option options[] = {
     {"count", NULL, "print only how many there are", .flag = &given.count},
     {"why", "CONFIG", "say whether this one is legal, and why not", .text = &given.why},
     {"results", "FILE", "where to look for FAMILY; default: $KS_RESULTS", .texts = &given.results},
+    CUBLASLT_OPTION(&given.cublaslt),
     JSON_OPTION(&given.json),
     {0},
 };
@@ -85,7 +86,8 @@ static int run(list operands)
     ks_results *results = read_results(given.results, true);
     ks_family *family = open_family(operands.items[0], results);
     ks_problem *problem = open_problem(family, operands.count > 1 ? operands.items[1] : NULL);
-    ks_device *device = open_device(given.gpu, is_builtin(operands.items[0]));
+    ks_device *device =
+        allow_cublaslt(open_device(given.gpu, is_builtin(operands.items[0])), given.cublaslt);
     int status = given.why ? explain(device, problem) : show_space(device, problem);
     ks_device_release(device);
     ks_problem_release(problem);

@@ -48,6 +48,7 @@ static const option options[] = {
      .positive = true},
     {"jobs", "N", "compiles at a time; default: one per core",
      .integer = &given.collector.compile_threads, .positive = true},
+    CUBLASLT_OPTION(&given.collector.cublaslt),
     DEVICE_OPTION(&given.device),
     {"time-limit", "S", "for one benchmark in a worker process; default: 10",
      .real = &given.collector.time_limit_seconds, .positive = true},

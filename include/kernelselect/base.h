@@ -88,7 +88,11 @@ typedef void ks_log_fn(void *user, ks_log_level level, const char *message);
  * unless the environment's KS_LOG (warning, info or debug) asks for messages on stderr. */
 KS_API void ks_set_log(ks_log_level level, ks_log_fn *log, void *user);
 
-/* The same type as CUstream and cudaStream_t. NULL is the default stream. */
+/* The same type as CUstream and cudaStream_t. A launch runs in the CUDA context of its stream.
+ *
+ * NULL is the legacy default stream of this thread's current context, green or not, or of the
+ * primary context if the thread has none on that GPU. It is so even in a host that is built with
+ * per-thread default streams, which must pass cudaStreamPerThread to mean its own. */
 typedef struct CUstream_st *ks_stream;
 
 typedef enum ks_dtype {

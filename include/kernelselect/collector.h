@@ -49,6 +49,8 @@ typedef struct ks_collector_options {
      *   "mixed"    each of those half of the time; the default for built-in families, which start
      *              while the kernel before them ends if that kernel lets them */
     const char *timing;
+
+    bool cublaslt; /* cuBLASLt's algorithms are among a GEMM's candidates. Since 1.1. */
 } ks_collector_options;
 #define KS_COLLECTOR_OPTIONS_INIT KS_SIZED(ks_collector_options)
 

@@ -1,5 +1,6 @@
 /* A context is one GPU with its results and loaded kernels; a plan is one chosen, loaded kernel.
- * Any number of threads may share either.
+ * Any number of threads may share either. In a forked child, which CUDA does not serve, their calls
+ * give KS_ERROR_UNAVAILABLE.
  *
  * A warm launch takes no lock, allocates nothing, touches no file and never synchronizes. Kernels
  * stay loaded as long as their context, which must outlast its launches and captured graphs. */
@@ -18,8 +19,7 @@ typedef enum ks_miss {
     KS_MISS_COMPILE = 0, /* wait for it */
 
     /* Run a legal kernel that is loaded, or give KS_ERROR_NOT_READY if none is, while the chosen
-     * one is compiled in the background. Wait for the context or release it before the process
-     * exits: NVRTC crashes if that happens while it starts up. */
+     * one is compiled in the background. */
     KS_MISS_BACKGROUND = 1,
 
     KS_MISS_TUNE = 2, /* with no exact record, tune within `miss_budget` and save; then wait */
@@ -31,8 +31,7 @@ typedef struct ks_context_options {
     const char *results; /* the writable results file; default: $KS_RESULTS, or none */
     ks_results *store;   /* instead of `results`: layers opened by the caller, perhaps shared */
 
-    /* Default: the current one. The context works in this thread's CUDA context if that is on
-     * the device, and in the device's primary context otherwise. */
+    /* Default: the current one. No CUDA context of the host's is kept: see ks_stream. */
     const ks_device *device;
 
     /* Compiled kernels. Default: $KS_CACHE_DIR, or kernelselect under the XDG cache directory.
@@ -43,6 +42,12 @@ typedef struct ks_context_options {
 
     const ks_budget *miss_budget;
     ks_miss miss;
+    uint32_t reserved; /* padding in 1.0, and never read */
+
+    /* Let cuBLASLt run a GEMM where it was measured to be faster, while our kernel is compiled, and
+     * on a GPU for which there is only the portable kernel and no record. Its launches take locks
+     * and allocate. KS_CUBLASLT=1 in the environment sets this too. Since 1.1. */
+    bool cublaslt;
 } ks_context_options;
 #define KS_CONTEXT_OPTIONS_INIT KS_SIZED(ks_context_options)
 

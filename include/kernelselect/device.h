@@ -21,6 +21,7 @@ typedef struct ks_device_info {
     int64_t shared_bytes_per_sm;
     int64_t l2_bytes;
     double memory_bytes_per_second;
+    bool allows_cublaslt; /* see ks_device_allow_cublaslt(). Since 1.1. */
 } ks_device_info;
 
 /* The GPU of this thread's CUDA context, or the first GPU if the thread has no context. */
@@ -36,6 +37,10 @@ KS_API ks_status ks_device_from_name(const char *name, ks_device **device);
 
 /* This machine's processor, for families that are host functions. */
 KS_API ks_status ks_device_host(ks_device **device);
+
+/* Gives a copy of `device`, which the caller releases, on which cuBLASLt's algorithms are legal
+ * configurations of a GEMM: in spaces, choices, collectors and contexts. Since 1.1. */
+KS_API ks_status ks_device_allow_cublaslt(const ks_device *device, ks_device **allowing);
 
 KS_API const ks_device_info *ks_device_get_info(const ks_device *device);
 KS_API void ks_device_release(ks_device *device);

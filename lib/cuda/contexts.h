@@ -13,6 +13,7 @@ struct ksi_gpu {
     CUdevice handle;
     _Atomic CUcontext context; /* the primary one, retained on first need; NULL until then */
     struct ksi_map_cache *maps;
+    struct ksi_cublaslt *cublaslt; /* NULL unless the device allows it */
     unsigned fork_depth;
 };
 

@@ -66,6 +66,8 @@
     X(MemcpyDtoHAsync, 3020)                                                                       \
     X(MemsetD8Async, 3020)                                                                         \
     X(StreamBeginCapture, 10010)                                                                   \
+    X(StreamBeginCaptureToGraph, 12030)                                                            \
+    X(StreamGetCaptureInfo, 12030)                                                                 \
     X(StreamEndCapture, 10000)
 
 typedef struct ksi_driver {

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "cuda/contexts.h"
+#include "cuda/cublaslt.h"
 #include "cuda/tensor_maps.h"
 
 static int32_t current_ordinal(int count)
@@ -91,6 +92,15 @@ static ks_status find_device(ksi_gpu *gpu)
     return ksi_has_current_context(gpu) ? KS_OK : retain_primary_context(gpu);
 }
 
+static ks_status open_cublaslt(ksi_gpu *gpu)
+{
+    ksi_gpu_scope scope;
+    KSI_TRY(ksi_gpu_enter(gpu, &scope));
+    ks_status status = ksi_cublaslt_create(&gpu->cublaslt);
+    ksi_gpu_leave(&scope);
+    return status;
+}
+
 ks_status ksi_gpu_open(const ks_device *device, ksi_gpu **gpu)
 {
     *gpu = NULL;
@@ -107,6 +117,8 @@ ks_status ksi_gpu_open(const ks_device *device, ksi_gpu **gpu)
     opened->maps = ksi_map_cache_create();
 
     ks_status status = opened->maps ? find_device(opened) : ksi_out_of_memory();
+    if (status == KS_OK && device->info.allows_cublaslt)
+        status = open_cublaslt(opened);
     if (status == KS_OK)
         *gpu = opened;
     else
@@ -118,8 +130,10 @@ void ksi_gpu_close(ksi_gpu *gpu)
 {
     if (!gpu)
         return;
-    if (gpu->context && !ksi_gpu_is_inherited(gpu))
+    if (gpu->context && !ksi_gpu_is_inherited(gpu)) {
+        ksi_cublaslt_destroy(gpu->cublaslt);
         ksi_cu.DevicePrimaryCtxRelease(gpu->handle);
+    }
     ks_device_release(gpu->device);
     free(gpu->maps);
     free(gpu);

@@ -6,7 +6,7 @@
 
 typedef struct ksi_gpu ksi_gpu;
 
-/* KS_ERROR_UNAVAILABLE for a stand-in device. */
+/* KS_ERROR_UNAVAILABLE for a stand-in device, or one that allows a cuBLASLt that is missing. */
 ks_status ksi_gpu_open(const ks_device *device, ksi_gpu **gpu);
 void ksi_gpu_close(ksi_gpu *gpu);
 

@@ -46,9 +46,37 @@ static ks_status add_step(void *target, CUkernel kernel, CUlaunchConfig *config,
     return append(chain, node, true, overlaps);
 }
 
+static ks_status launch_and_find_end(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch)
+{
+    KSI_TRY(ksi_kernel_launch(kernel, launch, chain->stream));
+    CUstreamCaptureStatus capture;
+    const CUgraphNode *ends;
+    const CUgraphEdgeData *edges;
+    size_t count;
+    KSI_TRY(
+        KSI_CU(StreamGetCaptureInfo, chain->stream, &capture, NULL, NULL, &ends, &edges, &count));
+    if (count != 1)
+        return ksi_fail(KS_ERROR_CUDA, "cuBLASLt's work ends in %zu nodes of a graph, not one",
+                        count);
+    chain->last = ends[0];
+    chain->last_is_kernel = false; /* it may not be */
+    return KS_OK;
+}
+
+static ks_status capture_launch(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch)
+{
+    KSI_TRY(KSI_CU(StreamBeginCaptureToGraph, chain->stream, chain->graph, &chain->last, NULL,
+                   chain->last != NULL, CU_STREAM_CAPTURE_MODE_RELAXED));
+    ks_status status = launch_and_find_end(chain, kernel, launch);
+    CUgraph same;
+    CUresult ended = ksi_cu.StreamEndCapture(chain->stream, &same);
+    return status != KS_OK ? status : ksi_driver_check(ended, "cuStreamEndCapture");
+}
+
 ks_status ksi_chain_add_launch(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch)
 {
-    return ksi_submit_steps(kernel, launch, add_step, chain);
+    return kernel->cublaslt ? capture_launch(chain, kernel, launch)
+                            : ksi_submit_steps(kernel, launch, add_step, chain);
 }
 
 ks_status ksi_chain_add_event(ksi_chain *chain, CUevent event)

@@ -9,6 +9,7 @@
 
 typedef struct ksi_chain {
     CUgraph graph;
+    CUstream stream; /* an idle one, on which to capture cuBLASLt, whose kernels are not known */
     CUgraphNode last;
     bool last_is_kernel;
 } ksi_chain;

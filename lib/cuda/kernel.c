@@ -5,6 +5,7 @@
 #include "base/exit.h"
 #include "base/numbers.h"
 #include "cuda/constants.h"
+#include "cuda/cublaslt.h"
 #include "cuda/steps.h"
 
 enum { WARP = 32, PORTABLE_CLUSTER = 8, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
@@ -207,19 +208,31 @@ ks_status ksi_module_bind(ksi_module *module, const ksi_launch *launch, ksi_kern
     return status;
 }
 
+ksi_kernel ksi_cublaslt_kernel(ksi_gpu *gpu)
+{
+    return (ksi_kernel){gpu, .cublaslt = gpu->cublaslt};
+}
+
 static ks_status enqueue(void *stream, CUkernel kernel, CUlaunchConfig *config, void **arguments)
 {
     config->hStream = stream;
     return KSI_CU(LaunchKernelEx, config, (CUfunction)kernel, arguments, NULL);
 }
 
+static ks_status enqueue_all(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream)
+{
+    if (kernel->cublaslt)
+        return ksi_cublaslt_launch(kernel->cublaslt, launch, stream);
+    if (kernel->constants)
+        KSI_TRY(ksi_constants_fill(kernel->constants, stream));
+    return ksi_submit_steps(kernel, launch, enqueue, stream);
+}
+
 ks_status ksi_kernel_launch(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream)
 {
     bool pushed;
     KSI_TRY(ksi_context_push(kernel->gpu, stream, &pushed));
-    ks_status status = kernel->constants ? ksi_constants_fill(kernel->constants, stream) : KS_OK;
-    if (status == KS_OK)
-        status = ksi_submit_steps(kernel, launch, enqueue, stream);
+    ks_status status = enqueue_all(kernel, launch, stream);
     ksi_context_pop(pushed);
     return status;
 }

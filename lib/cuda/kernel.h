@@ -18,7 +18,8 @@ uint64_t ksi_constants_hash(const ksi_build *build);
 /* A module made ready for launches of one geometry. A plain value that owns nothing. */
 typedef struct ksi_kernel {
     ksi_gpu *gpu;
-    struct ksi_constants *constants;            /* its module's, or NULL if that has none */
+    struct ksi_cublaslt *cublaslt;   /* if not NULL, it runs the launch, and the rest is 0 */
+    struct ksi_constants *constants; /* its module's, or NULL if that has none */
     struct CUkern_st *functions[KSI_MAX_STEPS]; /* by step */
     uint32_t resident_blocks[KSI_MAX_STEPS];    /* what the GPU holds at once */
     uint32_t step_count, main_step;
@@ -27,6 +28,9 @@ typedef struct ksi_kernel {
 
 /* KS_ERROR_ILLEGAL, and why, if it could not be launched so. Safe from any thread. */
 ks_status ksi_module_bind(ksi_module *module, const ksi_launch *launch, ksi_kernel *kernel);
+
+/* For a build that is_cublaslt, in place of loading and binding. */
+ksi_kernel ksi_cublaslt_kernel(ksi_gpu *gpu);
 
 /* The warm path: encodes the tensor maps into `launch` and enqueues its steps. */
 ks_status ksi_kernel_launch(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream);

@@ -4,6 +4,7 @@ library_sources += files(
   'constants.c',
   'counter_sets.c',
   'counters.c',
+  'cublaslt.c',
   'disk_cache.c',
   'driver.c',
   'gpu.c',

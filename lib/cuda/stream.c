@@ -111,7 +111,7 @@ ks_status ksi_stream_mark(ksi_stream *stream, CUevent event)
 ks_status ksi_graph_record(ksi_stream *stream, ks_status (*enqueue)(void *user), void *user,
                            ksi_graph **graph)
 {
-    ksi_chain chain = {0};
+    ksi_chain chain = {.stream = stream->handle};
     KSI_TRY(KSI_CU(GraphCreate, &chain.graph, 0));
     stream->recording = &chain;
     ks_status status = enqueue(user);

@@ -11,6 +11,7 @@ library_sources += files(
   'custom/standard_headers.c',
   'custom/t1.c',
   'gemm/arguments.c',
+  'gemm/cublaslt.c',
   'gemm/family.c',
   'gemm/hopper/launch.c',
   'gemm/hopper/legality.c',

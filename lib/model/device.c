@@ -102,6 +102,20 @@ ks_status ksi_device_create(const ks_device_info *info, ks_device **device)
     return KS_OK;
 }
 
+ks_status ksi_device_copy(const ks_device *device, bool allows_cublaslt, ks_device **copy)
+{
+    ks_device_info info = device->info;
+    info.allows_cublaslt = allows_cublaslt;
+    return ksi_device_create(&info, copy);
+}
+
+ks_status ks_device_allow_cublaslt(const ks_device *device, ks_device **allowing)
+{
+    KSI_REQUIRE_OUT(allowing);
+    KSI_REQUIRE(device);
+    return ksi_device_copy(device, true, allowing);
+}
+
 static ks_device_info describe(const known_gpu *gpu)
 {
     int64_t reserved_kib = gpu->capability >= 80 ? 1 : 0; /* the driver's share of each block */
@@ -163,6 +177,7 @@ bool ksi_device_guess(const ks_device *named, int32_t capability, int32_t sm_cou
     guess->info.name = memcpy(guess->name, named->name, sizeof guess->name);
     guess->info.capability = capability;
     guess->info.sm_count = sm_count;
+    guess->info.allows_cublaslt = named->info.allows_cublaslt;
     return true;
 }
 

@@ -15,6 +15,9 @@ struct ks_device {
 
 ks_status ksi_device_create(const ks_device_info *info, ks_device **device);
 
+/* The same GPU, with cuBLASLt allowed or not. */
+ks_status ksi_device_copy(const ks_device *device, bool allows_cublaslt, ks_device **copy);
+
 /* A stand-in with that name, capability and SM count, and otherwise like the nearest known GPU of
  * its generation. False if there is none. */
 bool ksi_device_guess(const ks_device *named, int32_t capability, int32_t sm_count,

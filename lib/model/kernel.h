@@ -64,6 +64,8 @@ typedef struct ksi_kernel_spec {
     /* It is suggested only where the kernels before it in the family's list cannot serve. */
     bool is_fallback;
 
+    bool is_vendor_library; /* see model/vendor.h */
+
     const ksi_kernel_parameter *parameters; /* ends with {0} */
     const ksi_kernel_hint *hints;           /* optional; ends with {0} */
     size_t settings_size;

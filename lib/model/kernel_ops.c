@@ -3,6 +3,7 @@
 #include "base/embedded.h"
 #include "model/kernel_family.h"
 #include "model/shortlist.h"
+#include "model/vendor.h"
 
 static void unpack_problem(const ks_problem *problem, ksi_shape *shape)
 {
@@ -169,7 +170,8 @@ static void default_config(const ks_device *device, const ks_problem *problem, k
     ksi_shape shape;
     unpack_problem(problem, &shape);
     for (size_t i = 0; i < problem->family->kernel_count; i++)
-        if (has_legal_default(device, &members[i], &shape, config))
+        if (!members[i].spec->is_vendor_library &&
+            has_legal_default(device, &members[i], &shape, config))
             return;
 }
 
@@ -206,10 +208,33 @@ static void suggest(const ks_device *device, const ks_problem *problem, ksi_sugg
     ksi_shape shape;
     unpack_problem(problem, &shape);
     bool serves_any_caller = false;
-    for (size_t i = 0; i < problem->family->kernel_count; i++)
-        if (!(members[i].spec->is_fallback && serves_any_caller))
+    for (size_t i = 0; i < problem->family->kernel_count; i++) {
+        const ksi_kernel_spec *kernel = members[i].spec;
+        if (!kernel->is_vendor_library && !(kernel->is_fallback && serves_any_caller))
             serves_any_caller |=
                 ask_for_suggestions(device, &shape, &(recipient){&members[i], take, user});
+    }
+}
+
+static void append_vendors(void *user, const ks_config *config)
+{
+    ksi_vendor_configs *list = user;
+    if (list->count < KSI_MAX_VENDOR_CONFIGS)
+        list->items[list->count++] = *config;
+}
+
+void ksi_vendor_configs_list(const ks_device *device, const ks_problem *problem,
+                             ksi_vendor_configs *list)
+{
+    list->count = 0;
+    for (size_t i = 0; i < problem->family->kernel_count; i++) {
+        const ksi_family_kernel *member = &ksi_kernel_family_of(problem->family)->members[i];
+        if (!member->spec->is_vendor_library)
+            continue;
+        ksi_shape shape;
+        unpack_problem(problem, &shape);
+        ask_for_suggestions(device, &shape, &(recipient){member, append_vendors, list});
+    }
 }
 
 static double estimate_us(const ks_device *device, const ks_problem *problem,

@@ -36,6 +36,9 @@ typedef struct ksi_build {
     const ksi_constant *constants;
     size_t constant_count;
     bool architecture_specific; /* sm_90a rather than sm_90 */
+
+    /* Nothing is compiled, and the launch has no steps: its params are a ksi_matmul. */
+    bool is_cublaslt;
 } ksi_build;
 
 static inline void ksi_build_define(ksi_build *build, const char *name, int64_t value)

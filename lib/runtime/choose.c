@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "model/config.h"
 #include "model/space.h"
+#include "model/vendor.h"
 
 enum {
     NEIGHBORS = 3, /* whose leaders are candidates, and whose measurements correct the model */
@@ -153,7 +154,7 @@ static void gather(shortlist *list, const ksi_neighbor *neighbors, size_t count)
         const ksi_record *record = neighbors[i].record;
         for (size_t j = 0; j < record->leader_count; j++) {
             const ksi_leader *leader = &record->leaders[j];
-            if (serves(c, &leader->config))
+            if (!ksi_config_is_vendors(&leader->config) && serves(c, &leader->config))
                 consider(list, (candidate){leader->config, record, .leader = leader});
         }
     }
@@ -173,7 +174,7 @@ static double model_error(const chooser *c, const ksi_record *record, const ksi_
         if (ksi_config_equal(&record->leaders[i].config, config))
             return log(record->leaders[i].time_us / anchor->time_us / expected);
 
-    /* Not being a leader says that it was no faster than they. */
+    /* A configuration missing from the record was not faster than the ones it lists. */
     return fmax(log(record->leaders[0].time_us / anchor->time_us / expected), 0);
 }
 
@@ -192,7 +193,9 @@ static void correct(chooser *c, const ksi_neighbor *judges, size_t judge_count, 
     for (size_t i = 0; i < judge_count; i++) {
         const ksi_record *record = judges[i].record;
         const ksi_leader *anchor = record->leaders, *end = anchor + record->leader_count;
-        while (anchor < end && ksi_config_why_illegal(c->device, &record->problem, &anchor->config))
+        while (anchor < end &&
+               (ksi_config_is_vendors(&anchor->config) ||
+                ksi_config_why_illegal(c->device, &record->problem, &anchor->config)))
             anchor++;
         if (anchor == end || record->method.objective)
             continue;
@@ -234,6 +237,23 @@ static bool take_leader(chooser *c, const ksi_record *record, ks_origin origin,
     return leader;
 }
 
+/* Unmeasured, a fallback kernel is likely to be slower than the GPU vendor's library. */
+static bool start_from_vendors(chooser *c, ksi_decision *decision)
+{
+    ksi_vendor_configs list;
+    ks_config own;
+    ksi_vendor_configs_list(c->device, c->problem, &list);
+    if (list.count == 0 ||
+        (ksi_config_default(c->device, c->problem, &own) == KS_OK && !ksi_config_is_fallback(&own)))
+        return false;
+    for (size_t i = 0; i < list.count; i++) {
+        *decision = (ksi_decision){list.items[i], KS_ORIGIN_DEFAULT, .record_time_us = NAN};
+        if (fits(c, &decision->config))
+            return true;
+    }
+    return false;
+}
+
 static bool choose_quickly(chooser *c, ksi_decision *decision)
 {
     const ksi_record *exact = ksi_index_find(c->records, c->device, c->problem, NULL);
@@ -243,11 +263,16 @@ static bool choose_quickly(chooser *c, ksi_decision *decision)
     ksi_neighbor neighbors[NEIGHBORS];
     double to_beat = INFINITY;
     size_t own = find_neighbors(c, true, &to_beat, neighbors);
+    if (own == 0 && c->device->info.allows_cublaslt && start_from_vendors(c, decision))
+        return true;
     size_t borrowed = find_neighbors(c, false, &to_beat, neighbors);
     size_t count = borrowed ? borrowed : own;
     const ksi_record *nearest = count > 0 ? neighbors[0].record : NULL;
     ks_origin origin = borrowed ? KS_ORIGIN_OTHER_GPU : KS_ORIGIN_NEIGHBOR;
-    if (!c->has_model || (nearest && nearest->method.objective)) /* a model knows only time */
+
+    /* A model knows only time, and only of our own kernels. */
+    if (!c->has_model || (nearest && (nearest->method.objective ||
+                                      ksi_config_is_vendors(&first_serving(c, nearest)->config))))
         return take_leader(c, nearest, origin, decision);
     return choose_by_model(c, neighbors, count, origin, decision);
 }

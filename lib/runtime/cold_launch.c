@@ -81,13 +81,24 @@ static ks_status refuse_unless_loaded(ks_context *context, ksi_draft *draft)
     return status;
 }
 
-static ks_status find_kernel(ks_context *context, const ksi_request *request, ksi_draft *draft)
+/* A graph keeps the kernel that it captures, so there the chosen one is worth the wait. */
+static bool need_not_wait(ks_context *context, const ksi_request *request, ks_stream stream)
+{
+    bool is_capturing;
+    return context->miss == KS_MISS_BACKGROUND ||
+           (context->miss == KS_MISS_COMPILE &&
+            ksi_loader_vendors(context->loader, &request->problem, request->workspace_bytes) &&
+            ksi_gpu_is_capturing(context->gpu, stream, &is_capturing) == KS_OK && !is_capturing);
+}
+
+static ks_status find_kernel(ks_context *context, const ksi_request *request, ks_stream stream,
+                             ksi_draft *draft)
 {
     if (context->miss == KS_MISS_FAIL)
         return refuse_unless_loaded(context, draft);
     if (ksi_loader_is_pausing(context->loader))
         return do_without_loading(context, request, draft);
-    if (context->miss == KS_MISS_BACKGROUND)
+    if (need_not_wait(context, request, stream))
         return substitute_meanwhile(context, request, draft);
     return wait_for_kernel(context, request, draft);
 }
@@ -96,8 +107,8 @@ static ks_status find_kernel(ks_context *context, const ksi_request *request, ks
 static ks_status tune_first(ks_context *context, const ksi_request *request, ksi_draft *draft)
 {
     pthread_mutex_lock(&context->tuning);
-    ks_status status =
-        ksi_draft_choose(context, request, draft); /* another thread may have tuned it by now */
+    /* Another thread may have tuned it by now. */
+    ks_status status = ksi_draft_choose(context, request, draft);
     if (status == KS_OK && !draft->has_record) {
         ks_run *run = NULL;
         const ks_problem *problem = &request->problem;
@@ -131,7 +142,7 @@ ks_status ksi_route_miss(ks_context *context, const ksi_request *request, ks_str
     }
     ksi_draft_note_if_inexact(context, &draft);
 
-    ks_status status = find_kernel(context, request, &draft);
+    ks_status status = find_kernel(context, request, stream, &draft);
     if (status != KS_OK) {
         ksi_misses_count_launch(context->misses, draft.route.miss);
         return ksi_fail_for(status, &request->problem);

@@ -40,10 +40,7 @@ static ks_status fill(ks_context *context, const ks_context_options *options)
     context->cache_limit_bytes = options->cache_limit_bytes;
     KSI_TRY(open_results(options, &context->results));
 
-    if (options->device)
-        context->device = ksi_retain(options->device);
-    else
-        KSI_TRY(ks_device_open(KS_CURRENT_DEVICE, &context->device));
+    context->device = ksi_retain(options->device);
     KSI_TRY(ksi_gpu_open(context->device, &context->gpu));
     const ksi_compiler_options compiler = {.cache_dir = options->cache_dir,
                                            .read_only_cache_dir = options->read_only_cache_dir,
@@ -56,21 +53,74 @@ static ks_status fill(ks_context *context, const ks_context_options *options)
     return context->routes && context->misses && context->background ? KS_OK : ksi_out_of_memory();
 }
 
-ks_status ks_context_create(const ks_context_options *given, ks_context **context)
+/* `options` has its device, which says whether cuBLASLt is allowed. */
+static ks_status create(const ks_context_options *options, ks_context **context)
 {
-    KSI_REQUIRE_OUT(context);
-    ks_context_options options;
-    KSI_TRY(KSI_READ_SIZED(&options, given));
     ks_context *created = malloc(sizeof *created);
     if (!created)
         return ksi_out_of_memory();
     *created = (ks_context){
         .refs = 1, .routing = PTHREAD_MUTEX_INITIALIZER, .tuning = PTHREAD_MUTEX_INITIALIZER};
-    ks_status status = fill(created, &options);
+    ks_status status = fill(created, options);
     if (status == KS_OK)
         *context = created;
     else
         ks_context_release(created);
+    return status;
+}
+
+/* On a copy of `options.device` that allows cuBLASLt or not. */
+static ks_status create_on_copy(ks_context_options options, bool allows_cublaslt,
+                                ks_context **context)
+{
+    ks_device *device;
+    KSI_TRY(ksi_device_copy(options.device, allows_cublaslt, &device));
+    options.device = device;
+    ks_status status = create(&options, context);
+    ks_device_release(device);
+    return status;
+}
+
+static ks_status create_with_cublaslt(ks_context_options options, ks_context **context)
+{
+    ks_context *twin;
+    KSI_TRY(create_on_copy(options, false, &twin));
+    twin->has_named_cublaslt = true;
+    twin->miss = twin->miss == KS_MISS_TUNE ? KS_MISS_COMPILE : twin->miss;
+    options.results = NULL;
+    options.store = twin->results;
+    ks_status status = create_on_copy(options, true, context);
+    if (status == KS_OK)
+        (*context)->without_cublaslt = twin;
+    else
+        ks_context_release(twin);
+    return status;
+}
+
+static ks_status read_cublaslt_variable(bool *allowed)
+{
+    const char *value = secure_getenv("KS_CUBLASLT");
+    if (value && *value && strcmp(value, "0") != 0 && strcmp(value, "1") != 0)
+        return ksi_fail(KS_ERROR_ARGUMENT, "KS_CUBLASLT is \"%s\", but must be 0 or 1", value);
+    *allowed |= value && *value == '1';
+    return KS_OK;
+}
+
+ks_status ks_context_create(const ks_context_options *given, ks_context **context)
+{
+    KSI_REQUIRE_OUT(context);
+    ks_context_options options;
+    KSI_TRY(KSI_READ_SIZED(&options, given));
+    KSI_TRY(read_cublaslt_variable(&options.cublaslt));
+    ks_device *current = NULL;
+    if (!options.device) {
+        KSI_TRY(ks_device_open(KS_CURRENT_DEVICE, &current));
+        options.device = current;
+    }
+    ks_status status = options.cublaslt || options.device->info.allows_cublaslt
+                           ? create_with_cublaslt(options, context)
+                           : create(&options, context);
+    ks_device_release(current);
     return status;
 }
 
@@ -154,6 +204,11 @@ ks_status ks_context_prepare(ks_context *context, const ks_problem *problem,
     ks_status status = list_range(problem, &range, requests, count);
     if (status == KS_OK)
         status = prepare(context, requests, count, range.size);
+
+    /* Whether cuBLASLt takes a launch's strides is not known yet, and such a host cannot wait. */
+    ks_context *twin = context->without_cublaslt;
+    if (status == KS_OK && twin && twin->miss != KS_MISS_COMPILE)
+        status = prepare(twin, requests, count, range.size);
     free(requests);
     return status;
 }
@@ -162,6 +217,8 @@ ks_status ks_context_wait(ks_context *context)
 {
     KSI_REQUIRE(context);
     KSI_TRY(ksi_context_check(context));
+    if (context->without_cublaslt)
+        KSI_TRY(ks_context_wait(context->without_cublaslt));
     return ksi_background_wait(context->background);
 }
 
@@ -193,8 +250,9 @@ ks_status ks_context_get_stats(const ks_context *context, ks_context_stats *stat
     KSI_REQUIRE(stats);
     ks_context_stats counted = {.inexact_problems = ksi_misses_count(context->misses),
                                 .substitute_launches = context->substitute_launches};
-    ksi_loader_counts(context->loader, &counted.compiles, &counted.disk_cache_hits,
-                      &counted.kernels_loaded);
+    ksi_loader_add_counts(context->loader, &counted);
+    if (context->without_cublaslt)
+        ksi_loader_add_counts(context->without_cublaslt->loader, &counted);
     return ksi_write_sized(stats, &counted, sizeof counted);
 }
 
@@ -208,6 +266,7 @@ void ks_context_release(ks_context *context)
         ksi_loader_cancel(context->loader);
     ksi_background_destroy(context->background);
     ksi_misses_destroy(context->misses);
+    ks_context_release(context->without_cublaslt);
     free(context->routes);
     ksi_loader_destroy(context->loader);
     ksi_gpu_close(context->gpu);

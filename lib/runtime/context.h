@@ -20,6 +20,10 @@ struct ks_context {
     ksi_misses *misses;
     ksi_background *background;
 
+    /* If cuBLASLt is allowed: a twin in which it is not, for operands that cuBLASLt refuses. */
+    ks_context *without_cublaslt;
+    atomic_bool has_named_cublaslt; /* in a warning */
+
     ks_miss miss;
     ks_budget miss_budget;
     char *cache_dir, *read_only_cache_dir; /* this and the next: for its collectors */

@@ -6,6 +6,7 @@
 
 #include "base/numbers.h"
 #include "model/config.h"
+#include "model/vendor.h"
 
 static const double shortest_pause_seconds = 0.25, longest_pause_seconds = 10;
 
@@ -32,6 +33,7 @@ struct ksi_loader {
     /* For adding to each list. They are two, so that nobody else waits while a module loads. */
     pthread_mutex_t module_lock, variant_lock;
     loaded_module *_Atomic modules;
+    loaded_module cublaslt; /* not among them: it has only variants */
 
     _Atomic double paused_until, next_pause_seconds; /* after running out of memory */
 };
@@ -51,20 +53,26 @@ ks_status ksi_loader_create(const ks_device *device, ksi_gpu *gpu,
     return KS_OK;
 }
 
+static void free_variants(const loaded_module *module)
+{
+    for (loaded_variant *variant = module->variants, *next; variant; variant = next) {
+        next = variant->next;
+        ks_family_release((ks_family *)variant->variant.config.family);
+        free(variant);
+    }
+}
+
 void ksi_loader_destroy(ksi_loader *loader)
 {
     if (!loader)
         return;
     for (loaded_module *module = loader->modules, *next_module; module; module = next_module) {
-        for (loaded_variant *variant = module->variants, *next; variant; variant = next) {
-            next = variant->next;
-            ks_family_release((ks_family *)variant->variant.config.family);
-            free(variant);
-        }
+        free_variants(module);
         next_module = module->next;
         ksi_module_unload(module->module);
         free(module);
     }
+    free_variants(&loader->cublaslt);
     ksi_compiler_destroy(loader->compiler);
     free(loader);
 }
@@ -131,6 +139,9 @@ static ks_status compile_and_load(ksi_loader *loader, uint64_t key, const ksi_bu
 static ks_status get_module(ksi_loader *loader, const ksi_build *build, ksi_effort effort,
                             loaded_module **module)
 {
+    *module = &loader->cublaslt;
+    if (build->is_cublaslt)
+        return KS_OK;
     int32_t capability = loader->device->info.capability;
     uint64_t key = ksi_build_key(build, capability) ^ ksi_constants_hash(build);
     if ((*module = find_module(loader, key)))
@@ -161,7 +172,6 @@ static ks_status share_variant(ksi_loader *loader, loaded_module *module, const 
     if (!shared && (shared = malloc(sizeof *shared))) {
         *shared = (loaded_variant){module->variants, *wanted};
         shared->variant.nvrtc_version = module->nvrtc_version;
-        shared->variant.argument_count = ksi_module_argument_count(module->module);
         ksi_retain(wanted->config.family);
         module->variants = shared;
     }
@@ -191,16 +201,36 @@ ks_status ksi_loader_get(ksi_loader *loader, const ks_problem *problem, const ks
     static void *const no_buffers[KSI_MAX_ARGUMENTS];
     ksi_launch geometry;
     ksi_variant wanted = {.config = *config};
+    if (build.is_cublaslt) {
+        wanted.kernel = ksi_cublaslt_kernel(loader->gpu);
+        return share_variant(loader, module, &wanted, variant);
+    }
+    wanted.argument_count = ksi_module_argument_count(module->module);
     KSI_TRY(ops->test_launch(loader->device, problem, config, no_buffers, &geometry));
     KSI_TRY(ksi_module_bind(module->module, &geometry, &wanted.kernel));
     return share_variant(loader, module, &wanted, variant);
+}
+
+const ksi_variant *ksi_loader_vendors(ksi_loader *loader, const ks_problem *problem,
+                                      size_t workspace_bytes)
+{
+    ksi_vendor_configs list;
+    ksi_vendor_configs_list(loader->device, problem, &list);
+    const ksi_variant *variant;
+    for (const ks_config *config = list.items; config < list.items + list.count; config++)
+        if (ksi_config_workspace_bytes(loader->device, problem, config) <= workspace_bytes &&
+            ksi_loader_get(loader, problem, config, KSI_IF_LOADED, &variant) == KS_OK)
+            return variant;
+    return NULL;
 }
 
 const ksi_variant *ksi_loader_substitute(ksi_loader *loader, const ks_problem *problem,
                                          size_t workspace_bytes)
 {
     const ksi_family_ops *ops = problem->family->ops;
-    const ksi_variant *best = NULL, *variant;
+    const ksi_variant *best = ksi_loader_vendors(loader, problem, workspace_bytes), *variant;
+    if (best)
+        return best;
     double best_us = INFINITY;
     for (loaded_module *module = loader->modules; module; module = module->next) {
         for (loaded_variant *known = module->variants; known; known = known->next) {
@@ -227,10 +257,12 @@ void ksi_loader_cancel(ksi_loader *loader)
     loader->cancelled = true;
 }
 
-void ksi_loader_counts(ksi_loader *loader, int64_t *compiles, int64_t *disk_hits, int64_t *loaded)
+void ksi_loader_add_counts(const ksi_loader *loader, ks_context_stats *stats)
 {
-    ksi_compiler_counts(loader->compiler, compiles, disk_hits);
-    *loaded = 0;
+    int64_t compiles, disk_hits;
+    ksi_compiler_counts(loader->compiler, &compiles, &disk_hits);
+    stats->compiles += compiles;
+    stats->disk_cache_hits += disk_hits;
     for (loaded_module *module = loader->modules; module; module = module->next)
-        ++*loaded;
+        stats->kernels_loaded++;
 }

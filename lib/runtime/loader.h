@@ -1,6 +1,8 @@
 /* A context's loaded kernels, which stay until it ends. Threads may share a loader. */
 #pragma once
 
+#include <kernelselect/context.h>
+
 #include "cuda/kernel.h"
 #include "model/family.h"
 
@@ -28,7 +30,11 @@ typedef enum ksi_effort {
 ks_status ksi_loader_get(ksi_loader *loader, const ks_problem *problem, const ks_config *config,
                          ksi_effort effort, const ksi_variant **variant);
 
-/* The most promising loaded variant that can run the problem, or NULL. */
+/* cuBLASLt's first choice, which needs no loading, or NULL if it is not allowed or cannot serve. */
+const ksi_variant *ksi_loader_vendors(ksi_loader *loader, const ks_problem *problem,
+                                      size_t workspace_bytes);
+
+/* That, or else the most promising loaded variant that can run the problem, or NULL. */
 const ksi_variant *ksi_loader_substitute(ksi_loader *loader, const ks_problem *problem,
                                          size_t workspace_bytes);
 
@@ -39,4 +45,4 @@ bool ksi_loader_is_pausing(const ksi_loader *loader);
 /* Ends every wait for the compiler with KS_ERROR_CANCELLED, now and from now on. */
 void ksi_loader_cancel(ksi_loader *loader);
 
-void ksi_loader_counts(ksi_loader *loader, int64_t *compiles, int64_t *disk_hits, int64_t *loaded);
+void ksi_loader_add_counts(const ksi_loader *loader, ks_context_stats *stats);

@@ -18,12 +18,16 @@ struct ks_plan {
 };
 
 static ks_status enqueue(const ks_context *context, const ksi_variant *variant,
-                         const ks_problem *problem, const void *operands, ks_stream stream)
+                         const ksi_request *request, const void *operands, ks_stream stream)
 {
+    const ks_problem *problem = &request->problem;
     ksi_launch launch;
     KSI_TRY(problem->family->ops->launch(context->device, problem, &variant->config, operands,
                                          &launch));
-    return ksi_kernel_launch(&variant->kernel, &launch, stream);
+    ks_status status = ksi_kernel_launch(&variant->kernel, &launch, stream);
+    if (status == KS_ERROR_UNSUPPORTED && variant->kernel.cublaslt)
+        return ksi_context_launch(context->without_cublaslt, request, operands, stream);
+    return status;
 }
 
 ks_status ksi_context_launch(ks_context *context, const ksi_request *request, const void *operands,
@@ -37,7 +41,7 @@ ks_status ksi_context_launch(ks_context *context, const ksi_request *request, co
     ksi_misses_count_launch(context->misses, route.miss);
     if (route.is_substitute)
         atomic_fetch_add_explicit(&context->substitute_launches, 1, memory_order_relaxed);
-    return enqueue(context, route.variant, &request->problem, operands, stream);
+    return enqueue(context, route.variant, request, operands, stream);
 }
 
 ks_status ksi_context_workspace(ks_context *context, const ks_problem *problem, size_t *bytes)
@@ -72,6 +76,8 @@ static ks_status fill(ks_plan *plan, const ks_plan_options *options,
     KSI_TRY(options->config ? take_callers(plan, options->config, &decision)
                             : ksi_choose(records, context->device, problem,
                                          options->workspace_bytes, &decision));
+    if (records)
+        ksi_warn_if_unmeasured(context, records, problem, &decision.config);
     const ksi_variant *variant;
     KSI_TRY(ksi_loader_get(context->loader, problem, &decision.config, KSI_WAIT, &variant));
     plan->variant = variant;
@@ -139,7 +145,7 @@ ks_status ksi_plan_run(const ks_plan *plan, const ksi_request *request, const vo
         return ksi_fail(KS_ERROR_ARGUMENT, "the plan needs a workspace of %zu bytes, not %zu",
                         plan->workspace_bytes, request->workspace_bytes);
     ksi_misses_count_launch(plan->context->misses, plan->miss);
-    return enqueue(plan->context, plan->variant, posed, operands, stream);
+    return enqueue(plan->context, plan->variant, request, operands, stream);
 }
 
 ks_status ks_plan_launch(const ks_plan *plan, void **arguments, size_t argument_count,

@@ -4,6 +4,28 @@
 
 #include "base/array.h"
 #include "model/problem.h"
+#include "model/vendor.h"
+
+void ksi_warn_if_unmeasured(ks_context *context, const ksi_record_index *records,
+                            const ks_problem *problem, const ks_config *chosen)
+{
+    const ks_device *device = context->device;
+    if (context->has_named_cublaslt || device->info.allows_cublaslt ||
+        !ksi_config_is_fallback(chosen))
+        return;
+    for (size_t gpu = 0; gpu < ksi_index_gpu_count(records); gpu++)
+        if (ksi_gpu_dissimilarity(ksi_index_gpu(records, gpu), device) < 1)
+            return;
+    ks_device allowing = {.info = device->info};
+    allowing.info.allows_cublaslt = true;
+    ksi_vendor_configs vendors;
+    ksi_vendor_configs_list(&allowing, problem, &vendors);
+    if (vendors.count > 0 && !atomic_exchange(&context->has_named_cublaslt, true))
+        ksi_log(KS_LOG_WARNING,
+                "%s runs the portable %s kernel and has no measurements, so cuBLASLt may well be "
+                "faster. Allow it with the context's option cublaslt, or with KS_CUBLASLT=1",
+                device->name, problem->family->name);
+}
 
 ks_status ksi_draft_choose(ks_context *context, const ksi_request *request, ksi_draft *draft)
 {
@@ -15,6 +37,8 @@ ks_status ksi_draft_choose(ks_context *context, const ksi_request *request, ksi_
     ks_status status =
         ksi_choose(records, context->device, problem, request->workspace_bytes, &decision);
     draft->has_record = ksi_index_find(records, context->device, problem, NULL);
+    if (status == KS_OK)
+        ksi_warn_if_unmeasured(context, records, problem, &decision.config);
     ksi_index_release(records);
     KSI_TRY(status);
 
@@ -174,5 +198,6 @@ ks_status ksi_route_again(ks_context *context)
         status = ksi_route_all(context, served.items, served.count, false);
     free(served.items);
     free(substituted.items);
-    return status;
+    return status == KS_OK && context->without_cublaslt ? ksi_route_again(context->without_cublaslt)
+                                                        : status;
 }

@@ -36,5 +36,9 @@ ks_status ksi_route_again(ks_context *context);
 /* After a failure that may pass: a later launch asks for the chosen kernel again. */
 void ksi_route_retry_later(ks_context *context, const ksi_request *request);
 
+/* Once for a context, on a GPU that would start from cuBLASLt if that were allowed. */
+void ksi_warn_if_unmeasured(ks_context *context, const ksi_record_index *records,
+                            const ks_problem *problem, const ks_config *chosen);
+
 /* Passes a failure on, with the problem before its message. */
 ks_status ksi_fail_for(ks_status status, const ks_problem *problem);

@@ -7,6 +7,7 @@
 #include "search/budget.h"
 #include "search/finals.h"
 #include "search/measure.h"
+#include "search/vendor_trials.h"
 
 /* Profiling cycles are slow to start, so many kernels share one; the clock is read in between. */
 enum { PROFILES_PER_CYCLE = 64 };
@@ -105,6 +106,10 @@ static ks_status choose(ks_run *run, size_t *index, ksi_text *reason)
     }
     if (is_untried(search, *index = task->default_index)) {
         ksi_text_printf(reason, "the default");
+        return KS_OK;
+    }
+    if (task->default_index != KSI_ABSENT && (*index = ksi_propose_vendors(search)) != KSI_ABSENT) {
+        ksi_text_printf(reason, "one of cuBLASLt's first choices");
         return KS_OK;
     }
     if (run->selector && (*index = ksi_propose_without_workspace(

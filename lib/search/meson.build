@@ -12,5 +12,6 @@ library_sources += files(
   'search.c',
   'selector.c',
   'surrogate.c',
+  'vendor_trials.c',
   'without_workspace.c',
 )

@@ -2,6 +2,7 @@
 
 #include "base/numbers.h"
 #include "model/config.h"
+#include "model/vendor.h"
 
 enum { ATTEMPTS_PER_FINALIST = 32 };
 
@@ -22,9 +23,11 @@ ks_status ksi_find_default(const ksi_search *search, size_t *index)
     return KS_OK;
 }
 
-static bool same_launch(const ks_trial *a, const ks_trial *b)
+/* Only the best of cuBLASLt's is ranked, so that a record has kernels for hosts without it too. */
+static bool is_redundant(const ks_trial *a, const ks_trial *b)
 {
-    return a->launch_hash && a->launch_hash == b->launch_hash;
+    return (a->launch_hash && a->launch_hash == b->launch_hash) ||
+           (ksi_config_is_vendors(&a->config) && ksi_config_is_vendors(&b->config));
 }
 
 size_t ksi_rank_attempts(const ksi_search *search, bool unprofiled, size_t *ranked, size_t most)
@@ -37,7 +40,7 @@ size_t ksi_rank_attempts(const ksi_search *search, bool unprofiled, size_t *rank
             place--;
         bool wanted = place < most && isfinite(attempt->cost) && !(unprofiled && attempt->profiled);
         for (size_t j = 0; wanted && j < place; j++)
-            wanted = !same_launch(attempt->trial, search->attempts[ranked[j]].trial);
+            wanted = !is_redundant(attempt->trial, search->attempts[ranked[j]].trial);
         if (!wanted)
             continue;
         count += count < most;

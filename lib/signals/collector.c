@@ -88,6 +88,10 @@ ks_status ks_collector_create(const ks_family *family, const ks_device *device,
     ks_collector *created;
     KSI_TRY(ksi_collector_create_empty(family, device, &created));
     ks_status status = ksi_copy_string(options.objective, &created->objective);
+    if (status == KS_OK && options.cublaslt) {
+        ks_device_release(created->device);
+        status = ks_device_allow_cublaslt(device, &created->device);
+    }
     if (status == KS_OK)
         status = create_source(created, &options);
     if (status != KS_OK) {

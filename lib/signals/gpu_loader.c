@@ -167,6 +167,11 @@ static ks_status bind_candidate(ksi_gpu_loader *loader, ks_trial *trial, const k
 static ks_status load_build(ksi_gpu_loader *loader, ks_trial *trial, const ksi_build *build,
                             const ksi_compile_limits *limits, ksi_kernel *kernel)
 {
+    if (build->is_cublaslt) { /* which has no compile facts */
+        if (loader->gpu)
+            *kernel = ksi_cublaslt_kernel(loader->gpu);
+        return KS_OK;
+    }
     known_build *known;
     const ksi_binary *binary;
     KSI_TRY(look_up(loader, build, &known));
@@ -228,7 +233,7 @@ static ks_status start_batch(ksi_gpu_loader *loader, ks_trial *const *trials, si
     for (*started = 0; *started < count; ++*started) {
         ksi_build build = {0};
         ks_status status = describe_build(loader, trials[*started], &build);
-        if (status == KS_OK && trials[*started]->outcome == KS_OUTCOME_OK)
+        if (status == KS_OK && trials[*started]->outcome == KS_OUTCOME_OK && !build.is_cublaslt)
             status = start_within(loader, &build, allowed, compiles);
         free(build.options.data);
         if (status != KS_OK)

@@ -137,8 +137,11 @@ static ks_status race_all(gpu_source *self, request *asked)
 static ks_status profile_all(gpu_source *self, request *asked)
 {
     KSI_TRY(load_all(self, asked));
-    return ksi_profile(&self->harness, self->fixtures[0], asked->sound, asked->sound_count,
-                       self->counters);
+    size_t count = 0; /* counters are told apart by kernel, and cuBLASLt's kernels are not known */
+    for (size_t i = 0; i < asked->sound_count; i++)
+        if (!asked->sound[i].kernel.cublaslt)
+            asked->sound[count++] = asked->sound[i];
+    return ksi_profile(&self->harness, self->fixtures[0], asked->sound, count, self->counters);
 }
 
 static ks_status serve(ksi_source *source, ks_status (*work)(gpu_source *, request *),

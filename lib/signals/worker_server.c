@@ -125,6 +125,7 @@ static ks_status open_source(server *self, ksi_source_create_fn *create)
     const char *gpu = ksi_json_string_at(opening, "gpu");
     KSI_TRY(ordinal >= 0 ? ks_device_open(ordinal, &self->device)
                          : ks_device_from_name(gpu, &self->device));
+    self->device->info.allows_cublaslt = json_is_true(json_object_get(opening, "cublaslt"));
 
     const ks_collector_options options = {
         KS_COLLECTOR_OPTIONS_INIT,

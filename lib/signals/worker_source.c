@@ -376,6 +376,7 @@ static ks_status open_source(worker_source *self, const ks_family *family, const
                   "cache_limit_bytes", (json_int_t)options->cache_limit_bytes, "counters",
                   options->counters, "warm_cache", options->warm_cache, "energy", options->energy);
     ksi_json_put(&self->opening, "timing", json_string(options->timing));
+    ksi_json_put(&self->opening, "cublaslt", json_boolean(device->info.allows_cublaslt));
     KSI_TRY(describe_family(self, family));
     KSI_TRY(ksi_process_find_program(options->worker, &self->program));
     KSI_TRY(ensure_worker(self));

@@ -6,6 +6,13 @@ standin_driver = shared_library(
   soversion: '1',
 )
 
+standin_cublaslt = shared_library(
+  'cublasLt',
+  'standin_cublaslt.c',
+  include_directories: [public_include, private_include],
+  soversion: cc.get_define('CUDA_VERSION', prefix: '#include <cuda.h>', dependencies: cuda_headers).substring(0, 2),
+)
+
 runtime_host = static_library(
   'runtime_host',
   'host.c',
@@ -19,12 +26,12 @@ runtime_host_dep = declare_dependency(
 )
 
 watched_calls = watched_allocators + '-Wl,--wrap=pthread_mutex_lock'
-foreach name, link_args : {'faults': watched_calls, 'image': [], 'process': [], 'stories': []}
+foreach name, link_args : {'cublaslt': [], 'faults': watched_calls, 'image': [], 'process': [], 'stories': []}
   program = executable(
     'test_runtime_' + name,
     'test_' + name + '.c',
     dependencies: runtime_host_dep,
-    link_with: standin_driver,
+    link_with: [standin_driver, standin_cublaslt],
     link_args: link_args,
     c_args: '-DON_STAND_IN',
   )

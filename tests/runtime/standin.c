@@ -22,7 +22,8 @@ enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8, EV
     X(StreamBeginCapture) X(StreamCreate) X(StreamDestroy) X(StreamEndCapture)                     \
     X(StreamIsCapturing) X(StreamSynchronize) X(TensorMapEncodeTiled)                              \
     X(ThreadExchangeStreamCaptureMode) X(MemcpyDtoDAsync) X(GraphCreate) X(GraphAddKernelNode)     \
-    X(GraphAddEventRecordNode) X(GraphAddDependencies) X(GraphKernelNodeSetAttribute) X(GraphUpload)
+    X(GraphAddEventRecordNode) X(GraphAddDependencies) X(GraphKernelNodeSetAttribute) X(GraphUpload)\
+    X(StreamBeginCaptureToGraph) X(StreamGetCaptureInfo)
 // clang-format on
 
 #define ID(name) ID_##name,
@@ -381,6 +382,24 @@ static CUresult StreamBeginCapture(CUstream stream)
     capture_is_broken = false;
     captures++;
     return GraphCreate(&stream->capture);
+}
+
+/* The stand-in for cuBLASLt adds no node, so the capture ends where it began. */
+static CUresult StreamBeginCaptureToGraph(CUstream stream, CUgraph graph)
+{
+    capture_is_broken = false;
+    captures++;
+    stream->capture = graph;
+    return CUDA_SUCCESS;
+}
+
+static CUresult StreamGetCaptureInfo(CUstream stream, void *status, void *id, void *graph,
+                                     const uintptr_t **ends, void *edges, size_t *count)
+{
+    (void)status, (void)id, (void)graph, (void)edges;
+    *ends = &stream->capture->nodes;
+    *count = 1;
+    return CUDA_SUCCESS;
 }
 
 static CUresult StreamEndCapture(CUstream stream, CUgraph *graph)

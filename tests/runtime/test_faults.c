@@ -85,7 +85,8 @@ TEST(only_new_buffers_have_their_tensor_maps_encoded)
 {
     ks_context *context = open_context(results, KS_MISS_COMPILE, NULL);
     ks_gemm_args args = product(16, 256, 512);
-    args.a = args.b = args.d = (void *)4096; /* fixed, so that no run has two maps in one slot */
+    args.a = args.b = (void *)4096; /* fixed, so that no run has two maps in one slot */
+    args.d = (void *)(1 << 20);
     assert_ok(ks_gemm(context, &args, stream));
     long encoded = standin_calls("cuTensorMapEncodeTiled");
     assert_ok(ks_gemm(context, &args, stream));

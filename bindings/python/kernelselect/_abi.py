@@ -95,6 +95,7 @@ class ks_device_info(ctypes.Structure):
         (int32, "ordinal capability sm_count threads_per_sm clock_mhz driver_version"),
         (int64, "shared_bytes_per_block shared_bytes_per_sm l2_bytes"),
         (double, "memory_bytes_per_second"),
+        (boolean, "allows_cublaslt"),
     )
 
 
@@ -111,6 +112,7 @@ class ks_collector_options(Sized):
         (double, "time_limit_seconds"),
         (boolean, "maximize warm_cache energy isolate"),
         (string, "timing"),
+        (boolean, "cublaslt"),
     )
 
 
@@ -198,6 +200,8 @@ class ks_context_options(Sized):
         (int64, "cache_limit_bytes"),
         (POINTER(ks_budget), "miss_budget"),
         (enum, "miss"),
+        (ctypes.c_uint32, "reserved"),
+        (boolean, "cublaslt"),
     )
 
 
@@ -347,6 +351,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_text_release": (None, pointer),
     "ks_device_open": (Status, int32, pointer),
     "ks_device_from_name": (Status, string, pointer),
+    "ks_device_allow_cublaslt": (Status, pointer, pointer),
     "ks_device_host": (Status, pointer),
     "ks_device_get_info": (POINTER(ks_device_info), pointer),
     "ks_device_release": (None, pointer),

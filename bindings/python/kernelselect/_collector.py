@@ -88,10 +88,13 @@ class Collector(Handle):
         isolate: bool = False,
         worker: PathLike | None = None,
         time_limit_seconds: float | None = None,
+        cublaslt: bool = False,
     ) -> None:
         self.family = as_family(family)
         on_host = device is None and self.family._is_host_function
         self.device = Device.host() if on_host else as_device(device)
+        if cublaslt:
+            self.device = self.device.allow_cublaslt()
         self._callbacks: list[object] = []
         options = _abi.ks_collector_options(
             samples=samples,

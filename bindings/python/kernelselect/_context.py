@@ -57,6 +57,7 @@ class Context(Handle):
         cache_limit_bytes: int | None = None,
         miss: str = "compile",
         miss_budget: Budget | None = None,
+        cublaslt: bool = False,
     ) -> None:
         self.device = as_device(device)
         self._families: set[Family] = set()  # the library may call their callbacks at any time
@@ -69,8 +70,11 @@ class Context(Handle):
             cache_limit_bytes=cache_limit_bytes,
             miss=number(miss, MISSES, "miss"),
             miss_budget=budget_pointer(miss_budget),
+            cublaslt=cublaslt,
         )
         self._create(lib.ks_context_create, ctypes.byref(options))
+        if lib.ks_device_get_info(lib.ks_context_device(self)).contents.allows_cublaslt:
+            self.device = self.device.allow_cublaslt()
 
     def _remember(self, problem: Problem) -> Problem:
         if expect(problem, Problem).family._has_callbacks:

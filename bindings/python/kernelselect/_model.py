@@ -69,6 +69,12 @@ class Device(Handle):
         device._read_info(device._as_parameter_)
         return device
 
+    def allow_cublaslt(self) -> "Device":
+        """A copy on which cuBLASLt's algorithms are among a GEMM's legal configurations."""
+        device = self._made_by(lib.ks_device_allow_cublaslt, self)
+        device._read_info(device._as_parameter_)
+        return device
+
     @classmethod
     def _borrowed(cls, pointer: int, owner: Handle) -> "Device":
         device = cls.__new__(cls)
@@ -90,6 +96,7 @@ class Device(Handle):
         self.shared_bytes_per_sm: int = info.shared_bytes_per_sm
         self.l2_bytes: int = info.l2_bytes
         self.memory_bytes_per_second: float = info.memory_bytes_per_second
+        self.allows_cublaslt: bool = info.allows_cublaslt
 
     def __repr__(self) -> str:
         return f"<Device {self.name}>"

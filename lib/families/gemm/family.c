@@ -7,7 +7,7 @@
 #include "families/gemm/test.h"
 #include "model/kernel_family.h"
 
-extern const ksi_kernel_spec ksi_gemm_hopper, ksi_gemm_portable, ksi_gemm_vector;
+extern const ksi_kernel_spec ksi_gemm_hopper, ksi_gemm_portable, ksi_gemm_vector, ksi_gemm_cublaslt;
 
 static void shape_of(const ks_problem *problem, void *shape)
 {
@@ -35,7 +35,7 @@ static const ksi_family_spec gemm_spec = {
     .size_count = GEMM_SIZE_COUNT,
     .traits = ksi_gemm_traits,
     .trait_count = GEMM_TRAIT_COUNT,
-    .kernels = {&ksi_gemm_hopper, &ksi_gemm_portable, &ksi_gemm_vector},
+    .kernels = {&ksi_gemm_hopper, &ksi_gemm_portable, &ksi_gemm_vector, &ksi_gemm_cublaslt},
     .shape_of = shape_of,
     .ops = {GEMM_OPS},
     .always_in_id = (const char *const[]){"kernel", "tile_m", "tile_n", "swap", "stages",
