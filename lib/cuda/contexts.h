@@ -11,7 +11,8 @@
 struct ksi_gpu {
     ks_device *device;
     CUdevice handle;
-    _Atomic CUcontext context; /* the primary one, retained on first need; NULL until then */
+    _Atomic CUcontext context;     /* the primary one, retained on first need; NULL until then */
+    _Atomic CUmodule spare_module; /* see drain.h; unloading any module unloads it */
     struct ksi_map_cache *maps;
     struct ksi_cublaslt *cublaslt; /* NULL unless the device allows it */
     unsigned fork_depth;

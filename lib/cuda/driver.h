@@ -32,6 +32,8 @@
     X(LibraryGetKernel, 12000)                                                                     \
     X(LibraryLoadData, 12000)                                                                      \
     X(LibraryUnload, 12000)                                                                        \
+    X(ModuleLoadData, 2000)                                                                        \
+    X(ModuleUnload, 2000)                                                                          \
     X(MemcpyHtoDAsync, 3020)                                                                       \
     X(OccupancyMaxActiveBlocksPerMultiprocessor, 6050)                                             \
     X(OccupancyMaxActiveClusters, 11070)                                                           \

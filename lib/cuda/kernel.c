@@ -6,6 +6,7 @@
 #include "base/numbers.h"
 #include "cuda/constants.h"
 #include "cuda/cublaslt.h"
+#include "cuda/drain.h"
 #include "cuda/steps.h"
 
 enum { WARP = 32, PORTABLE_CLUSTER = 8, MAX_GRID_YZ = 65535, MAX_BLOCK_Z = 64 };
@@ -56,10 +57,12 @@ uint64_t ksi_constants_hash(const ksi_build *build)
 static ks_status load(ksi_module *module, const ksi_binary *binary, const ksi_build *build)
 {
     CUlibrary library;
+    ksi_drain(module->gpu);
     KSI_TRY(KSI_CU(LibraryLoadData, &library, binary->image, NULL, NULL, 0, NULL, NULL, 0));
     module->library = library;
     for (size_t i = 0; i < KSI_MAX_STEPS && binary->entries[i]; i++)
         KSI_TRY(load_entry(module, binary->entries[i], &module->entries[i]));
+    ksi_prepare_next_drain(module->gpu, binary->image);
     if (build->constant_count == 0)
         return KS_OK;
     KSI_TRY(ksi_constants_create(library, build, &module->constants));
@@ -111,6 +114,7 @@ void ksi_module_unload(ksi_module *module)
     if (!module)
         return;
     if (module->library && !ksi_gpu_is_inherited(module->gpu)) {
+        ksi_drain(module->gpu);
         ksi_gpu_scope scope = ksi_gpu_relax_capture();
         ksi_cu.LibraryUnload(module->library);
         ksi_gpu_leave(&scope);

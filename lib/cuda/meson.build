@@ -6,6 +6,7 @@ library_sources += files(
   'counters.c',
   'cublaslt.c',
   'disk_cache.c',
+  'drain.c',
   'driver.c',
   'gpu.c',
   'graph.c',

@@ -12,7 +12,7 @@ ACTIVATIONS = {
     "relu": torch.relu,
     "gelu": lambda x: torch.nn.functional.gelu(x, approximate="tanh"),
 }
-GUARD = 777.0
+GUARD = 768.0
 
 
 @pytest.fixture(scope="module")
@@ -66,11 +66,10 @@ def test_layouts_epilogues_and_strides(context, dtype):
 
 
 def test_one_misaligned_operand_at_a_time(context):
-    for name, offset in itertools.product(["a", "b", "c", "bias", "out"], [1, 2, 4]):
-        arrays = {
-            each: matrix(256, 256, offset=offset * (each == name), padding=-offset % 8 * (each == name))
-            for each in ("a", "b", "c", "bias", "out")
-        }
+    names = "a", "b", "c", "bias", "out"
+    for name, offset in itertools.product(names, [1, 2, 4]):
+        arrays = {each: matrix(256, 256) for each in names}
+        arrays[name] = matrix(256, 256, offset=offset, padding=8 - offset)
         check(context, **arrays | {"bias": arrays["bias"][0]})
 
 
@@ -95,7 +94,8 @@ def test_a_miss_runs_it_and_then_our_kernel(context):
     fresh, a, b = ks.Context(cublaslt=True, cache_dir=""), matrix(200, 512), matrix(512, 392)
     right = a.double() @ b.double()
     for _ in range(2):
-        torch.testing.assert_close(ks.gemm(a, b, context=fresh).double(), right, atol=2e-3, rtol=0.01)
+        product = ks.gemm(a, b, context=fresh)
+        torch.testing.assert_close(product.double(), right, atol=2e-3, rtol=0.01)
         fresh.wait()
     assert (fresh.stats.substitute_launches, fresh.stats.kernels_loaded) == (1, 1)
 

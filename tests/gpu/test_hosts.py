@@ -1,6 +1,7 @@
 """Launches inside hosts that partition the GPU, or whose arrays come through DLPack."""
 
 import os
+import time
 
 import numpy
 import pytest
@@ -51,6 +52,27 @@ def test_a_small_partition_gives_the_same_bits(sm_count):
         torch.cuda.synchronize()
         with torch.cuda.stream(green.Stream()):
             assert torch.equal(call(), right)
+
+
+def test_warm_launches_go_on_while_a_background_load_waits_for_a_long_kernel():
+    x, context = torch.randn(8, 512, **ON_GPU), ks.Context(miss="background")
+    b, out = torch.randn(512, 512, **ON_GPU), torch.empty_like(x)
+    compiled = ks.Context()  # so that the load is all that is left to do
+    ks.gemm(x, b, context=compiled)
+    context.prepare(ks.layernorm_problem(x))
+    torch.cuda._sleep(1000)
+    torch.cuda.synchronize()
+
+    side = torch.cuda.Stream()
+    with torch.cuda.stream(side):
+        torch.cuda._sleep(3_000_000_000)
+    with pytest.raises(ks.NotReadyError):
+        ks.gemm(x, b, out=out, context=context)
+    time.sleep(0.2)
+    ks.layernorm(x, out=out, context=context)
+    assert not side.query()
+    context.wait()
+    assert torch.equal(ks.gemm(x, b, context=context), ks.gemm(x, b, context=compiled))
 
 
 def test_outputs_may_interleave_with_inputs_but_not_overlap_them():

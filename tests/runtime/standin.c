@@ -23,7 +23,7 @@ enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8, EV
     X(StreamIsCapturing) X(StreamSynchronize) X(TensorMapEncodeTiled)                              \
     X(ThreadExchangeStreamCaptureMode) X(MemcpyDtoDAsync) X(GraphCreate) X(GraphAddKernelNode)     \
     X(GraphAddEventRecordNode) X(GraphAddDependencies) X(GraphKernelNodeSetAttribute) X(GraphUpload)\
-    X(StreamBeginCaptureToGraph) X(StreamGetCaptureInfo)
+    X(StreamBeginCaptureToGraph) X(StreamGetCaptureInfo) X(ModuleLoadData) X(ModuleUnload)
 // clang-format on
 
 #define ID(name) ID_##name,
@@ -235,15 +235,20 @@ static CUresult ThreadExchangeStreamCaptureMode(CUstreamCaptureMode *mode)
     return CUDA_SUCCESS;
 }
 
-static CUresult LibraryLoadData(CUfunction *module, const void *image)
+static CUresult ModuleLoadData(CUfunction *module, const void *image)
 {
-    ENTER(LibraryLoadData);
     REQUIRE(spares_captures(), STREAM_CAPTURE_UNSUPPORTED);
     REQUIRE(memcmp(image, "\177ELF", 4) == 0, INVALID_IMAGE);
     REQUIRE(*module = calloc(1, sizeof **module), OUT_OF_MEMORY);
     (*module)->next = atomic_exchange(&modules, *module);
     resources++;
     return CUDA_SUCCESS;
+}
+
+static CUresult LibraryLoadData(CUfunction *library, const void *image)
+{
+    ENTER(LibraryLoadData);
+    return ModuleLoadData(library, image);
 }
 
 static bool is_usable(CUfunction function)
@@ -257,6 +262,13 @@ static CUresult LibraryUnload(CUfunction module)
     module->is_unloaded = true;
     resources--;
     return CUDA_SUCCESS;
+}
+
+static CUresult ModuleUnload(CUfunction module)
+{
+    REQUIRE(stack[depth], INVALID_CONTEXT);
+    REQUIRE(spares_captures(), STREAM_CAPTURE_UNSUPPORTED);
+    return LibraryUnload(module);
 }
 
 static CUresult LibraryGetKernel(CUfunction *function, CUfunction module)
