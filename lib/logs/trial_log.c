@@ -165,7 +165,9 @@ static ks_status keep_copy_of_lines(const char *path, const char *end, size_t si
         return KS_OK;
     char copy[PATH_MAX];
     snprintf(copy, sizeof copy, "%s.damaged", path);
-    int descriptor = open(copy, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, DEFFILEMODE);
+    struct stat log;
+    mode_t mode = stat(path, &log) == 0 ? log.st_mode & DEFFILEMODE : S_IRUSR | S_IWUSR;
+    int descriptor = open(copy, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, mode);
     if (descriptor < 0)
         return ksi_fail_errno("write", copy);
     ks_status status = ksi_write_all(descriptor, end, size) ? KS_OK : ksi_fail_errno("write", copy);

@@ -19,6 +19,7 @@ unit_tests = [
   'selector',
   'shipped',
   'suggestions',
+  'trial_log',
   'tune',
   'worker',
   'workload',

@@ -117,7 +117,7 @@ def read_text(path: Path) -> str:
 
 
 def _lines(path: Path, text: str) -> Iterator[tuple[str, Json]]:
-    """Each with its place, however it is indented. A last one that is unfinished is left out."""
+    """Each with its place, however it is indented. An end that a crash damaged is left out."""
     decoder = json.JSONDecoder()
     number, start, end = 1, 0, 0
     while found := _NOT_SPACE.search(text, end):
@@ -126,7 +126,7 @@ def _lines(path: Path, text: str) -> Iterator[tuple[str, Json]]:
         try:
             line, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError):
-            if text.find("\n", start) < 0:
+            if text.find("\n{", start) < 0:
                 return
             raise FormatError(f"{path}:{number}: not a line of a trial log") from None
         yield f"{path}:{number}", line
