@@ -33,8 +33,11 @@ def output(*command, source=None):
 
 def test_exactly_the_declared_functions_are_exported():
     symbols = output("nm", "--dynamic", "--defined-only", "--format=posix", LIBRARY)
-    exported = {line.split()[0] for line in symbols.splitlines()} - {"KERNELSELECT_1.0"}
-    assert exported == {f"{name}@@KERNELSELECT_1.0" for name in FUNCTIONS}
+    exported = {line.split()[0] for line in symbols.splitlines()}
+    first = (INCLUDE.parent / "tests/compat/1.0/libkernelselect.abi").read_text()
+    nodes = {name: "1.0" if f'name="{name}"' in first else "1.1" for name in FUNCTIONS}
+    functions = {name for name in exported if not name.startswith("KERNELSELECT_")}
+    assert functions == {f"{name}@@KERNELSELECT_{node}" for name, node in nodes.items()}
 
 
 def test_the_headers_have_the_librarys_version():

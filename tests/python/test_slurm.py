@@ -1,6 +1,7 @@
 """examples/slurm on a real Slurm of one node, which lives in a temporary folder and on loopback."""
 
 import os
+import re
 import shutil
 import socket
 import subprocess
@@ -156,3 +157,28 @@ def test_nothing_is_submitted_for_a_node_or_a_gpu_that_the_cluster_lacks(slurm, 
     assert "no node two" in slurm(*line, "--nodelist", "one,two", status=2)
     assert "sbatch: error" in slurm(*line, "--gpu-type", "a100", status=1)
     assert not slurm("squeue", "-h")
+
+
+@pytest.mark.parametrize(
+    "nodes, options, expected",
+    [
+        ("128 gpu:h100:8(S:0-1)", [], "8"),
+        ("256 (null)\n24 gpu:4", [], "6"),
+        ("64 gpu:a100:2\n20 gpu:v100:1,gpu:h100:4", ["--gpu-type", "h100"], "5"),
+        ("3 gpu:h100:3", [], "2"),
+        ("", [], "4"),
+        ("24 gpu:4", ["--cpus", "12"], "12"),
+        ("24 gpu:4", ["--no-gpu"], None),
+        ("24 gpu:4", ["--", "--cpus-per-gpu=3"], None),
+    ],
+)
+def test_shards_ask_for_cores_to_compile_on(tmp_path, nodes, options, expected):
+    stand_ins = {"sinfo": f"echo '{nodes}'", "sbatch": f'echo "$*" >>{tmp_path}/calls; echo 7'}
+    for name, script in stand_ins.items():
+        (tmp_path / name).write_text(f"#!/bin/sh\n{script}\n")
+        (tmp_path / name).chmod(0o755)
+    environment = os.environ | {"PATH": f"{tmp_path}:{os.environ['PATH']}"}
+    subprocess.run([SUBMIT, __file__, tmp_path / "run", *options], env=environment, check=True)
+    shards, gather = (tmp_path / "calls").read_text().splitlines()
+    assert re.findall(r"--cpus-per-task=(\d+)", shards) == ([expected] if expected else [])
+    assert "--cpus-per-task" not in gather
