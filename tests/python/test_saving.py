@@ -1,4 +1,4 @@
-"""Whatever ends a run or a write, finished work stays, and a save changes only a file's contents."""
+"""Whatever ends a run or a write, finished work stays. A save changes only a file's contents."""
 
 import fcntl
 import gzip
