@@ -32,8 +32,8 @@ static const option options[] = {
     {"seconds", "S", "stop after S seconds, compiling included",
      .real = &given.search.budget.seconds, .positive = true},
     {"counters", "LIST",
-     "what a profile reads: bottleneck, compute, memory, shared,\n"
-     "instructions or CUPTI's metric names",
+     "what a profile reads: units, bottleneck, compute, memory,\n"
+     "shared, instructions or CUPTI's metric names",
      .text = &given.collector.counters},
     {"objective", "SIGNAL", "what to minimize; default: time", .text = &given.collector.objective},
     {"maximize", NULL, "maximize it instead", .flag = &given.collector.maximize},

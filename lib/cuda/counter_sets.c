@@ -11,7 +11,26 @@
 
 // NOLINTBEGIN(bugprone-suspicious-missing-comma): the macros join strings on purpose
 
-/* What signals/bottleneck.c reads. */
+/* The default: how busy each unit is, in counters that an H100 reads in a single pass. Between
+ * passes the hardware is programmed again, which takes longer than all the rest of a profile. */
+static const char *const units[] = {
+    DURATION,
+    OF_ELAPSED("sm__cycles_active"),
+    OF_ACTIVE("sm__warps_active"),
+    OF_ELAPSED("sm__issue_active"),
+    OF_ELAPSED("sm__pipe_tensor_cycles_active"),
+    OF_ELAPSED("sm__inst_executed_pipe_fp64"),
+    OF_ELAPSED("sm__inst_executed_pipe_xu"),
+    OF_ELAPSED("l1tex__data_pipe_lsu_wavefronts"),
+    "l1tex__data_pipe_lsu_wavefronts.sum",
+    "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum",
+    OF_ELAPSED("lts__t_sectors"),
+    OF_ELAPSED("lts__ltcfabric2lts_cycles_active"),
+    OF_ELAPSED("dram__throughput"),
+    NULL,
+};
+
+/* Finer evidence for a bottleneck class, in four passes. */
 static const char *const bottleneck[] = {
     DURATION,
     OF_ELAPSED("sm__cycles_active"),
@@ -89,8 +108,8 @@ const char *const *ksi_counter_set(const char *name)
         const char *name;
         const char *const *metrics;
     } sets[] = {
-        {"bottleneck", bottleneck}, {"compute", compute},           {"memory", memory},
-        {"shared", shared},         {"instructions", instructions},
+        {"units", units},   {"bottleneck", bottleneck}, {"compute", compute},
+        {"memory", memory}, {"shared", shared},         {"instructions", instructions},
     };
     for (size_t i = 0; i < KSI_COUNT(sets); i++)
         if (strcasecmp(name, sets[i].name) == 0)

@@ -1,17 +1,20 @@
 /* Each kernel is a range of its own, so launch gaps are not counted. The passes are replayed by our
  * caller, not by CUPTI, which would save and restore all of the host's GPU memory around each and
- * leave every pass but the first with a warm cache. */
+ * leave every pass but the first with a warm cache.
+ *
+ * Starting the profiler takes 0.2 s, so it stays enabled from one profile to the next. That slows
+ * every kernel of its CUDA context, so it has a context of its own, in which nothing is timed. */
 #include "cuda/counters.h"
 
 #include <cupti_profiler_host.h>
 #include <cupti_range_profiler.h>
 #include <cupti_target.h>
 #include <dlfcn.h>
-#include <pthread.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
+#include "base/threads.h"
 #include "cuda/contexts.h"
 #include "cuda/counter_sets.h"
 #include "cuda/libraries.h"
@@ -46,8 +49,10 @@ static struct {
     bool loaded;
 } cupti;
 
-/* A context has one profiler, and CUPTI makes no promise about threads. */
-static pthread_mutex_t cupti_lock = PTHREAD_MUTEX_INITIALIZER;
+/* CUPTI makes no promise about threads. */
+static ksi_mutex cupti_lock;
+
+static ksi_counters *holder; /* of the GPU's counters; guarded by the lock */
 
 #define CUPTI(name, params) check(cupti.name(params), "cupti" #name)
 
@@ -74,6 +79,11 @@ struct ksi_counters {
     uint8_t *availability;    /* which counters this GPU lets us read; `host` may point to it */
     uint8_t *schedule, *data; /* which counters each pass reads, and what it read */
     size_t schedule_size, data_size;
+
+    /* While it is the holder. */
+    CUcontext context;
+    ksi_stream *stream;
+    CUpti_RangeProfiler_Object *profiler;
 };
 
 static const char *way_out(CUptiResult result)
@@ -263,9 +273,9 @@ static ks_status fill_counters(ksi_counters *counters, const ks_device *device, 
     KSI_TRY(read_list(counters, list, &has_own_names));
     if (!has_own_names)
         return KS_OK;
-    pthread_mutex_lock(&cupti_lock);
+    ksi_lock(&cupti_lock);
     ks_status status = check_names(counters, device->info.capability);
-    pthread_mutex_unlock(&cupti_lock);
+    ksi_unlock(&cupti_lock);
     if (status != KS_ERROR_UNAVAILABLE)
         return status;
     ksi_log(KS_LOG_WARNING, "the names of the counters were not checked: %s", ks_last_error());
@@ -285,13 +295,40 @@ ks_status ksi_counters_create(const ks_device *device, const char *list, ksi_cou
     return status;
 }
 
+static void release_holder(void)
+{
+    if (!holder)
+        return;
+    if (ksi_cu.CtxPushCurrent(holder->context) == CUDA_SUCCESS) {
+        PARAMS(RangeProfiler_Disable, pRangeProfilerObject, disable,
+               .pRangeProfilerObject = holder->profiler);
+        if (holder->profiler)
+            cupti.RangeProfilerDisable(disable);
+        ksi_stream_destroy(holder->stream);
+        ksi_context_pop(true);
+    }
+    ksi_cu.CtxDestroy(holder->context);
+    holder->profiler = NULL;
+    holder->stream = NULL;
+    holder = NULL;
+}
+
+void ksi_counters_release(ksi_counters *counters)
+{
+    ksi_lock(&cupti_lock);
+    if (holder == counters)
+        release_holder();
+    ksi_unlock(&cupti_lock);
+}
+
 void ksi_counters_destroy(ksi_counters *counters)
 {
     if (!counters)
         return;
-    pthread_mutex_lock(&cupti_lock);
+    ksi_counters_release(counters);
+    ksi_lock(&cupti_lock);
     close_host(counters);
-    pthread_mutex_unlock(&cupti_lock);
+    ksi_unlock(&cupti_lock);
     free(counters->availability);
     free(counters->data);
     free(counters->list);
@@ -331,9 +368,9 @@ static ks_status schedule_for_gpu(ksi_counters *counters, const ksi_gpu *gpu)
     return make_schedule(counters, chip->pChipName);
 }
 
-static ks_status make_room(ksi_counters *counters, CUpti_RangeProfiler_Object *profiler,
-                           size_t ranges)
+static ks_status make_room(ksi_counters *counters, size_t ranges)
 {
+    CUpti_RangeProfiler_Object *profiler = counters->profiler;
     PARAMS(RangeProfiler_GetCounterDataSize, counterDataSize, size,
            .pRangeProfilerObject = profiler, .pMetricNames = counters->names,
            .numMetrics = counters->count, .maxNumOfRanges = ranges,
@@ -349,15 +386,16 @@ static ks_status make_room(ksi_counters *counters, CUpti_RangeProfiler_Object *p
                           : ksi_out_of_memory();
 }
 
-static ks_status run_passes(CUpti_RangeProfiler_Object *profiler, const ksi_profiled_work *work)
+static ks_status run_passes(ksi_counters *counters, const ksi_profiled_work *work)
 {
+    CUpti_RangeProfiler_Object *profiler = counters->profiler;
     PARAMS(RangeProfiler_Start, pRangeProfilerObject, start, .pRangeProfilerObject = profiler);
     PARAMS(RangeProfiler_Stop, isAllPassSubmitted, stop, .pRangeProfilerObject = profiler);
     PARAMS(RangeProfiler_DecodeData, numOfRangeDropped, decode, .pRangeProfilerObject = profiler);
     for (int pass = 0; !stop->isAllPassSubmitted && pass < MOST_PASSES; pass++) {
-        KSI_TRY(work->prepare(work->user));
+        KSI_TRY(work->prepare(work->user, counters->stream));
         KSI_TRY(CUPTI(RangeProfilerStart, start));
-        ks_status status = work->run(work->user);
+        ks_status status = work->run(work->user, counters->stream);
         CUptiResult stopped = cupti.RangeProfilerStop(stop);
         KSI_TRY(status);
         KSI_TRY(check(stopped, "cuptiRangeProfilerStop"));
@@ -365,28 +403,43 @@ static ks_status run_passes(CUpti_RangeProfiler_Object *profiler, const ksi_prof
     return CUPTI(RangeProfilerDecodeData, decode);
 }
 
-static ks_status run_cycle(ksi_counters *counters, CUpti_RangeProfiler_Object *profiler,
-                           const ksi_profiled_work *work)
+static ks_status run_cycle(ksi_counters *counters, const ksi_profiled_work *work)
 {
-    size_t ranges = work->kernel_count + 1; /* one to spare, in which a stranger shows */
-    KSI_TRY(make_room(counters, profiler, ranges));
-    PARAMS(RangeProfiler_SetConfig, targetNestingLevel, config, .pRangeProfilerObject = profiler,
-           .configSize = counters->schedule_size, .pConfig = counters->schedule,
-           .counterDataImageSize = counters->data_size, .pCounterDataImage = counters->data,
-           .range = CUPTI_AutoRange, .replayMode = CUPTI_UserReplay, .maxRangesPerPass = ranges,
-           .numNestingLevels = 1, .minNestingLevel = 1, .targetNestingLevel = 1);
+    size_t ranges = work->kernel_count + 1; /* one to spare, so that an extra kernel is noticed */
+    KSI_TRY(make_room(counters, ranges));
+    PARAMS(RangeProfiler_SetConfig, targetNestingLevel, config,
+           .pRangeProfilerObject = counters->profiler, .configSize = counters->schedule_size,
+           .pConfig = counters->schedule, .counterDataImageSize = counters->data_size,
+           .pCounterDataImage = counters->data, .range = CUPTI_AutoRange,
+           .replayMode = CUPTI_UserReplay, .maxRangesPerPass = ranges, .numNestingLevels = 1,
+           .minNestingLevel = 1, .targetNestingLevel = 1);
     KSI_TRY(CUPTI(RangeProfilerSetConfig, config));
-    KSI_TRY(run_passes(profiler, work));
+    KSI_TRY(run_passes(counters, work));
 
     PARAMS(RangeProfiler_GetCounterDataInfo, numTotalRanges, info,
            .pCounterDataImage = counters->data, .counterDataImageSize = counters->data_size);
     KSI_TRY(CUPTI(RangeProfilerGetCounterDataInfo, info));
     if (info->numTotalRanges != work->kernel_count)
-        return ksi_fail(KS_ERROR_UNAVAILABLE,
-                        "the GPU's counters cannot be read while other threads launch kernels in "
-                        "the same CUDA context: the profiler saw %zu kernels instead of %zu",
-                        info->numTotalRanges, work->kernel_count);
+        return ksi_fail(
+            KS_ERROR_UNAVAILABLE,
+            "the GPU's counters cannot be read: the profiler saw %zu kernels instead of %zu",
+            info->numTotalRanges, work->kernel_count);
     return KS_OK;
+}
+
+static ks_status become_holder(ksi_counters *counters, const ksi_gpu *gpu)
+{
+    KSI_TRY(ksi_driver_open_for_measuring());
+    if (KSI_CU(CtxCreate, &counters->context, 0, gpu->handle) != KS_OK)
+        return ksi_fail_in(KS_ERROR_UNAVAILABLE, "the profiler cannot have a CUDA context");
+    holder = counters;
+    PARAMS(RangeProfiler_Enable, pRangeProfilerObject, enable, .ctx = counters->context);
+    ks_status status = ksi_stream_create(&counters->stream);
+    if (status == KS_OK)
+        status = CUPTI(RangeProfilerEnable, enable);
+    counters->profiler = enable->pRangeProfilerObject;
+    ksi_context_pop(true); /* creating it made it current */
+    return status;
 }
 
 static ks_status collect(ksi_counters *counters, const ksi_gpu *gpu, const ksi_profiled_work *work)
@@ -396,20 +449,23 @@ static ks_status collect(ksi_counters *counters, const ksi_gpu *gpu, const ksi_p
         close_host(counters);
         return status;
     }
-    PARAMS(RangeProfiler_Enable, pRangeProfilerObject, enable, .ctx = gpu->context);
-    KSI_TRY(CUPTI(RangeProfilerEnable, enable));
-    status = run_cycle(counters, enable->pRangeProfilerObject, work);
-    PARAMS(RangeProfiler_Disable, pRangeProfilerObject, disable,
-           .pRangeProfilerObject = enable->pRangeProfilerObject);
-    cupti.RangeProfilerDisable(disable);
+    if (holder != counters)
+        KSI_TRY(become_holder(counters, gpu));
+    KSI_TRY(KSI_CU(CtxPushCurrent, counters->context));
+    status = run_cycle(counters, work);
+    ksi_context_pop(true);
     return status;
 }
 
 ks_status ksi_counters_collect(ksi_counters *counters, ksi_gpu *gpu, const ksi_profiled_work *work)
 {
-    pthread_mutex_lock(&cupti_lock);
+    ksi_lock(&cupti_lock);
+    if (holder != counters)
+        release_holder();
     ks_status status = collect(counters, gpu, work);
-    pthread_mutex_unlock(&cupti_lock);
+    if (status != KS_OK)
+        release_holder();
+    ksi_unlock(&cupti_lock);
     return status;
 }
 
@@ -421,8 +477,8 @@ ks_status ksi_counters_read(ksi_counters *counters, size_t kernel, const double 
            .ppMetricNames = counters->names, .numMetrics = counters->count,
            .pMetricValues = counters->values);
     *values = counters->values;
-    pthread_mutex_lock(&cupti_lock);
+    ksi_lock(&cupti_lock);
     ks_status status = CUPTI(ProfilerHostEvaluateToGpuValues, evaluate);
-    pthread_mutex_unlock(&cupti_lock);
+    ksi_unlock(&cupti_lock);
     return status;
 }

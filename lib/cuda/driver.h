@@ -47,6 +47,8 @@
 
 /* Only measuring needs these, or tests that play a host. */
 #define KSI_MEASURING_FUNCTIONS(X)                                                                 \
+    X(CtxCreate, 3020)                                                                             \
+    X(CtxDestroy, 4000)                                                                            \
     X(DeviceGetUuid, 11040)                                                                        \
     X(EventCreate, 2000)                                                                           \
     X(EventDestroy, 4000)                                                                          \

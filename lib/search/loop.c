@@ -283,6 +283,8 @@ ks_status ks_tune(ks_collector *collector, const ks_tune_options *options, ks_ru
     KSI_REQUIRE(collector);
     KSI_TRY(ksi_run_create(collector, options, false, run));
     ks_status status = tune(*run);
+    if ((*run)->info.profiles > 0)
+        ksi_collector_release_counters(collector);
     if (status != KS_OK) {
         ks_run_release(*run);
         *run = NULL;

@@ -3,79 +3,66 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "signals/units.h"
+
 /* Shares are percentages of the unit's peak. docs/selector.md gives the reasons for these. */
 static const double saturated = 70;      /* a unit this busy sets the pace */
 static const double busy = 50;           /* and this busy, if nothing else explains the time */
 static const double launch_floor_us = 3; /* an empty kernel in a graph takes about half of this */
+static const double ramp_us = 2.5;       /* of a profiled launch, in which the SMs start and stop */
 static const double sms_at_work = 70;
 static const double conflicted_wavefronts = 25;
 static const double shared_pipe_in_use = 30;
 static const double few_warps = 25;
 static const double waiting_warps = 30;
 
-typedef struct unit {
-    const char *name;
-    double share;
-} unit;
-
-/* Each is NaN if its counter was not read, and then passes no threshold. */
+/* Percentages. Each is NaN if its counter was not read, and then passes no threshold. */
 typedef struct readings {
-    unit compute, memory; /* the busiest of each kind */
-    double sms_active, warps_active, waiting, conflicts, shared_pipe;
+    ksi_unit busiest;
+    double busiest_share, sms_active, warps_active, waiting, conflicts, shared_pipe;
 } readings;
 
-static unit busier(unit a, unit b)
+/* Every launch leaves the SMs idle at its start and end, which in a short kernel says nothing about
+ * its configuration. Shares are therefore of the rest, which is this part of the duration. */
+static double working_part(const ks_trial *trial)
 {
-    return isnan(a.share) || b.share > a.share ? b : a;
+    double duration_us = ks_trial_signal(trial, "gpu__time_duration.sum") / 1e3;
+    double idle_us = (1 - ksi_sms_active(trial)) * duration_us;
+    return idle_us > 0 && idle_us < duration_us ? 1 - fmin(idle_us, ramp_us) / duration_us : 1;
 }
 
-static double share_of_elapsed(const ks_trial *trial, const char *counter)
+static double conflict_share(const ks_trial *trial)
 {
-    static const char suffix[] = ".avg.pct_of_peak_sustained_elapsed";
-    size_t length = strlen(counter);
-    for (size_t i = 0; i < trial->signal_count; i++) {
-        const char *name = trial->signals[i].name;
-        if (strncmp(name, counter, length) == 0 && strcmp(name + length, suffix) == 0)
-            return trial->signals[i].value;
-    }
-    return NAN;
+    double wavefronts = ks_trial_signal(trial, "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum");
+    if (isnan(wavefronts))
+        wavefronts = ks_trial_signal(trial, "l1tex__data_pipe_lsu_wavefronts.sum");
+    return ks_trial_signal(trial, "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum") /
+           wavefronts;
 }
 
-static readings read_counters(const ks_trial *trial)
+static readings read_counters(const ks_trial *trial, const double *shares)
 {
-    readings read = {
-        .sms_active = share_of_elapsed(trial, "sm__cycles_active"),
+    double scale = 100 / working_part(trial);
+    ksi_unit busiest = ksi_busiest_unit(shares);
+    return (readings){
+        .busiest = busiest,
+        .busiest_share = scale * shares[busiest],
+        .sms_active = scale * ksi_sms_active(trial),
         .warps_active = ks_trial_signal(trial, "sm__warps_active.avg.pct_of_peak_sustained_active"),
         .waiting =
             ks_trial_signal(trial, "smsp__warp_issue_stalled_long_scoreboard_per_warp_active.pct"),
-        .conflicts = 100 *
-                     ks_trial_signal(trial, "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum") /
-                     ks_trial_signal(trial, "l1tex__data_pipe_lsu_wavefronts_mem_shared.sum"),
-        .shared_pipe = share_of_elapsed(trial, "l1tex__data_pipe_lsu_wavefronts_mem_shared"),
+        .conflicts = 100 * conflict_share(trial),
+        .shared_pipe = scale * shares[KSI_UNIT_L1],
     };
-
-    /* This one is a share of the time that an SM is active, which may be little of the whole. */
-    double issue = ks_trial_signal(trial, "smsp__issue_active.avg.pct_of_peak_sustained_active");
-    if (!isnan(read.sms_active))
-        issue *= read.sms_active / 100;
-    unit tensor = {"tensor cores", share_of_elapsed(trial, "sm__pipe_tensor_cycles_active")};
-    unit fp64 = {"fp64 units", share_of_elapsed(trial, "sm__pipe_fp64_cycles_active")};
-    read.compute = busier(busier(tensor, fp64), (unit){"issue slots", issue});
-
-    unit dram = {"DRAM", share_of_elapsed(trial, "dram__throughput")};
-    unit l2 = {"L2", share_of_elapsed(trial, "lts__throughput")};
-    read.memory = busier(busier(dram, l2), (unit){"shared memory", read.shared_pipe});
-    return read;
 }
 
 static ks_bottleneck busiest_unit(const readings *read, double threshold, ksi_text *evidence)
 {
-    unit busiest = busier(read->compute, read->memory);
-    if (!(busiest.share >= threshold))
+    if (!(read->busiest_share >= threshold))
         return KS_BOTTLENECK_UNKNOWN;
-    ksi_text_printf(evidence, "%s at %.0f%% of peak (at least %.0f%%)", busiest.name, busiest.share,
-                    threshold);
-    return busiest.name == read->compute.name ? KS_BOTTLENECK_COMPUTE : KS_BOTTLENECK_BANDWIDTH;
+    ksi_text_printf(evidence, "%s at %.0f%% of peak (at least %.0f%%)",
+                    ksi_unit_name(read->busiest), fmin(read->busiest_share, 100), threshold);
+    return read->busiest < KSI_UNIT_L1 ? KS_BOTTLENECK_COMPUTE : KS_BOTTLENECK_BANDWIDTH;
 }
 
 static ks_bottleneck idle_sms(const readings *read, double blocks, int sm_count, ksi_text *evidence)
@@ -94,9 +81,8 @@ static ks_bottleneck idle_sms(const readings *read, double blocks, int sm_count,
 /* No unit is busy, though the SMs have work: their warps are too few, or are waiting. */
 static ks_bottleneck starved(const readings *read, ksi_text *evidence)
 {
-    unit busiest = busier(read->compute, read->memory);
     ksi_text_printf(evidence, "the busiest unit, %s, at %.0f%% of peak (under %.0f%%)",
-                    busiest.name, busiest.share, busy);
+                    ksi_unit_name(read->busiest), read->busiest_share, busy);
     if (read->warps_active < few_warps) {
         ksi_text_printf(evidence, ", with %.0f%% of warp slots in use (under %.0f%%)",
                         read->warps_active, few_warps);
@@ -117,8 +103,8 @@ static ks_bottleneck judge(const ks_trial *trial, const readings *read, int sm_c
 {
     if (read->conflicts >= conflicted_wavefronts && read->shared_pipe >= shared_pipe_in_use) {
         ksi_text_printf(evidence,
-                        "%.0f%% of shared-memory wavefronts are conflicts (at least %.0f%%), with "
-                        "that pipe at %.0f%% of peak (at least %.0f%%)",
+                        "%.0f%% of wavefronts are bank conflicts (at least %.0f%%), with "
+                        "shared memory at %.0f%% of peak (at least %.0f%%)",
                         read->conflicts, conflicted_wavefronts, read->shared_pipe,
                         shared_pipe_in_use);
         return KS_BOTTLENECK_BANK_CONFLICTS;
@@ -138,9 +124,11 @@ static ks_bottleneck judge(const ks_trial *trial, const readings *read, int sm_c
 
 ks_status ksi_classify(ks_trial *trial, const ks_device *device)
 {
-    readings read = read_counters(trial);
-    if (isnan(read.compute.share) || isnan(read.memory.share))
+    double shares[KSI_UNIT_COUNT];
+    ksi_unit_shares(trial, shares);
+    if (isnan(shares[KSI_UNIT_ISSUE]) || isnan(shares[KSI_UNIT_DRAM]))
         return KS_OK;
+    readings read = read_counters(trial, shares);
     ksi_text evidence = {0};
     trial->bottleneck = judge(trial, &read, device->info.sm_count, &evidence);
     free(trial->evidence);

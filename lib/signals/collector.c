@@ -36,7 +36,7 @@ static ks_status read_options(const ks_family *family, const ks_collector_option
     if (options->time_limit_seconds == 0)
         options->time_limit_seconds = DEFAULT_TIME_LIMIT_SECONDS;
     if (!options->counters)
-        options->counters = "bottleneck";
+        options->counters = "units";
     if (!options->timing)
         options->timing = family->kernel_count > 0 ? "mixed" : "chained";
     if (!ksi_timing_named(options->timing))
@@ -284,6 +284,12 @@ ks_status ksi_collector_profile(ks_collector *collector, ks_trial *const *trials
     for (size_t i = 0; i < count; i++)
         KSI_TRY(ksi_classify(trials[i], collector->device));
     return KS_OK;
+}
+
+void ksi_collector_release_counters(ks_collector *collector)
+{
+    if (collector->source && collector->source->ops->release_counters)
+        collector->source->ops->release_counters(collector->source);
 }
 
 /* A configuration that is illegal there gives a trial that has failed already. */

@@ -31,6 +31,7 @@ ks_status ksi_collector_compile(ks_collector *, ks_trial *const *trials, size_t 
 ks_status ksi_collector_benchmark(ks_collector *, ks_trial *trial, double give_up_us);
 ks_status ksi_collector_race(ks_collector *, ks_trial *const *trials, size_t count);
 ks_status ksi_collector_profile(ks_collector *, ks_trial *const *trials, size_t count);
+void ksi_collector_release_counters(ks_collector *);
 
 /* Adds derived metrics to a trial that was timed elsewhere, and checks that it has the objective.
  */

@@ -141,6 +141,8 @@ static ks_status profile_all(gpu_source *self, request *asked)
     for (size_t i = 0; i < asked->sound_count; i++)
         if (!asked->sound[i].kernel.cublaslt)
             asked->sound[count++] = asked->sound[i];
+    if (count == 0)
+        return KS_OK;
     return ksi_profile(&self->harness, self->fixtures[0], asked->sound, count, self->counters);
 }
 
@@ -189,6 +191,11 @@ static ks_status profile(ksi_source *source, ks_trial *const *trials, size_t cou
     return serve(source, profile_all, &(request){.trials = trials, .count = count});
 }
 
+static void release_counters(ksi_source *source)
+{
+    ksi_counters_release(((gpu_source *)source)->counters);
+}
+
 static ks_status compile(ksi_source *source, ks_trial *const *trials, size_t count,
                          const ksi_compile_limits *limits, size_t *done, int64_t *compiles)
 {
@@ -217,6 +224,7 @@ static const ksi_source_ops ops = {.compile = compile,
                                    .benchmark = benchmark,
                                    .race = race,
                                    .profile = profile,
+                                   .release_counters = release_counters,
                                    .destroy = destroy};
 
 static ks_status open_source(gpu_source *self, const ks_device *device,

@@ -11,6 +11,7 @@ library_sources += files(
   'host_source.c',
   'recording_source.c',
   'timing.c',
+  'units.c',
   'worker_channel.c',
   'worker_process.c',
   'worker_server.c',

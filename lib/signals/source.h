@@ -49,6 +49,9 @@ typedef struct ksi_source_ops {
      * leaves their times alone. KS_ERROR_UNAVAILABLE if counters are denied. */
     ks_status (*profile)(ksi_source *, ks_trial *const *trials, size_t count);
 
+    /* Optional. Lets other profilers have the GPU's counters, which a profile keeps reserved. */
+    void (*release_counters)(ksi_source *);
+
     /* Optional. The candidates that it can measure, if not simply the legal ones. */
     ks_status (*space)(ksi_source *, const ks_problem *problem, ks_space **space);
 

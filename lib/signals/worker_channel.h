@@ -18,6 +18,7 @@ typedef enum ksi_message_kind {
     KSI_MESSAGE_BENCHMARK,
     KSI_MESSAGE_RACE,
     KSI_MESSAGE_PROFILE,
+    KSI_MESSAGE_RELEASE_COUNTERS,
     KSI_MESSAGE_DONE,
     KSI_MESSAGE_FAILED, /* text; `number` is the status */
     KSI_MESSAGE_LOG,    /* text; `number` is the level */

@@ -180,6 +180,11 @@ static ks_status measure(server *self, const ksi_message *head, const json_t *re
 
 static ks_status fulfil(server *self, const ksi_message *head, const json_t *request)
 {
+    if (head->kind == KSI_MESSAGE_RELEASE_COUNTERS) {
+        if (self->source->ops->release_counters)
+            self->source->ops->release_counters(self->source);
+        return tell(self, KSI_MESSAGE_DONE, 0, json_object());
+    }
     const json_t *list = json_object_get(request, "trials");
     if (json_array_size(list) == 0)
         return ksi_fail(KS_ERROR_FORMAT, "a request needs trials");

@@ -324,6 +324,17 @@ static ks_status profile(ksi_source *source, ks_trial *const *trials, size_t cou
     return x.casualty == KS_OUTCOME_OK ? KS_OK : ksi_fail_in(KS_ERROR_UNAVAILABLE, "profiling");
 }
 
+static void release_counters(ksi_source *source)
+{
+    worker_source *self = (worker_source *)source;
+    if (ksi_process_is_running(&self->process)) {
+        exchange x = {.deadline = ksi_now() + PROFILE_SECONDS};
+        if (send_request(self, KSI_MESSAGE_RELEASE_COUNTERS, 0, json_object()) == KS_OK)
+            await_answer(self, &x);
+        json_decref(x.answer);
+    }
+}
+
 static void destroy(ksi_source *source)
 {
     worker_source *self = (worker_source *)source;
@@ -340,6 +351,7 @@ static const ksi_source_ops ops = {.compile = compile,
                                    .benchmark = benchmark,
                                    .race = race,
                                    .profile = profile,
+                                   .release_counters = release_counters,
                                    .destroy = destroy};
 
 /* A built-in family is named. Of a user's, the blobs travel apart, since they are not text. */
