@@ -81,7 +81,7 @@ DEVICE void do_job(const vector_params &p, const Job &job)
     write_outputs(p, job, parts);
 }
 
-extern "C" __global__ void __launch_bounds__(THREADS, 1)
+extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     gemm(const __grid_constant__ vector_params p)
 {
 #if STREAM_K

@@ -9,6 +9,7 @@
 //   THIN_M           they are the rows of A, rather than the columns of B
 //   GRAIN            the elements of the matrix in one load: 16 bytes if it is aligned, or else 1
 //   WIDTH, WARPS     a block's lines, and its warps
+//   BLOCKS_PER_SM    those that the host counts on, which limits the registers
 //   LINES, DEPTH     a thread's patch of the matrix in one step: lines, and elements of each
 //   STREAM_K         0 or 1
 //   SWAP             always 0: for the schedules, rows of jobs run along m

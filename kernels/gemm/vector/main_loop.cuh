@@ -10,7 +10,8 @@
 constexpr int QUAD = 4;
 using Stage = float[VECTORS][STEP];
 
-// A thread's patch of the matrix, with zeros beyond the matrix's edges.
+// A thread's patch of the matrix, with zeros beyond the matrix's edges. It is loaded in two halves
+// along k, so that one is on its way while the other is multiplied.
 class Patch
 {
     static constexpr int LOADS_ACROSS = LINES / LINE_GRAIN, LOADS_ALONG = DEPTH / K_GRAIN;
@@ -42,23 +43,23 @@ class Patch
                (first_k + k_of(place_along(), 0)) * k_stride;
     }
 
-    // `k_left` counts from the start of the step.
-    DEVICE void load_next(int k_left)
+    // The halves must be asked for in turn. `k_left` counts from the start of their step.
+    DEVICE void load_half(int half, int k_left)
     {
-        k_left -= k_of(place_along(), 0);
 #pragma unroll
-        for (int j = 0; j < LOADS_ALONG; j++) {
+        for (int j = half * LOADS_ALONG / 2; j < (half + 1) * LOADS_ALONG / 2; j++) {
+            const bool inside = int(k_of(place_along(), 0)) < k_left - int(k_of(0, j * K_GRAIN));
 #pragma unroll
             for (int i = 0; i < LOADS_ACROSS; i++) {
-                const int line = line_of(0, i * LINE_GRAIN), k = k_of(0, j * K_GRAIN);
+                const int line = line_of(0, i * LINE_GRAIN);
 #pragma unroll
                 for (u32 &word : words[i][j])
                     word = 0;
-                if (line < lines_left && k < k_left)
-                    load(words[i][j], from + line * line_stride + k * k_stride);
+                if (inside && line < lines_left)
+                    load(words[i][j], from + line * line_stride);
             }
+            from += k_of(0, K_GRAIN) * k_stride;
         }
-        from += STEP * k_stride;
     }
 
     DEVICE float at(int line, int k) const
@@ -77,53 +78,61 @@ class Patch
 // A thread's share of copying the vectors to a stage, with zeros past the end of k.
 class VectorCopier
 {
-    static constexpr int ROUNDS = (STEP + THREADS - 1) / THREADS;
+    static constexpr int COPIERS = STEP < THREADS ? STEP : THREADS, ROUNDS = STEP / COPIERS;
 
     const Element *from;
     const i64 vector_stride, k_stride;
     const int count;
     Element held[ROUNDS][VECTORS];
 
-    static DEVICE u32 slot_in(int round) { return round * THREADS + threadIdx.x; }
+    // Undoes k_of(), and gives the place in a stage at which accumulate() looks for that k.
+    static DEVICE u32 slot_of(u32 k)
+    {
+        const u32 along = k / K_GRAIN % ALONG, i = k / K_GRAIN / ALONG * K_GRAIN + k % K_GRAIN;
+        return (i / QUAD * ALONG + along) * QUAD + i % QUAD;
+    }
 
   public:
     DEVICE VectorCopier(const Element *vectors, i64 ld, int count, u32 first_k)
         : vector_stride(VECTORS_K_CONTIGUOUS ? ld : 1), k_stride(VECTORS_K_CONTIGUOUS ? 1 : ld),
           count(count)
     {
-        from = vectors + first_k * k_stride;
+        from = vectors + (first_k + threadIdx.x) * k_stride;
     }
 
     DEVICE void load_next(int k_left)
     {
 #pragma unroll
         for (int round = 0; round < ROUNDS; round++) {
-            const u32 slot = slot_in(round), quad = slot / QUAD;
-            const int k = k_of(quad % ALONG, quad / ALONG * QUAD + slot % QUAD);
-            const bool wanted = (STEP >= THREADS || slot < STEP) && k < k_left;
+            const bool inside =
+                threadIdx.x < COPIERS && int(threadIdx.x) < k_left - round * COPIERS;
 #pragma unroll
-            for (int v = 0; v < VECTORS; v++)
-                held[round][v] = wanted && (v < VECTORS - 1 || VECTORS <= 2 || v < count)
-                                     ? from[k * k_stride + v * vector_stride]
-                                     : Element();
+            for (int v = 0; v < VECTORS; v++) {
+                const bool exists = v < VECTORS - 1 || VECTORS <= 2 || v < count;
+                held[round][v] = inside && exists ? from[v * vector_stride] : Element();
+            }
+            from += COPIERS * k_stride;
         }
-        from += STEP * k_stride;
     }
 
     DEVICE void store(Stage &stage) const
     {
+        if (threadIdx.x >= COPIERS)
+            return;
 #pragma unroll
-        for (int i = 0; i < ROUNDS * VECTORS; i++)
-            if (STEP >= THREADS || threadIdx.x < STEP)
-                stage[i % VECTORS][slot_in(i / VECTORS)] =
-                    Number::widen(held[i / VECTORS][i % VECTORS]);
+        for (int round = 0; round < ROUNDS; round++) {
+            const u32 slot = slot_of(round * COPIERS) + slot_of(threadIdx.x);
+#pragma unroll
+            for (int v = 0; v < VECTORS; v++)
+                stage[v][slot] = Number::widen(held[round][v]);
+        }
     }
 };
 
-DEVICE void accumulate(Sums &sums, const Patch &patch, const Stage &stage)
+DEVICE void accumulate(Sums &sums, const Patch &patch, int half, const Stage &stage)
 {
 #pragma unroll
-    for (int k = 0; k < DEPTH; k += QUAD) {
+    for (int k = half * DEPTH / 2; k < (half + 1) * DEPTH / 2; k += QUAD) {
 #pragma unroll
         for (int v = 0; v < VECTORS; v++) {
             const float4 quad =
@@ -138,34 +147,31 @@ DEVICE void accumulate(Sums &sums, const Patch &patch, const Stage &stage)
     }
 }
 
-// With two stages, a step needs one barrier. A warp asks for its next patch before it reaches that
-// barrier, so memory stays busy while other warps still multiply.
+// Each turn multiplies one step and loads the next. With two stages, that needs one barrier.
 DEVICE void multiply(const gemm_operands &op, const Job &job, Sums &sums, Stage *stages)
 {
     const gemm_matrix &matrix = THIN_M ? op.b : op.a, &vectors = THIN_M ? op.a : op.b;
     const u32 first_k = job.first_step * STEP;
     Patch patch(job.batch.start_of<const Element>(matrix), matrix.ld, THIN_M ? job.n : job.m,
                 THIN_M ? op.n : op.m, first_k);
-    VectorCopier copier(job.batch.start_of<const Element>(vectors), vectors.ld, THIN_M ? op.m : op.n,
-                        first_k);
-    int k_left = min(job.steps * STEP, op.k - first_k);
+    VectorCopier copier(job.batch.start_of<const Element>(vectors), vectors.ld,
+                        THIN_M ? op.m : op.n, first_k);
+    int k_left = STREAM_K ? min(job.steps * STEP, op.k - first_k) : op.k;
 
-    const auto begin_step = [&](Stage &stage) {
-        copier.load_next(k_left);
-        patch.load_next(k_left);
-        copier.store(stage);
+    wait_for_previous_kernel();
+    copier.load_next(k_left);
+    patch.load_half(0, k_left);
+    patch.load_half(1, k_left);
+#pragma unroll 1
+    for (u32 stage = 0; k_left > 0; stage ^= 1) {
+        copier.store(stages[stage]);
         __syncthreads();
         k_left -= STEP;
-    };
-
-    // The barrier comes last in the loop. In its middle, the compiler would start to widen the
-    // patch ahead of it, and so make every warp wait for all the others' loads.
-    wait_for_previous_kernel();
-    begin_step(stages[0]);
-#pragma unroll 1
-    for (u32 stage = 0;; begin_step(stages[stage ^= 1])) {
-        accumulate(sums, patch, stages[stage]);
-        if (k_left <= 0)
-            break;
+        copier.load_next(k_left);
+#pragma unroll
+        for (int half = 0; half < 2; half++) {
+            accumulate(sums, patch, half, stages[stage]);
+            patch.load_half(half, k_left);
+        }
     }
 }

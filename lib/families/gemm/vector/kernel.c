@@ -83,9 +83,9 @@ static size_t workspace_bytes(const ks_device_info *device, const void *shape, c
 static void build(const ks_device_info *device, const void *shape, const void *given,
                   ksi_build *build)
 {
-    (void)device;
     const vector_settings *settings = given;
-    const vector_form form = ksi_vector_form(shape);
+    const vector_plan plan = ksi_vector_plan(device, shape, settings);
+    const vector_form form = plan.form;
     if (settings->stream_k != GEMM_STREAM_K_OFF)
         build->entries[1] = "add_partials";
     ksi_gemm_define_shape(build, shape);
@@ -94,6 +94,7 @@ static void build(const ks_device_info *device, const void *shape, const void *g
     ksi_build_define(build, "GRAIN", form.grain);
     ksi_build_define(build, "WIDTH", settings->width);
     ksi_build_define(build, "WARPS", settings->warps);
+    ksi_build_define(build, "BLOCKS_PER_SM", plan.resident);
     ksi_build_define(build, "LINES", form.lines);
     ksi_build_define(build, "DEPTH", form.depth);
     ksi_build_define(build, "STREAM_K", settings->stream_k != GEMM_STREAM_K_OFF);
