@@ -1,6 +1,6 @@
 /* Chooses what to time, for the cost models or for the shipped results. It needs no GPU.
  *
- *     plan FAMILY GPU BINARIES PROMISING RANDOM WORKLOAD... >plan
+ *     plan FAMILY[.KERNEL] GPU BINARIES PROMISING RANDOM WORKLOAD... >plan
  *
  * A compile takes as long as hundreds of timings, so the problems first vote for the binaries that
  * their promising configurations need. Each problem then gets so many promising and random
@@ -44,6 +44,7 @@ typedef struct vote {
 
 typedef struct planner {
     ks_device *device;
+    char *only_kernel; /* or NULL for all */
     int64_t binaries, promising_count, random_count;
     uint64_t random;
     vote *votes;
@@ -156,7 +157,8 @@ static void for_each_kernel(planner *p, const ks_problem *problem, void (*work)(
     for (size_t i = 0; i < space->count; i++) {
         ks_config config = ksi_space_at(space, i);
         const ksi_family_kernel *kernel = ksi_kernel_of(&config);
-        if (!kernel->spec->model->constants)
+        if (!kernel->spec->model->constants ||
+            (p->only_kernel && strcmp(p->only_kernel, kernel->spec->name) != 0))
             continue;
         bool needs_workspace = ksi_config_workspace_bytes(p->device, problem, &config) > 0;
         field *f = &fields[2 * (kernel - ksi_kernel_family_of(problem->family)->members) +
@@ -213,9 +215,10 @@ int main(int argc, char **argv)
     if (argc < 7 || !ksi_parse_integer(argv[3], &p.binaries) ||
         !ksi_parse_integer(argv[4], &p.promising_count) ||
         !ksi_parse_integer(argv[5], &p.random_count))
-        DIE("usage: plan FAMILY GPU BINARIES PROMISING RANDOM WORKLOAD... >plan");
+        DIE("usage: plan FAMILY[.KERNEL] GPU BINARIES PROMISING RANDOM WORKLOAD... >plan");
     ks_family *family;
-    must(ks_family_builtin(argv[1], &family));
+    p.only_kernel = argv[1];
+    must(ks_family_builtin(strsep(&p.only_kernel, "."), &family));
     must(ks_device_from_name(argv[2], &p.device));
     size_t count;
     ks_problem *problems = read_problems(family, argv + 6, &count);

@@ -55,6 +55,61 @@ def gemm() -> Problem | None:
     return {"m": m, "n": n, "k": k, "batch": batch}, traits
 
 
+def portable_gemm() -> Problem | None:
+    """Like the others, with the tiny and unaligned ones that it may win even on Hopper."""
+    kind = pick({"usual": 14, "gated": 1, "tiny": 3, "unaligned": 2})
+    if kind == "tiny":
+        sides = {name: size(16, 512, 16) for name in "mnk"}
+        batch = chance.choice([1, size(2, int(2e7) // max(sides.values()) ** 2)])
+        return {**sides, "batch": batch}, "dtype=bf16,layout=nn"
+    if kind == "unaligned":
+        return {**{name: size(16, 3000) | 1 for name in "mnk"}, "batch": 1}, "dtype=bf16,layout=nt"
+    problem = gemm()
+    if not problem or "e4m3" in problem[1] or math.prod(problem[0].values()) > 3e10:
+        return None
+    gated = "dtype=bf16,layout=nt,activation=silu,gated=yes"
+    return (problem[0], gated) if kind == "gated" else problem
+
+
+def portable_grouped_gemm() -> Problem | None:
+    groups, n, k = size(4, 128), size(256, 4096, 128), size(256, 4096, 128)
+    rows = size(8, 512 * groups)
+    if rows * n * k > 2e10 or groups * n * k > 1e8:
+        return None
+    return {"groups": groups, "rows": rows, "n": n, "k": k}, "dtype=bf16"
+
+
+def thin_gemm() -> Problem | None:
+    """A matrix times a few vectors. Each form, which has binaries of its own, is the thin side, its
+    size, the layout, and whether the matrix is aligned."""
+    form = pick(
+        {
+            "m 1 nt aligned": 3,
+            "m 1 nn aligned": 4,
+            "n 1 nn aligned": 3,
+            "m 2 nn aligned": 2,
+            "n 3 nn aligned": 2,
+            "n 4 tn aligned": 2,
+            "m 8 nt aligned": 2,
+            "m 8 nn aligned": 2,
+            "m 1 nt unaligned": 2,
+            "m 1 nn unaligned": 2,
+            "n 7 nn unaligned": 1,
+            "m 4 nn unaligned": 1,
+        }
+    )
+    thin, vectors, layout, alignment = form.split()
+    lines, k = size(16, 131072, 8), size(16, 131072, 8)
+    if alignment == "unaligned":
+        lines, k = lines + 1, k + 1
+    batch = size(2, 4096) if chance.random() < 0.2 else 1
+    elements = batch * lines * k
+    if elements > 8e7 or chance.random() > math.sqrt(elements / 1e7):
+        return None  # the small ones all take about the time of a launch
+    sizes = {"m": lines, "n": lines, thin: int(vectors), "k": k, "batch": batch}
+    return sizes, f"dtype=bf16,layout={layout}"
+
+
 def norm_sizes(most_elements: float) -> Sizes | None:
     multiple = chance.choice([1, 8, 128, 128, 256, 256, 512, 1024])
     rows, cols = size(1, 262144), size(64, 32768, multiple)
@@ -92,6 +147,9 @@ def layernorm_backward() -> Problem | None:
 
 FAMILIES: dict[str, Callable[[], Problem | None]] = {
     "gemm": gemm,
+    "gemm.portable": portable_gemm,
+    "gemm.vector": thin_gemm,
+    "grouped_gemm.portable": portable_grouped_gemm,
     "layernorm": layernorm,
     "layernorm_backward": layernorm_backward,
 }

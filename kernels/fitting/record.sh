@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Times what the cost models are fitted on, on this machine's GPU, in about a minute with 16 cores.
-# Usage: kernels/fitting/record.sh GPU [FAMILY...]
+# Usage: kernels/fitting/record.sh GPU [FAMILY[.KERNEL]...]
 #
 # GPU is a short name, such as H100. The times go to data/FAMILY-GPU.jsonl.gz, or under $DATA.
 # With PLANS=FOLDER, plans that are there are used, and missing ones are left there. With
@@ -9,7 +9,7 @@ set -euo pipefail
 here=$(dirname "$0")
 tools=${KS_BUILD_DIR:-$here/../../build}/kernels/fitting
 data=${DATA:-$here/data}
-gpu=${1:?usage: record.sh GPU [FAMILY...]}
+gpu=${1:?usage: record.sh GPU [FAMILY[.KERNEL]...]}
 shift
 scratch=$(mktemp -d)
 trap 'rm -r "$scratch"' EXIT
@@ -19,6 +19,9 @@ mkdir -p "$data" "$plans"
 # Problems, binaries, and the most seconds.
 declare -A budgets=(
     [gemm]="400 640 50"
+    [gemm.portable]="200 400 16"
+    [gemm.vector]="260 520 10"
+    [grouped_gemm.portable]="30 70 3"
     [layernorm]="220 280 22"
     [layernorm_backward]="140 160 16"
 )
@@ -34,7 +37,7 @@ for family; do
         mv "$scratch/new" "$plan"
     fi
     [[ -z ${ONLY_PLAN:-} ]] || continue
-    "$tools/measure" "$family" "$seconds" "$scratch/$family.jsonl" <"$plan" || status=1
+    "$tools/measure" "${family%.*}" "$seconds" "$scratch/$family.jsonl" <"$plan" || status=1
     [[ ! -s $scratch/$family.jsonl ]] ||
         gzip --best --no-name <"$scratch/$family.jsonl" >"$data/$family-${gpu,,}.jsonl.gz"
 done
