@@ -21,10 +21,10 @@ typedef struct ksi_kernel_parameter {
     const char *name;
     size_t offset, size; /* of its field in the settings: an int, an enum or a bool */
     ks_value_type type;
+    int default_value;
     const int *integers;
     const char *const *words; /* the field holds a word's index */
     size_t value_count;
-    int default_value;
 } ksi_kernel_parameter;
 
 #define KSI_FIELD(settings, field) #field, offsetof(settings, field), sizeof((settings *)0)->field
@@ -37,6 +37,7 @@ typedef struct ksi_kernel_parameter {
     .value_count = sizeof(const char *[]){__VA_ARGS__} / sizeof(const char *)
 
 /* Moving `parameter` up (1), down (-1) or either way (0) tends to relieve `bottleneck`. */
+// NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order in which one says it
 typedef struct ksi_kernel_hint {
     ks_bottleneck bottleneck;
     const char *parameter;
@@ -58,8 +59,8 @@ typedef struct ksi_shortlist ksi_shortlist;
 
 typedef struct ksi_kernel_spec {
     const char *name;   /* its value of the parameter `kernel` */
-    const char *source; /* in kernels/, or NULL. Its hash, which covers what it includes, dates */
-    const char *entry;  /* the kernel's records. `entry` is the main function. */
+    const char *source; /* in kernels/, or NULL; records turn stale when its hash changes */
+    const char *entry;  /* the main function there */
 
     /* It is suggested only where the kernels before it in the family's list cannot serve. */
     bool is_fallback;

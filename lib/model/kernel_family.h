@@ -94,6 +94,7 @@ static inline const ksi_family_kernel *ksi_kernel_of(const ks_config *config)
 /* Sets the operations that go to a configuration's kernel. */
 void ksi_kernel_ops_fill(ksi_family_ops *ops, bool any_needs_workspace);
 
+/* The configuration's values, as its kernel's struct. */
 void ksi_kernel_settings(const ks_config *config, ksi_settings *settings);
 
 /* For a family's launch and test_launch: has the configuration's kernel describe the launch. */
