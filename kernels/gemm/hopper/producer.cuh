@@ -8,7 +8,7 @@
 constexpr u32 PRODUCERS = 2;
 
 // Loads A, or else B and U. Blocks that need the same part of the operand take turns, a step each,
-// at multicasting it to both.
+// at multicasting it to all of them.
 template <bool IsA> class Producer
 {
     static constexpr bool IS_LEFT = IsA != bool(SWAP);
@@ -76,11 +76,11 @@ template <bool IsA> class Producer
                 int(tile.batch.outer * side.outer_batched)};
     }
 
-    // This block and the one that shares the operand with it, with a bit for each rank.
+    // This block and those that share the operand with it, with a bit for each rank.
     DEVICE u16 sharing_ranks() const
     {
-        const u32 rank = place.team_start + place.member;
-        return 1 << rank | 1 << (rank ^ (IS_LEFT ? 1 : 1 << p.cols.log_blocks));
+        const u32 first = IS_LEFT ? place.member - place.col : place.col;
+        return side.sharing_ranks << (place.team_start + first);
     }
 
     template <bool Multicast> DEVICE void load_steps(const Job &job)
@@ -88,12 +88,12 @@ template <bool IsA> class Producer
         const Tile tile = place.tile_of(job);
         const u32 boxes = VARIES ? (job.end_m - job.m + BOX_SIDE - 1) / BOX_SIDE : BOXES;
         const u32 bytes = VARIES ? boxes * side.loaded_bytes : side.loaded_bytes;
-        const u32 turn = IS_LEFT ? place.col : place.row;
+        const u32 turn = IS_LEFT ? place.col : place.row, turns = 1 << other_side.log_blocks;
 #pragma unroll 1
         for (u32 step = job.first_step; step < job.first_step + job.steps; step++, ring.advance()) {
             ring.wait_until_empty();
             ring.full().arrive_expecting(bytes);
-            if (Multicast && step % 2 != turn)
+            if (Multicast && (step & (turns - 1)) != turn)
                 continue;
 #pragma unroll
             for (int box = 0; box < BOXES && box < boxes; box++) {

@@ -128,12 +128,18 @@ static void add_output_maps(const gemm_shape *shape, const hopper_tiling *tiling
 /* What only one cluster reads need not push anything else out of L2. */
 static hopper_side side_of(const tensor *x, int blocks, bool read_once)
 {
-    return (hopper_side){read_once ? EVICT_FIRST : EVICT_NORMAL,
-                         (unsigned)__builtin_ctz((unsigned)blocks),
-                         x->inner > 1,
-                         x->outer > 1,
-                         0,
-                         0};
+    return (hopper_side){.cache_policy = read_once ? EVICT_FIRST : EVICT_NORMAL,
+                         .log_blocks = (unsigned)__builtin_ctz((unsigned)blocks),
+                         .inner_batched = x->inner > 1,
+                         .outer_batched = x->outer > 1};
+}
+
+/* A team's ranks run along its rows: a row shares the left operand, and a column the right. */
+static void set_sharing_ranks(const hopper_plan *plan, hopper_params *p)
+{
+    p->rows.sharing_ranks = (1U << plan->cols.blocks) - 1;
+    for (int row = 0; row < plan->rows.blocks; row++)
+        p->cols.sharing_ranks |= 1U << row * plan->cols.blocks;
 }
 
 static void add_operands(const gemm_shape *shape, const hopper_tiling *tiling,
@@ -148,6 +154,7 @@ static void add_operands(const gemm_shape *shape, const hopper_tiling *tiling,
     *a_side = side_of(a, tiling->cluster_m, plan->jobs.along_n == 1);
     *b_side = side_of(b, tiling->cluster_n, b_read_once);
     b_side->is_constant = p->op.b_is_constant && shape->b_aligned;
+    set_sharing_ranks(plan, p);
 
     int b_width = tiling->tile_n >> shape->gated;
     a_side->loaded_bytes =
@@ -191,7 +198,7 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
     const hopper_tiling *tiling = settings;
     const gemm_operands *op = operands;
     const hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
-    int band = shape->grouped ? tiling->band : tiling->band >> (plan.rows.blocks - 1);
+    int band = shape->grouped ? tiling->band : tiling->band / plan.rows.blocks;
     int stagger = tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS;
     hopper_params *p = (hopper_params *)launch->params;
     *p = (hopper_params){

@@ -106,8 +106,12 @@ static const char *why_not_cluster(const gemm_shape *shape, const hopper_tiling 
         return "for groups, cluster_m and split_k must be 1";
     if (splits && streams)
         return "split_k and stream_k exclude each other";
-    if ((splits || streams) && (team > 2 || team * tiling->split_k > LARGEST_CLUSTER))
-        return "with split_k or stream_k, a cluster has at most 2 tiles and 8 blocks";
+    if (team * tiling->split_k > LARGEST_CLUSTER)
+        return "a cluster has at most 8 blocks";
+    if (splits && team > 2)
+        return "with split_k, a cluster has at most 2 tiles";
+    if (streams && team > 4)
+        return "with stream_k, a cluster has at most 4 tiles";
     return NULL;
 }
 
@@ -133,6 +137,9 @@ const char *ksi_hopper_why_illegal(const ks_device_info *device, const void *pro
         return "the tile's accumulators do not fit in the registers";
     if (plan.jobs.count * plan.cluster_size > INT32_MAX / 16)
         return "the tiles are too small for so large a problem";
+    if (ksi_max(tiling->cluster_m, tiling->cluster_n) > 2 &&
+        (shape->grouped || plan.jobs.count * plan.cluster_size > 2 * (int64_t)device->sm_count))
+        return "a cluster side of 4 leaves SMs unused, so it is for at most two waves, and no groups";
     if (tiling->band != GEMM_USUAL_BAND && (shape->grouped || runs_at_once(device, &plan)))
         return "band must be 8 for groups, and where all tiles run at once";
     if (tiling->stream_k != GEMM_STREAM_K_OFF)

@@ -38,14 +38,18 @@ static hopper_tiling tiling_of(const orientation *o, int cols)
     return tiling;
 }
 
-/* For clusters of `side` by `side` tiles, each in `split` parts. */
-static void consider_waves(const orientation *o, int side, int split)
+/* A cluster: its tiles along wgmma's rows and along its columns, and the parts of each. */
+typedef struct cluster {
+    int rows, cols, split;
+} cluster;
+
+static void consider_waves(const orientation *o, cluster c)
 {
     const gemm_shape *shape = o->list->shape;
-    int blocks = side * side * split;
+    int split = c.split, blocks = c.rows * c.cols * split;
     int64_t sms = ksi_hopper_usable_sms(o->list->device, blocks);
-    int64_t size = ksi_ceil_div(o->col_size, side);
-    int64_t down = ksi_ceil_div(ksi_ceil_div(o->row_size, side), o->rows) * shape->batch * blocks;
+    int64_t size = ksi_ceil_div(o->col_size, c.cols);
+    int64_t down = ksi_ceil_div(ksi_ceil_div(o->row_size, c.rows), o->rows) * shape->batch * blocks;
     int cols = split > 1 ? WIDEST_SPLIT : o->widest;
 
     for (int i = 0; i < WAVE_COUNTS && cols >= o->narrowest; i++) {
@@ -58,7 +62,8 @@ static void consider_waves(const orientation *o, int side, int split)
             cols += o->unit;
 
         hopper_tiling tiling = tiling_of(o, cols);
-        tiling.cluster_m = tiling.cluster_n = side;
+        tiling.cluster_m = o->swap ? c.cols : c.rows;
+        tiling.cluster_n = o->swap ? c.rows : c.cols;
         tiling.split_k = split;
         if (split > 1 && waves == 2)
             tiling.stages = ksi_hopper_deepest_ring(shape, &tiling, 2);
@@ -105,10 +110,11 @@ static void consider_groups(const orientation *o)
 static void consider_all(const orientation *o)
 {
     static const int splits[] = {2, 3, 4, 6, 8};
-    for (int side = 1; side <= 2; side++)
-        consider_waves(o, side, 1);
+    static const cluster unsplit[] = {{1, 1, 1}, {2, 2, 1}, {4, 1, 1}, {1, 4, 1}};
+    for (size_t i = 0; i < KSI_COUNT(unsplit); i++)
+        consider_waves(o, unsplit[i]);
     for (size_t i = 0; o->rows <= WIDEST_SPLIT && i < KSI_COUNT(splits); i++)
-        consider_waves(o, 1, splits[i]);
+        consider_waves(o, (cluster){1, 1, splits[i]});
     consider_stream_k(o);
 }
 
@@ -122,12 +128,10 @@ static void consider_variants(ksi_shortlist *list, const void *settings)
     ksi_shortlist_consider(list, &other);
 
     other = *tiling;
-    for (int team = 0; team < 4; team++) {
-        other.cluster_m = 1 + team % 2;
-        other.cluster_n = 1 + team / 2;
-        if (other.cluster_m != tiling->cluster_m || other.cluster_n != tiling->cluster_n)
-            ksi_shortlist_consider(list, &other);
-    }
+    for (other.cluster_m = 1; other.cluster_m <= 4; other.cluster_m *= 2)
+        for (other.cluster_n = 1; other.cluster_n <= 4; other.cluster_n *= 2)
+            if (other.cluster_m != tiling->cluster_m || other.cluster_n != tiling->cluster_n)
+                ksi_shortlist_consider(list, &other);
 }
 
 void ksi_hopper_suggest(const ks_device_info *device, const void *problem, ksi_shortlist *list)
