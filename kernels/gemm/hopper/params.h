@@ -26,7 +26,7 @@ typedef struct __attribute__((aligned(128))) hopper_tensor_map {
 /* One side of the grid of tiles, and the operand that runs along it. */
 typedef struct hopper_side {
     unsigned long long cache_policy;
-    unsigned log_blocks;                   /* a team has 1, 2 or 4 blocks along the side */
+    unsigned log_blocks;    /* a team has 1, 2 or 4 blocks along the side */
     unsigned sharing_ranks; /* a bit for each block that needs the same part as the team's first */
     unsigned inner_batched, outer_batched; /* 0 if that level of the batch shares the operand */
     unsigned loaded_bytes;                 /* in each stage; for the rows of a group, in each box */

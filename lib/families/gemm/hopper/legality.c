@@ -139,7 +139,8 @@ const char *ksi_hopper_why_illegal(const ks_device_info *device, const void *pro
         return "the tiles are too small for so large a problem";
     if (ksi_max(tiling->cluster_m, tiling->cluster_n) > 2 &&
         (shape->grouped || plan.jobs.count * plan.cluster_size > 2 * (int64_t)device->sm_count))
-        return "a cluster side of 4 leaves SMs unused, so it is for at most two waves, and no groups";
+        return "a cluster side of 4 leaves SMs unused, so it is for at most two waves, and no "
+               "groups";
     if (tiling->band != GEMM_USUAL_BAND && (shape->grouped || runs_at_once(device, &plan)))
         return "band must be 8 for groups, and where all tiles run at once";
     if (tiling->stream_k != GEMM_STREAM_K_OFF)
