@@ -19,7 +19,7 @@ struct array {
     array_shape shape;
     int64_t first, span, count; /* in elements: where the matrix starts, its length, and all's */
     char *device;
-    bool placed;
+    bool placed, was_wrong;
     char *host, *found;
     expectation *expected;
 };
@@ -58,6 +58,8 @@ static uint32_t first_special(ks_dtype dtype)
 
 static double decode(ks_dtype dtype, const char *elements, int64_t index)
 {
+    if (dtype == KS_I32)
+        return ((const int32_t *)elements)[index];
     size_t size = ksi_dtype_size(dtype);
     uint32_t bits = 0, sign = 1U << (8 * size - 1);
     memcpy(&bits, elements + index * size, size);
@@ -73,6 +75,10 @@ static double decode(ks_dtype dtype, const char *elements, int64_t index)
 
 static void encode(ks_dtype dtype, char *elements, int64_t index, double exact)
 {
+    if (dtype == KS_I32) {
+        ((int32_t *)elements)[index] = (int32_t)exact;
+        return;
+    }
     size_t size = ksi_dtype_size(dtype);
     uint32_t sign = 1U << (8 * size - 1), bits = isnan(exact) ? sign - 1 : first_special(dtype);
     if (isfinite(exact)) {
@@ -100,13 +106,16 @@ static size_t bytes_of(const array *a, int64_t count)
 static int64_t index_of(const array *a, int64_t row, int64_t col)
 {
     const array_shape *s = &a->shape;
-    return a->first + row / s->rows * s->batch_stride + row % s->rows * s->stride + col;
+    int64_t matrix = row / s->rows;
+    return a->first + matrix / s->inner_batch * s->outer_stride +
+           matrix % s->inner_batch * s->batch_stride + row % s->rows * s->stride + col;
 }
 
 array *array_create(const char *name, ks_dtype dtype, array_shape shape)
 {
     int64_t guard = array_guard_bytes / (int64_t)ksi_dtype_size(dtype);
     shape.batch = ksi_max(shape.batch, 1);
+    shape.inner_batch = shape.inner_batch ? shape.inner_batch : shape.batch;
     array *a = allocate(1, sizeof *a);
     *a = (array){.name = name, .dtype = dtype, .shape = shape, .first = guard + shape.offset};
     if (shape.rows > 0 && shape.cols > 0)
@@ -128,6 +137,11 @@ void array_free(array *a)
     free(a->found);
     free(a->expected);
     free(a);
+}
+
+const array_shape *array_shape_of(const array *a)
+{
+    return &a->shape;
 }
 
 void *array_address(const array *a)
@@ -170,43 +184,69 @@ void array_expect(array *a, int64_t row, int64_t col, double value, double error
     a->expected[index_of(a, row, col)] = (expectation){true, value, error + rounding};
 }
 
+void array_expect_nothing(array *a)
+{
+    free(a->expected);
+    free(a->found);
+    a->expected = NULL;
+    a->found = NULL;
+}
+
 void array_upload(const array *a)
 {
     if (a && a->count > 0)
         device_upload(a->device, a->host, bytes_of(a, a->count));
 }
 
-static void check_element(const array *a, int64_t i, const char *what)
+static bool element_is_right(const array *a, int64_t i)
 {
-    long long place = i - a->first;
-    if (a->expected && a->expected[i].set) {
-        const expectation *expected = &a->expected[i];
-        double found = decode(a->dtype, a->found, i);
-        bool same = found == expected->value || (isnan(found) && isnan(expected->value));
-        if (!same && !(fabs(found - expected->value) <= expected->tolerance))
-            fail_test("%s: %s[%lld] is %.9g, not within %.3g of %.9g", what, a->name, place, found,
-                      expected->tolerance, expected->value);
-    } else if (memcmp(&a->found[bytes_of(a, i)], &a->host[bytes_of(a, i)], bytes_of(a, 1)) != 0) {
-        fail_test("%s: %s[%lld] was overwritten with %g", what, a->name, place,
-                  decode(a->dtype, a->found, i));
-    }
+    if (!a->expected || !a->expected[i].set)
+        return memcmp(&a->found[bytes_of(a, i)], &a->host[bytes_of(a, i)], bytes_of(a, 1)) == 0;
+    const expectation *expected = &a->expected[i];
+    double found = decode(a->dtype, a->found, i);
+    return found == expected->value || (isnan(found) && isnan(expected->value)) ||
+           fabs(found - expected->value) <= expected->tolerance;
 }
 
-void array_check(array *a, const char *what)
+static void print_fault(const array *a, int64_t i, int64_t wrong, const char *what)
+{
+    long long place = i - a->first, stride = ksi_max(a->shape.stride, 1);
+    print_error("%s: %s is wrong in %lld places. At %lld * %lld + %lld it has %.9g, ", what,
+                a->name, (long long)wrong, place / stride, stride, place % stride,
+                decode(a->dtype, a->found, i));
+    if (a->expected && a->expected[i].set)
+        print_error("not within %.3g of %.9g\n", a->expected[i].tolerance, a->expected[i].value);
+    else
+        print_error("where nothing may be written\n");
+}
+
+bool array_is_right(array *a, const char *what)
 {
     if (!a || a->count == 0)
-        return;
+        return true;
     char *earlier = a->found;
     a->found = allocate((size_t)a->count, ksi_dtype_size(a->dtype));
     device_download(a->found, a->device, bytes_of(a, a->count));
 
     /* Thousands of configurations give the same bits, which need only one look. */
     size_t bytes = bytes_of(a, a->count);
-    bool same = a->expected ? earlier && memcmp(a->found, earlier, bytes) == 0
+    bool same = a->expected ? earlier && !a->was_wrong && memcmp(a->found, earlier, bytes) == 0
                             : memcmp(a->found, a->host, bytes) == 0;
     free(earlier);
+    int64_t wrong = 0, first = 0;
     for (int64_t i = 0; !same && i < a->count; i++)
-        check_element(a, i, what);
+        if (!element_is_right(a, i) && wrong++ == 0)
+            first = i;
+    a->was_wrong = wrong > 0;
+    if (a->was_wrong)
+        print_fault(a, first, wrong, what);
+    return !a->was_wrong;
+}
+
+void array_check(array *a, const char *what)
+{
+    if (!array_is_right(a, what))
+        fail_test("%s is wrong", a->name);
 }
 
 uint64_t array_hash(const array *a)

@@ -9,6 +9,9 @@ typedef struct array_shape {
     int64_t rows, cols, stride;
     int64_t batch, batch_stride; /* a batch of 0 means 1 */
     int64_t offset;              /* from an aligned address */
+
+    /* If the batch has two levels: how many of it lie within each outer stride. */
+    int64_t inner_batch, outer_stride;
 } array_shape;
 
 typedef struct array array;
@@ -18,6 +21,8 @@ extern int64_t array_guard_bytes;
 
 array *array_create(const char *name, ks_dtype dtype, array_shape shape);
 void array_free(array *a);
+
+const array_shape *array_shape_of(const array *a);
 
 /* Of its first element; NULL for no array. */
 void *array_address(const array *a);
@@ -34,9 +39,13 @@ void array_randomize(array *a, uint64_t *seed, double mean, double deviation);
  * matches a NaN. */
 void array_expect(array *a, int64_t row, int64_t col, double value, double error);
 
-/* Both accept NULL. The check fails, naming `what`, unless each element is as expected and all else
- * is as uploaded. */
+/* Forgets all of that. */
+void array_expect_nothing(array *a);
+
+/* These accept NULL. An array is right if each element is as expected and all else is as uploaded.
+ * If not, the first fault is printed with `what`, and array_check() fails the test. */
 void array_upload(const array *a);
+bool array_is_right(array *a, const char *what);
 void array_check(array *a, const char *what);
 
 /* Of its bits, as the latest check found them. */

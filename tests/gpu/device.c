@@ -61,6 +61,49 @@ size_t device_free_bytes(void)
     return unused;
 }
 
+ks_stream device_create_stream(void)
+{
+    enum { NON_BLOCKING = 1 };
+    ks_stream stream;
+    CALL("cuStreamCreate", (ks_stream *, unsigned), &stream, NON_BLOCKING);
+    return stream;
+}
+
+void device_destroy_stream(ks_stream stream)
+{
+    CALL("cuStreamDestroy_v2", (ks_stream), stream);
+}
+
+bool device_wait(void)
+{
+    return ((int (*)(void))function("cuCtxSynchronize"))() == 0;
+}
+
+void device_begin_capture(ks_stream stream)
+{
+    enum { STRICTEST_MODE = 0 };
+    CALL("cuStreamBeginCapture_v2", (ks_stream, int), stream, STRICTEST_MODE);
+}
+
+void *device_end_capture(ks_stream stream)
+{
+    void *captured, *graph;
+    CALL("cuStreamEndCapture", (ks_stream, void **), stream, &captured);
+    CALL("cuGraphInstantiateWithFlags", (void **, void *, unsigned long long), &graph, captured, 0);
+    CALL("cuGraphDestroy", (void *), captured);
+    return graph;
+}
+
+void device_replay(void *graph)
+{
+    CALL("cuGraphLaunch", (void *, ks_stream), graph, NULL);
+}
+
+void device_destroy_graph(void *graph)
+{
+    CALL("cuGraphExecDestroy", (void *), graph);
+}
+
 void device_fill(void *to, unsigned char byte, size_t bytes)
 {
     CALL("cuMemsetD8_v2", (void *, unsigned char, size_t), to, byte, bytes);

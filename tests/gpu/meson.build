@@ -1,5 +1,7 @@
 gpu_tests = [
   'gemm',
+  'gemm_streams',
+  'grouped_gemm',
   'kernel_family',
   'layernorm',
   'layernorm_backward',
@@ -10,6 +12,9 @@ gpu_support = static_library(
   'gpu_support',
   'array.c',
   'device.c',
+  'gemm_cases.c',
+  'gemm_expected.c',
+  'gemm_subject.c',
   'layernorm_subject.c',
   'norm_arrays.c',
   'plans.c',

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 enum { MAX_THREADS = 64 };
+enum { LEAP = 1000003 }; /* a prime, so that its multiples reach every place in a list */
 
 subject *subject_create(void)
 {
@@ -20,6 +21,14 @@ void subject_upload(const subject *s)
 {
     for (size_t i = 0; i < SUBJECT_ARRAYS; i++)
         array_upload(s->arrays[i]);
+}
+
+bool subject_is_right(const subject *s, const char *what)
+{
+    bool right = true;
+    for (size_t i = 0; i < SUBJECT_ARRAYS; i++)
+        right &= array_is_right(s->arrays[i], what);
+    return right;
 }
 
 void subject_free(subject *s)
@@ -84,6 +93,41 @@ void plans_add_all(plans *list, subject *s)
     add_from_space(list, s, NULL);
 }
 
+static bool meets(const ks_config *config, const char *conditions)
+{
+    char *text, settings[256], name[32], relation[3], value[32], setting[80];
+    assert_ok(ks_config_text(config, &text));
+    snprintf(settings, sizeof settings, ",%s,", text);
+    ks_text_release(text);
+    for (int length; *conditions; conditions += length + (conditions[length] == ',')) {
+        assert_int_equal(
+            sscanf(conditions, "%31[^!=]%2[!=]%31[^,]%n", name, relation, value, &length), 3);
+        snprintf(setting, sizeof setting, ",%s=%s,", name, value);
+        if ((strstr(settings, setting) != NULL) != (relation[0] == '='))
+            return false;
+    }
+    return true;
+}
+
+bool plans_add_matching(plans *list, subject *s, const char *conditions, uint64_t *seed)
+{
+    ks_space *space;
+    assert_ok(ks_space_create(ks_context_device(list->context), s->problem, &space));
+    size_t count = ks_space_count(space), start = (size_t)random_between(seed, 0, (int64_t)count);
+    bool found = false;
+    for (size_t i = 0; i < count && !found; i++) {
+        ks_config *config;
+        assert_ok(ks_space_config(space, (start + i * LEAP) % count, &config));
+        found = meets(config, conditions);
+        if (found)
+            add(list, s, config);
+        else
+            ks_config_release(config);
+    }
+    ks_space_release(space);
+    return found;
+}
+
 void plans_add_if_legal(plans *list, subject *s, const char *settings)
 {
     const ks_device *device = ks_context_device(list->context);
@@ -111,8 +155,7 @@ static ks_status create_plan(const plans *list, planned *item)
 
 static void *compile_some(void *argument)
 {
-    /* A prime. Neighbours in the list share a binary, and their threads would only wait for it. */
-    enum { LEAP = 1000003 };
+    /* Neighbours in the list share a binary, and their threads would only wait for it. */
     crew *all = argument;
     for (size_t turn; (turn = all->taken++) < all->list->count;)
         (void)create_plan(all->list, &all->list->items[turn * LEAP % all->list->count]);
@@ -147,49 +190,55 @@ void plans_free(plans *list)
     free(list->items);
 }
 
-static ks_status launch(ks_context *context, const planned *item)
+static bool launch_is_right(ks_context *context, const planned *item)
 {
     const subject *s = item->subject;
-    if (s->launch)
-        return s->launch(s, context, item->config ? item->plan : NULL);
-    return item->config ? ks_plan_gemm(item->plan, &s->gemm, NULL)
-                        : ks_gemm(context, &s->gemm, NULL);
+    subject_upload(s);
+    if (s->launch(s, context, item->config ? item->plan : NULL) != KS_OK) {
+        print_error("%s: %s\n", item->name, ks_last_error());
+        return false;
+    }
+    if (!device_wait())
+        fail_test("%s faulted", item->name);
+    return subject_is_right(s, item->name);
 }
 
-static void check_launch(ks_context *context, const planned *item)
+static bool is_right_twice(ks_context *context, const planned *item)
 {
-    subject_upload(item->subject);
-    if (launch(context, item) != KS_OK)
-        fail_test("%s: %s", item->name, ks_last_error());
-    for (size_t i = 0; i < SUBJECT_ARRAYS; i++)
-        array_check(item->subject->arrays[i], item->name);
+    uint64_t bits[2][SUBJECT_ARRAYS];
+    for (size_t turn = 0; turn < 2; turn++) {
+        if (!launch_is_right(context, item))
+            return false;
+        for (size_t i = 0; i < SUBJECT_ARRAYS; i++)
+            bits[turn][i] = array_hash(item->subject->arrays[i]);
+    }
+    bool same = memcmp(bits[0], bits[1], sizeof bits[0]) == 0;
+    if (!same)
+        print_error("%s gives other bits the second time\n", item->name);
+    return same;
+}
+
+/* It goes on after a wrong result, since the others show what the fault depends on. */
+static void check_each(plans *list, bool (*is_right)(ks_context *, const planned *))
+{
+    assert_true(list->count > 0);
+    plans_compile(list);
+    size_t right = 0, count = list->count;
+    for (size_t i = 0; i < count; i++)
+        right += is_right(list->context, &list->items[i]);
+    print_message("%zu of %zu plans were right\n", right, count);
+    plans_free(list);
+    assert_int_equal(right, count);
 }
 
 void plans_check(plans *list)
 {
-    plans_compile(list);
-    for (size_t i = 0; i < list->count; i++)
-        check_launch(list->context, &list->items[i]);
-    print_message("%zu launches were right\n", list->count);
-    plans_free(list);
+    check_each(list, launch_is_right);
 }
 
 void plans_check_repeatable(plans *list)
 {
-    plans_compile(list);
-    for (size_t i = 0; i < list->count; i++) {
-        const planned *item = &list->items[i];
-        uint64_t bits[2][SUBJECT_ARRAYS];
-        for (size_t turn = 0; turn < 2; turn++) {
-            check_launch(list->context, item);
-            for (size_t j = 0; j < SUBJECT_ARRAYS; j++)
-                bits[turn][j] = array_hash(item->subject->arrays[j]);
-        }
-        if (memcmp(bits[0], bits[1], sizeof bits[0]) != 0)
-            fail_test("%s gives other bits the second time", item->name);
-    }
-    print_message("%zu launches were right, twice\n", list->count);
-    plans_free(list);
+    check_each(list, is_right_twice);
 }
 
 void plans_check_alike(plans *list)
@@ -198,7 +247,7 @@ void plans_check_alike(plans *list)
     plans_compile(list);
     uint64_t first = 0;
     for (size_t i = 0; i < list->count; i++) {
-        check_launch(list->context, &list->items[i]);
+        assert_true(launch_is_right(list->context, &list->items[i]));
         uint64_t bits = array_hash_last_row(list->items[i].subject->result);
         first = i == 0 ? bits : first;
         if (bits != first)

@@ -13,7 +13,7 @@ typedef struct subject {
         ks_layernorm_args layernorm;
         ks_layernorm_backward_args backward;
     };
-    /* Launches `plan`, or the context's own choice if that is NULL. Left NULL, it is the GEMM's. */
+    /* Launches `plan`, or the context's own choice if that is NULL. */
     ks_status (*launch)(const struct subject *s, ks_context *context, const ks_plan *plan);
     ks_problem *problem;
     array *arrays[SUBJECT_ARRAYS]; /* its own: an output in place is not among them twice */
@@ -22,6 +22,7 @@ typedef struct subject {
 
 subject *subject_create(void);
 void subject_upload(const subject *s);
+bool subject_is_right(const subject *s, const char *what);
 void subject_free(subject *s);
 
 typedef struct planned {
@@ -44,6 +45,10 @@ typedef struct plans {
 void plans_add_chosen(plans *list, subject *s);
 void plans_add_random(plans *list, subject *s, uint64_t *seed);
 void plans_add_all(plans *list, subject *s);
+
+/* Adds a configuration at random from those that meet all the conditions, if there is one. They
+ * are written as in "kernel=hopper,split_k!=1". */
+bool plans_add_matching(plans *list, subject *s, const char *conditions, uint64_t *seed);
 
 /* Adds the default configuration with these settings, if that is legal on this GPU. */
 void plans_add_if_legal(plans *list, subject *s, const char *settings);
