@@ -1,12 +1,13 @@
 #include "plans.h"
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-enum { MAX_THREADS = 64 };
+enum { MAX_THREADS = 64, SECONDS_FOR_A_PLAN = 120 };
 enum { LEAP = 1000003 }; /* a prime, so that its multiples reach every place in a list */
 
 subject *subject_create(void)
@@ -162,7 +163,7 @@ static void *compile_some(void *argument)
     return NULL;
 }
 
-void plans_compile(plans *list)
+static void compile_side_by_side(plans *list)
 {
     crew all = {.list = list};
     pthread_t threads[MAX_THREADS];
@@ -172,11 +173,22 @@ void plans_compile(plans *list)
         assert_int_equal(pthread_create(&threads[i], NULL, compile_some, &all), 0);
     for (long i = 0; i < count; i++)
         pthread_join(threads[i], NULL);
+}
 
-    /* Only this thread may fail a test, so it asks again for the message. */
+/* The message of a failure stayed in the thread that compiled, so this tries once more. */
+static bool has_compiled(const plans *list, planned *item)
+{
+    if (item->plan || create_plan(list, item) == KS_OK)
+        return true;
+    print_error("%s: %s\n", item->name, ks_last_error());
+    return false;
+}
+
+void plans_compile(plans *list)
+{
+    compile_side_by_side(list);
     for (size_t i = 0; i < list->count; i++)
-        if (!list->items[i].plan && create_plan(list, &list->items[i]) != KS_OK)
-            fail_test("%s: %s", list->items[i].name, ks_last_error());
+        assert_true(has_compiled(list, &list->items[i]));
 }
 
 void plans_free(plans *list)
@@ -194,13 +206,10 @@ static bool launch_is_right(ks_context *context, const planned *item)
 {
     const subject *s = item->subject;
     subject_upload(s);
-    if (s->launch(s, context, item->config ? item->plan : NULL) != KS_OK) {
+    ks_status status = s->launch(s, context, item->config ? item->plan : NULL);
+    if (status != KS_OK)
         print_error("%s: %s\n", item->name, ks_last_error());
-        return false;
-    }
-    if (!device_wait())
-        fail_test("%s faulted", item->name);
-    return subject_is_right(s, item->name);
+    return status == KS_OK && device_wait() && subject_is_right(s, item->name);
 }
 
 static bool is_right_twice(ks_context *context, const planned *item)
@@ -218,14 +227,38 @@ static bool is_right_twice(ks_context *context, const planned *item)
     return same;
 }
 
-/* It goes on after a wrong result, since the others show what the fault depends on. */
+static long setting(const char *variable, long usual)
+{
+    const char *text = getenv(variable);
+    return text ? strtol(text, NULL, 10) : usual;
+}
+
+static char last_words[sizeof((planned *)0)->name + 64];
+
+static void give_up(int signal_number)
+{
+    (void)signal_number;
+    (void)!write(STDERR_FILENO, last_words, strlen(last_words));
+    _exit(EXIT_FAILURE);
+}
+
+/* It goes on after a wrong result, since the others show what the fault depends on. A kernel that
+ * faults or hangs takes the process with it, and KS_TEST_FIRST_PLAN then starts a run after it. */
 static void check_each(plans *list, bool (*is_right)(ks_context *, const planned *))
 {
     assert_true(list->count > 0);
-    plans_compile(list);
+    compile_side_by_side(list);
+    signal(SIGALRM, give_up);
     size_t right = 0, count = list->count;
-    for (size_t i = 0; i < count; i++)
-        right += is_right(list->context, &list->items[i]);
+    for (size_t i = (size_t)setting("KS_TEST_FIRST_PLAN", 0); i < count; i++) {
+        planned *item = &list->items[i];
+        snprintf(last_words, sizeof last_words, "plan %zu faulted or hung: %s\n", i, item->name);
+        alarm((unsigned)setting("KS_TEST_PLAN_SECONDS", SECONDS_FOR_A_PLAN));
+        right += has_compiled(list, item) && is_right(list->context, item);
+        if (!device_wait())
+            give_up(0);
+        alarm(0);
+    }
     print_message("%zu of %zu plans were right\n", right, count);
     plans_free(list);
     assert_int_equal(right, count);
