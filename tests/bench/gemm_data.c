@@ -4,22 +4,19 @@
 #include <string.h>
 
 #include "base/embedded.h"
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/numbers.h"
 #include "cuda/compiler.h"
 #include "families/gemm/problem.h"
+#include "gemm_data_source.h"
 
 enum { MOST_SETS = 256, ALIGNMENT = 256, THREADS = 128, BLOCKS_PER_SM = 16 };
 
 static void load_kernels(arena *created)
 {
-    ksi_build build = {.name = "gemm_data.cu", .entries = {"fill"}};
-    char *source;
-    size_t size;
-    KS(ksi_read_file(GEMM_DATA_SOURCE, &source, &size));
-    build.source = source;
-    build.source_hash = ksi_hash(ksi_embedded("common.cuh")->hash, source, size);
+    ksi_build build = {.name = "gemm_data.cu", .entries = {"fill"}, .source = GEMM_DATA_SOURCE};
+    build.source_hash =
+        ksi_hash(ksi_embedded("common.cuh")->hash, build.source, strlen(build.source));
 
     ksi_compiler *compiler;
     const ksi_binary *binary;
@@ -31,7 +28,6 @@ static void load_kernels(arena *created)
     CUDA(cudaLibraryGetKernel(&created->compare, library, "compare"));
     CUDA(cudaLibraryGetKernel(&created->separate, library, "separate"));
     ksi_compiler_destroy(compiler);
-    free(source);
 }
 
 arena arena_create(const ks_device_info *gpu)

@@ -1,10 +1,13 @@
 
 
 if cublaslt.found()
+  # The program carries its own kernels, so that it can be copied to a machine with a GPU.
+  gemm_data = configuration_data()
+  gemm_data.set_quoted('GEMM_DATA_SOURCE', fs.read('gemm_data.cu').replace('\n', '\\n'))
+  configure_file(output: 'gemm_data_source.h', configuration: gemm_data)
   executable(
     'bench_gemm',
     ['gemm.c', 'gemm_choices.c', 'gemm_data.c', 'gemm_peer.c', 'gemm_race.c', 'gemm_table.c'],
-    c_args: '-DGEMM_DATA_SOURCE="@0@"'.format(meson.current_source_dir() / 'gemm_data.cu'),
     dependencies: [internal_dep, cublaslt],
   )
 endif
