@@ -243,25 +243,24 @@ TEST(every_configuration_of_gated_fp8_in_blocks)
 }
 
 /* The same row of A stands last in each batch, and is launched with configurations at random. */
-static void check_batch_invariance(ks_dtype dtype)
+static void check_batch_invariance(recipe r)
 {
     enum { N = 256, K = 2048, CONFIGURATIONS = 4 };
     static const int64_t batches[] = {1, 8, 300};
     uint64_t seed = 4;
+    r.n = N;
+    r.k = K;
+    r.layout = KS_LAYOUT_NT;
+    r.batch_invariant = true;
     plans list = {.context = context, .workspace_bytes = GEMM_ANY_WORKSPACE};
     for (size_t i = 0; i < sizeof batches / sizeof *batches; i++) {
-        recipe r = {.m = batches[i],
-                    .n = N,
-                    .k = K,
-                    .dtype = dtype,
-                    .layout = KS_LAYOUT_NT,
-                    .batch_invariant = true};
+        r.m = batches[i];
         subject *s = gemm_subject(r, &seed);
         array_randomize(s->arrays[B], &(uint64_t){5}, 0, 1);
         for (int64_t col = 0; col < K; col++)
             array_set(s->arrays[A], r.m - 1, col, sin((double)col));
         plans_add_chosen(&list, gemm_expecting(s));
-        assert_true(plans_add_matching(&list, s, "kernel=portable", &seed));
+        assert_true(is_fp8(r.dtype) || plans_add_matching(&list, s, "kernel=portable", &seed));
         for (int j = 0; j < CONFIGURATIONS; j++)
             plans_add_random(&list, s, &seed);
     }
@@ -270,8 +269,12 @@ static void check_batch_invariance(ks_dtype dtype)
 
 TEST(a_row_has_the_same_bits_in_any_batch)
 {
-    check_batch_invariance(KS_F16);
-    check_batch_invariance(KS_F32);
+    check_batch_invariance((recipe){.dtype = KS_F16});
+    check_batch_invariance((recipe){.dtype = KS_BF16, .out_dtype = KS_F32});
+    check_batch_invariance((recipe){.dtype = KS_F32});
+    if (serves_fp8(context))
+        check_batch_invariance((recipe){.dtype = KS_E4M3, .out_dtype = KS_F32, .no_scales = true});
+    check_batch_invariance((recipe){TF32});
 }
 
 TEST(an_empty_problem_does_nothing)

@@ -7,6 +7,7 @@ unit_tests = [
   'custom_space',
   'expression',
   'gemm',
+  'gemm_arguments',
   'gpu_source',
   'kernels',
   'layernorm',

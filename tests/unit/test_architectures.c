@@ -24,6 +24,9 @@ static const kernel kernels[] = {
      PORTABLE "tile_m=64,tile_n=64,stages=3"},
     {"gemm", "4096x4096x4096,dtype=f32", PORTABLE "tile_m=128,tile_n=128,stages=3"},
     {"gemm", "4096x4096x4096,dtype=f32,math=tf32", PORTABLE "tile_m=128,tile_n=128,stages=3"},
+    {"gemm", "16x4096x4096,layout=nt", PORTABLE "tile_m=16,tile_n=64,split_k=4,stream_k=aligned"},
+    {"gemm", "8x4096x4096,dtype=bf16", "kernel=vector,width=128,stream_k=aligned"},
+    {"grouped_gemm", "groups=8,rows=4096,n=4096,k=4096,gated=yes", PORTABLE "stages=3"},
     {"layernorm", "4096x4096,dtype=bf16", "vectors=8"},
     {"layernorm", "4096x4099,dtype=bf16,residual=sum", "vectors=4,preload=true"},
     {"layernorm", "64x1000000,dtype=f32,norm=rms,affine=scale", ""},
@@ -112,7 +115,7 @@ static void check_gemm_space(const ks_device *device, const char *text)
         config = ksi_space_at(space, i);
         assert_ok(
             ops->test_launch(device, problem, &config, (void *[KSI_MAX_ARGUMENTS]){NULL}, &launch));
-        const ksi_step *step = &launch.steps[launch.step_count - 1];
+        const ksi_step *step = &launch.steps[ksi_launch_main_step(&launch)];
         assert_in_range(step->shared_bytes, 1, device->info.shared_bytes_per_block);
         assert_true(isfinite(ops->estimate_us(device, problem, &config)));
     }
