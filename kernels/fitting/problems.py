@@ -29,8 +29,63 @@ def pick(weights: dict[str, int]) -> str:
     return chance.choices(list(weights), list(weights.values()))[0]
 
 
-def gemm() -> Problem | None:
+def gemm_of(traits: str) -> Problem | None:
+    """Mostly a model's layers, in inference and in training."""
     width = chance.choice([64, 128, 256])
+    m, n, k, batch = size(1, 16384), size(256, 32768, width), size(256, 16384, width), 1
+    if "layout=tn" in traits:  # a weight's gradient
+        m, n, k = size(32, 8192, 32), size(64, 8192, width), size(512, 262144, 64)
+    elif "e4m3" in traits or "gated" in traits:
+        n, k = size(1024, 32768, 128), size(1024, 16384, 128)
+    elif chance.random() < 0.12:  # attention, or experts of equal size
+        m, n, k, batch = size(1, 2048), size(32, 2048, 16), size(32, 2048, 16), size(2, 1024)
+    elif chance.random() < 0.12:
+        m, n, k = size(32, 32768), size(8, 1024, 8), size(32, 65536, 32)
+    elif chance.random() < 0.5:  # a few waves of tiles, where the choice matters most
+        m, n, k = size(96, 3072, 8), size(1024, 16384, width), size(1024, 16384, width)
+
+    # Larger ones take long to time and to check, and behave like these.
+    most_products = 1e9 if "f32" in traits and "tf32" not in traits else 1e11
+    if batch * m * n * k > most_products or batch * (m * k + n * k + m * n) > 1.5e8:
+        return None
+    return {"m": m, "n": n, "k": k, "batch": batch}, traits
+
+
+def hopper_gemm() -> Problem | None:
+    traits = pick(
+        {
+            "dtype=bf16,layout=nt": 46,
+            "dtype=bf16,layout=nn": 12,
+            "dtype=bf16,layout=tn": 14,
+            "dtype=bf16,layout=nt,activation=silu,gated=yes": 5,
+            "dtype=e4m3,layout=nt,scaling=tensor,fast_accumulate=yes": 5,
+            "dtype=e4m3,layout=nt,scaling=row": 8,
+            "dtype=e4m3,layout=nt,scaling=block": 8,
+            "dtype=f32,layout=nt,math=tf32": 2,
+            "dtype=f32,layout=nn,math=tf32": 2,
+        }
+    )
+    return gemm_of(traits)
+
+
+def hopper_grouped_gemm() -> Problem | None:
+    traits = pick({"dtype=bf16": 2, "dtype=e4m3,scaling=row": 1, "dtype=e4m3,scaling=block": 1})
+    groups, n, k = size(4, 256), size(512, 8192, 128), size(512, 8192, 128)
+    rows = size(groups, 1024 * groups)
+    if rows * n * k > 1e11 or groups * n * k > 2.5e8:
+        return None
+    return {"groups": groups, "rows": rows, "n": n, "k": k}, traits
+
+
+def portable_gemm() -> Problem | None:
+    """With the tiny and unaligned ones that it may win even on Hopper."""
+    kind = pick({"usual": 14, "gated": 1, "tiny": 3, "unaligned": 2})
+    if kind == "tiny":
+        sides = {name: size(16, 512, 16) for name in "mnk"}
+        batch = chance.choice([1, size(2, int(2e7) // max(sides.values()) ** 2)])
+        return {**sides, "batch": batch}, "dtype=bf16,layout=nn"
+    if kind == "unaligned":
+        return {**{name: size(16, 3000) | 1 for name in "mnk"}, "batch": 1}, "dtype=bf16,layout=nt"
     traits = pick(
         {
             "dtype=bf16,layout=nt": 60,
@@ -40,32 +95,8 @@ def gemm() -> Problem | None:
             "dtype=f32,layout=nn": 2,
         }
     )
-    m, n, k, batch = size(1, 16384), size(256, 32768, width), size(256, 16384, width), 1
-    if "tn" in traits:  # a weight's gradient
-        m, n, k = size(64, 8192, width), size(64, 8192, width), size(512, 131072, 64)
-    elif chance.random() < 0.1:
-        m, n, k, batch = size(16, 2048, 16), size(64, 2048, 64), size(64, 2048, 64), size(2, 128)
-    elif chance.random() < 0.05:
-        m, n = size(256, 32768), size(8, 128, 8)
-
-    # Larger ones take long to time and to check, and behave like these.
-    most_products = 1e9 if "f32" in traits and "tf32" not in traits else 1e11
-    if batch * m * n * k > most_products or batch * (m * k + n * k + m * n) > 1.5e8:
-        return None
-    return {"m": m, "n": n, "k": k, "batch": batch}, traits
-
-
-def portable_gemm() -> Problem | None:
-    """Like the others, with the tiny and unaligned ones that it may win even on Hopper."""
-    kind = pick({"usual": 14, "gated": 1, "tiny": 3, "unaligned": 2})
-    if kind == "tiny":
-        sides = {name: size(16, 512, 16) for name in "mnk"}
-        batch = chance.choice([1, size(2, int(2e7) // max(sides.values()) ** 2)])
-        return {**sides, "batch": batch}, "dtype=bf16,layout=nn"
-    if kind == "unaligned":
-        return {**{name: size(16, 3000) | 1 for name in "mnk"}, "batch": 1}, "dtype=bf16,layout=nt"
-    problem = gemm()
-    if not problem or "e4m3" in problem[1] or math.prod(problem[0].values()) > 3e10:
+    problem = gemm_of(traits)
+    if not problem or math.prod(problem[0].values()) > 3e10:
         return None
     gated = "dtype=bf16,layout=nt,activation=silu,gated=yes"
     return (problem[0], gated) if kind == "gated" else problem
@@ -146,9 +177,10 @@ def layernorm_backward() -> Problem | None:
 
 
 FAMILIES: dict[str, Callable[[], Problem | None]] = {
-    "gemm": gemm,
+    "gemm.hopper": hopper_gemm,
     "gemm.portable": portable_gemm,
     "gemm.vector": thin_gemm,
+    "grouped_gemm.hopper": hopper_grouped_gemm,
     "grouped_gemm.portable": portable_grouped_gemm,
     "layernorm": layernorm,
     "layernorm_backward": layernorm_backward,

@@ -19,7 +19,8 @@ mkdir -p "$plans"
 
 # Binaries, candidates for each problem, the most seconds, and the benchmarks that join the grid.
 declare -A budgets=(
-    [gemm]="500 32 120 gemm gemm_fused gemm_fp32"
+    [gemm]="800 14 90 gemm"
+    [grouped_gemm]="70 12 10"
     [layernorm]="240 24 30 layernorm"
     [layernorm_backward]="140 20 15"
 )
