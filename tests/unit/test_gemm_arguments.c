@@ -392,6 +392,11 @@ TEST(each_group_s_b_and_scales_follow_those_of_the_one_before)
     assert_int_equal(group_stride_of((ks_scales){.batch_stride = 1}), 1);
     assert_int_equal(group_stride_of((ks_scales){.scaling = KS_SCALING_ROW}), 384);
     assert_int_equal(group_stride_of((ks_scales){.scaling = KS_SCALING_BLOCK}), 3 * 3);
+    assert_int_equal(group_stride_of((ks_scales){.scaling = KS_SCALING_ROW, .stride = 2}), 768);
+    assert_int_equal(group_stride_of((ks_scales){.scaling = KS_SCALING_BLOCK, .stride = 4}), 3 * 4);
+    assert_int_equal(
+        group_stride_of((ks_scales){.scaling = KS_SCALING_BLOCK, .stride = 1, .k_stride = 8}),
+        3 * 8);
 }
 
 TEST(bad_grouped_arguments_are_named)

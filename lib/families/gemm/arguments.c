@@ -1,5 +1,7 @@
 #include "families/gemm/arguments.h"
 
+#include <math.h>
+
 #include "base/numbers.h"
 #include "base/sized.h"
 #include "families/gemm/rules.h"
@@ -233,6 +235,19 @@ ks_status ksi_gemm_read_arguments(const ks_gemm_args *given, bool launching, gem
     return read_call(&args, false, NULL, launching, call);
 }
 
+/* What the scales of one group's B take up, with their padding. */
+static int64_t floats_of_a_group(const ks_scales *scales, int64_t n, int64_t k)
+{
+    double stride = (double)ksi_max(scales->stride, 1);
+    double floats = scales->scaling == KS_SCALING_ROW ? (double)n * stride : 0;
+    if (scales->scaling == KS_SCALING_BLOCK) {
+        double along_k = (double)(ksi_ceil_div(k, GEMM_SCALE_BLOCK) * ksi_max(scales->k_stride, 1));
+        double along_n = (double)ksi_ceil_div(n, GEMM_SCALE_BLOCK);
+        floats = fmax(along_k, along_n * (scales->stride ? stride : along_k));
+    }
+    return (int64_t)fmin(floats, 0x1p62);
+}
+
 ks_status ksi_grouped_gemm_read_arguments(const ks_grouped_gemm_args *given, bool launching,
                                           gemm_call *call)
 {
@@ -251,10 +266,9 @@ ks_status ksi_grouped_gemm_read_arguments(const ks_grouped_gemm_args *given, boo
         return ksi_fail(KS_ERROR_ARGUMENT, "ldb is %lld, which is too large", (long long)ldb);
 
     /* B's scales follow the groups too, unless the caller says otherwise. */
-    int64_t blocks =
-        ksi_ceil_div(args.n, GEMM_SCALE_BLOCK) * ksi_ceil_div(args.k, GEMM_SCALE_BLOCK);
-    if (args.b_scales.batch_stride == 0 && args.b_scales.scaling != KS_SCALING_TENSOR)
-        args.b_scales.batch_stride = args.b_scales.scaling == KS_SCALING_ROW ? args.n : blocks;
+    if (args.b_scales.batch_stride == 0 && is_stride(args.b_scales.stride) &&
+        is_stride(args.b_scales.k_stride))
+        args.b_scales.batch_stride = floats_of_a_group(&args.b_scales, args.n, args.k);
     args.a_scales.batch_stride = 0;
 
     const ks_gemm_args batch = {
