@@ -97,17 +97,20 @@ static inline void expect_element(const matrix *m, int64_t row, int64_t col, dou
     }
 }
 
+static inline double dot(const matrix *a, int64_t row_of_a, const matrix *b, int64_t row_of_b)
+{
+    double sum = 0;
+    for (int64_t i = 0; i < a->cols; i++)
+        sum += at(a, row_of_a, i) * at(b, row_of_b, i);
+    return sum;
+}
+
 /* d = a * transpose(b), on one row in 37: the host is slow. */
 static inline void expect_product(const matrix *a, const matrix *b, const matrix *d)
 {
-    for (int64_t row = d->rows - 1; row >= 0; row -= 37) {
-        for (int64_t col = 0; col < d->cols; col++) {
-            double sum = 0;
-            for (int64_t i = 0; i < a->cols; i++)
-                sum += at(a, row, i) * at(b, col, i);
-            expect_element(d, row, col, sum);
-        }
-    }
+    for (int64_t row = d->rows - 1; row >= 0; row -= 37)
+        for (int64_t col = 0; col < d->cols; col++)
+            expect_element(d, row, col, dot(a, row, b, col));
 }
 
 static inline void expect_normalized(const matrix *x, const matrix *scale, const matrix *bias,

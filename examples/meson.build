@@ -1,5 +1,6 @@
 if cudart.found()
   sources = ['choose_offline.c', 'gemm.c', 'layernorm_backward.c', 'reuse_results.c', 'server.c']
+  sources += ['gemm_fp8.c', 'gemm_gated.c', 'grouped_gemm.c']
   if add_languages('cpp', native: false, required: false)
     sources += 'layernorm.cpp'
   endif
@@ -18,4 +19,6 @@ if cublaslt.found()
     'cublaslt_algorithms.c',
     dependencies: [kernelselect_dep, cublaslt],
   )
+  cublas = cc.find_library('cublas', dirs: toolkit_library_dirs)
+  executable('from_cublas', 'from_cublas.c', dependencies: [kernelselect_dep, cublas, cublaslt, math])
 endif

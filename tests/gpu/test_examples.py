@@ -8,7 +8,8 @@ from pathlib import Path
 import pytest
 
 PROGRAMS = Path(os.environ["KS_BUILD_DIR"], "examples")
-SCRIPTS = Path(__file__).resolve().parents[2] / "examples/python"
+EXAMPLES = Path(__file__).resolve().parents[2] / "examples"
+SCRIPTS = EXAMPLES / "python"
 
 
 def run(folder, *command):
@@ -27,9 +28,20 @@ def test_choosing_and_compiling_needs_no_gpu(tmp_path):
     assert "Nothing was launched" in shown
 
 
-@pytest.mark.parametrize("name", ["gemm", "layernorm", "layernorm_backward"])
+@pytest.mark.parametrize(
+    "name", ["gemm", "gemm_fp8", "gemm_gated", "grouped_gemm", "layernorm", "layernorm_backward"]
+)
 def test_one_launch(tmp_path, name):
     assert "is right" in run(tmp_path, PROGRAMS / name)
+
+
+def test_the_manual_s_recipe_for_cublas(tmp_path):
+    page = (EXAMPLES.parent / "docs/cublas.md").read_text()
+    recipe = page[page.index("static ks_status") : page.rindex("```")]
+    assert recipe in (EXAMPLES / "from_cublas.c").read_text()
+    if not (PROGRAMS / "from_cublas").exists():
+        pytest.skip("built without cuBLAS")
+    assert "matches cuBLAS" in run(tmp_path, PROGRAMS / "from_cublas")
 
 
 def test_other_processes_launch_what_one_has_tuned(tmp_path):
@@ -42,9 +54,15 @@ def test_other_processes_launch_what_one_has_tuned(tmp_path):
 
 @pytest.mark.parametrize(
     ("script", "needs", "words"),
-    [("linear_and_norm.py", "torch", "match PyTorch"), ("tune_transpose.py", "cupy", "neighbor")],
+    [
+        ("linear_and_norm.py", "torch", "match PyTorch"),
+        ("fp8_mlp.py", "torch", "match PyTorch"),
+        ("mixture_of_experts.py", "torch", "match PyTorch"),
+        ("tune_transpose.py", "cupy", "neighbor"),
+    ],
 )
-@pytest.mark.usefixtures("gpu")
-def test_python(tmp_path, script, needs, words):
+def test_python(gpu, tmp_path, script, needs, words):
+    if "fp8" in script and gpu.capability != 90:
+        pytest.skip("FP8 needs Hopper")
     pytest.importorskip(needs)
     assert words in run(tmp_path, sys.executable, SCRIPTS / script)
