@@ -24,6 +24,7 @@ if cublaslt.found()
     dependencies: [internal_dep, cublaslt],
   )
 endif
+executable('bench_warm_launch', 'warm_launch.c', dependencies: internal_dep)
 executable('bench_measuring', 'measuring.c', dependencies: internal_dep)
 
 executable('bench_search', 'search.c', dependencies: internal_dep)

@@ -1,4 +1,4 @@
-/* What the two benchmarks of the runtime share. */
+/* What the benchmarks of the runtime share. */
 #pragma once
 
 #include <stdio.h>
