@@ -5,11 +5,6 @@
 
 #include "expression/tree.h"
 
-typedef struct ksi_list_block {
-    struct ksi_list_block *next;
-    ksi_datum items[];
-} list_block;
-
 /* A list whose length is not known beforehand. */
 typedef struct growing_list {
     ksi_datum *items;
@@ -28,35 +23,6 @@ ksi_datum ksi_datum_of(const ks_value *value)
     default:
         return (ksi_datum){KSI_DATUM_STRING, strlen(value->string), .string = value->string};
     }
-}
-
-bool ksi_spend(ksi_evaluation *evaluation, uint64_t steps)
-{
-    if (steps <= KSI_MAX_EXPRESSION_STEPS &&
-        (evaluation->steps += (int64_t)steps) <= KSI_MAX_EXPRESSION_STEPS)
-        return true;
-    evaluation->status = KS_ERROR_LIMIT;
-    evaluation->cause = "it takes more than the limit of a million steps";
-    return false;
-}
-
-ksi_datum *ksi_allocate_items(ksi_evaluation *evaluation, uint64_t count)
-{
-    if (!ksi_spend(evaluation, count))
-        return NULL;
-    if (count <= KSI_SCRATCH_ITEMS - evaluation->scratch_used) {
-        evaluation->scratch_used += count;
-        return evaluation->scratch + evaluation->scratch_used - count;
-    }
-    list_block *block = malloc(sizeof *block + count * sizeof *block->items);
-    if (!block) {
-        evaluation->status = KS_ERROR_MEMORY;
-        evaluation->cause = "out of memory";
-        return NULL;
-    }
-    block->next = evaluation->blocks;
-    evaluation->blocks = block;
-    return block->items;
 }
 
 static bool evaluate_branch(ksi_evaluation *evaluation, const ksi_node *node, ksi_datum *result);
@@ -226,17 +192,9 @@ static bool begin(ksi_evaluation *evaluation, const ksi_expression *expression,
     return evaluate(evaluation, expression->root, result);
 }
 
-static void free_lists(ksi_evaluation *evaluation)
-{
-    for (list_block *block = evaluation->blocks, *next; block; block = next) {
-        next = block->next;
-        free(block);
-    }
-}
-
 static ks_status end(ksi_evaluation *evaluation, const ksi_expression *expression)
 {
-    free_lists(evaluation);
+    ksi_free_lists(evaluation);
     if (evaluation->status == KS_OK)
         return KS_OK;
     return ksi_expression_fail(expression->text, evaluation->offset, evaluation->status,
@@ -330,7 +288,7 @@ ksi_verdict ksi_expression_test(const ksi_expression *expression, const ksi_datu
     ksi_evaluation evaluation;
     ksi_datum result;
     bool evaluated = begin(&evaluation, expression, variables, &result);
-    free_lists(&evaluation);
+    ksi_free_lists(&evaluation);
     *steps += evaluation.steps;
     if (evaluated)
         return ksi_is_true(result) ? KSI_VERDICT_TRUE : KSI_VERDICT_FALSE;

@@ -1,4 +1,5 @@
 library_sources += files(
+  'evaluation.c',
   'expression.c',
   'functions.c',
   'operators.c',

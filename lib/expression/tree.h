@@ -108,6 +108,7 @@ bool ksi_spend(ksi_evaluation *evaluation, uint64_t steps);
 
 /* NULL on failure. */
 ksi_datum *ksi_allocate_items(ksi_evaluation *evaluation, uint64_t count);
+void ksi_free_lists(ksi_evaluation *evaluation);
 
 static inline ksi_datum ksi_integer_datum(int64_t integer)
 {

@@ -7,10 +7,10 @@
 #include <kernelselect/study.h>
 
 #include "base/sized.h"
+#include "base/table.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "signals/collector.h"
-#include "base/table.h"
 
 enum { BEFORE, AFTER, REVISION_COUNT };
 

@@ -1,8 +1,7 @@
 /* What a warm launch costs the host in each of several builds of the library, which take turns:
  *
  *     bench_warm_launch old/libkernelselect.so.1 new/libkernelselect.so.1
- *
- * With the tests' stand-in driver on LD_LIBRARY_PATH, the times are the library's share alone. */
+ */
 #include <dlfcn.h>
 
 #include "base/numbers.h"

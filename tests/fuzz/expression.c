@@ -1,7 +1,7 @@
 #include <string.h>
 
-#include "fuzz.h"
 #include "expression/expression.h"
+#include "fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {

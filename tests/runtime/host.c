@@ -284,7 +284,8 @@ ks_config rival_config(const ks_problem *problem)
     ks_space *space;
     assert_ok(ks_space_create(device, problem, &space));
     ks_config usual = default_config(problem), rival = usual;
-    for (size_t left = space->count; binary_of(problem, &rival) == binary_of(problem, &usual);) {
+    for (size_t left = space->count; binary_of(problem, &rival) == binary_of(problem, &usual) ||
+                                     ksi_config_workspace_bytes(device, problem, &rival) > 0;) {
         assert_true(left > 0);
         rival = ksi_space_at(space, --left);
     }

@@ -70,7 +70,8 @@ ks_context_stats stats_of(const ks_context *context);
 
 ks_config default_config(const ks_problem *problem);
 
-/* A legal configuration that needs another binary than the default, and that no model favours. */
+/* A legal configuration that needs another binary than the default and no workspace, and that no
+ * model favours. */
 ks_config rival_config(const ks_problem *problem);
 
 /* Calls `work` on LANES threads at once, and fails the test unless each gives KS_OK. */

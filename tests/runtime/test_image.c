@@ -86,6 +86,8 @@ TEST(built_in_kernels_include_only_what_the_library_carries)
 {
     size_t includes = 0;
     for (size_t i = 0; i < ksi_embedded_file_count; i++) {
+        if (strcmp(ksi_embedded_files[i].name, "tuned_header.h.in") == 0)
+            continue; /* the host's compiler gets that one */
         for (const char *at = ksi_embedded_files[i].text; (at = strstr(at, "#include")); at++) {
             char name[128];
             assert_int_equal(sscanf(at, "#include \"%127[^\"]", name), 1);

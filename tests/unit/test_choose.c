@@ -300,20 +300,20 @@ TEST(the_index_finds_what_a_scan_of_all_records_would)
 
 TEST(records_describe_a_gpu_that_the_library_does_not_know)
 {
-    given(RESULTS(RECORD_WITH("NVIDIA H20", 128, LEADER(8, 1), "made-up",
+    given(RESULTS(RECORD_WITH("NVIDIA H21", 128, LEADER(8, 1), "made-up",
                               ",\"capability\":90,\"sm_count\":78")));
     ksi_record_index *records;
     ks_device *named, *other, room;
     assert_ok(ksi_results_index(results, &plain, NULL, &records));
-    assert_ok(ks_device_from_name("h20", &named));
-    assert_ok(ks_device_from_name("H21", &other));
+    assert_ok(ks_device_from_name("h21", &named));
+    assert_ok(ks_device_from_name("H22", &other));
     const ks_device_info *info = &ksi_index_describe(records, named, &room)->info;
-    assert_string_equal(info->name, "h20");
+    assert_string_equal(info->name, "h21");
     assert_int_equal(info->capability, 90);
     assert_int_equal(info->sm_count, 78);
     assert_int_equal(info->shared_bytes_per_sm, 228 << 10);
     assert_ptr_equal(ksi_index_describe(records, other, &room), other);
-    assert_string_equal(ks_origin_name(choose(&modelled, "h20", 1 << 20, 0)->origin), "model");
+    assert_string_equal(ks_origin_name(choose(&modelled, "h21", 1 << 20, 0)->origin), "model");
     ks_device_release(named);
     ks_device_release(other);
     ksi_index_release(records);
