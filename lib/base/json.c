@@ -135,7 +135,7 @@ ks_status ksi_json_other_members(json_t *object, const char *const *known, char 
 
 ks_status ksi_check_utf8(const char *text, const char *what)
 {
-    json_error_t error;
+    json_error_t error = {0}; /* jansson sets no code if memory runs out */
     json_t *json = json_pack_ex(&error, 0, "s", text ? text : "");
     bool invalid = !json && json_error_code(&error) == json_error_invalid_utf8;
     json_decref(json);
