@@ -107,11 +107,41 @@ FUNCTION(call_sqrt)
            (result->real >= 0 || ksi_refuse(evaluation, "the number is negative"));
 }
 
+static bool take_logarithm(ksi_evaluation *evaluation, double (*logarithm)(double),
+                           ksi_datum number, ksi_datum *result)
+{
+    *result = ksi_real_datum(logarithm(ksi_as_real(number)));
+    return need_number(evaluation, number) &&
+           (result->real > -INFINITY || ksi_refuse(evaluation, "the number is not positive"));
+}
+
+FUNCTION(call_log)
+{
+    return take_logarithm(evaluation, log, *arguments, result);
+}
+
 FUNCTION(call_log2)
 {
-    *result = ksi_real_datum(log2(ksi_as_real(*arguments)));
+    return take_logarithm(evaluation, log2, *arguments, result);
+}
+
+FUNCTION(call_exp)
+{
+    *result = ksi_real_datum(exp(ksi_as_real(*arguments)));
     return need_number(evaluation, *arguments) &&
-           (result->real > -INFINITY || ksi_refuse(evaluation, "the number is not positive"));
+           (isfinite(result->real) || ksi_refuse(evaluation, "the result is too large"));
+}
+
+FUNCTION(call_sin)
+{
+    *result = ksi_real_datum(sin(ksi_as_real(*arguments)));
+    return need_number(evaluation, *arguments);
+}
+
+FUNCTION(call_cos)
+{
+    *result = ksi_real_datum(cos(ksi_as_real(*arguments)));
+    return need_number(evaluation, *arguments);
 }
 
 FUNCTION(call_pow)
@@ -188,12 +218,13 @@ FUNCTION(call_range)
 }
 
 static const ksi_function functions[] = {
-    {"abs", 1, 1, call_abs},   {"all", 1, 1, call_all},        {"any", 1, 1, call_any},
-    {"ceil", 1, 1, call_ceil}, {"float", 1, 1, call_float},    {"floor", 1, 1, call_floor},
-    {"int", 1, 1, call_int},   {"len", 1, 1, call_len},        {"list", 1, 1, call_list},
-    {"log2", 1, 1, call_log2}, {"max", 1, SIZE_MAX, call_max}, {"min", 1, SIZE_MAX, call_min},
-    {"pow", 2, 2, call_pow},   {"range", 1, 3, call_range},    {"round", 1, 1, call_round},
-    {"sqrt", 1, 1, call_sqrt}, {"sum", 1, 1, call_sum},
+    {"abs", 1, 1, call_abs},     {"all", 1, 1, call_all},        {"any", 1, 1, call_any},
+    {"ceil", 1, 1, call_ceil},   {"cos", 1, 1, call_cos},        {"exp", 1, 1, call_exp},
+    {"float", 1, 1, call_float}, {"floor", 1, 1, call_floor},    {"int", 1, 1, call_int},
+    {"len", 1, 1, call_len},     {"list", 1, 1, call_list},      {"log", 1, 1, call_log},
+    {"log2", 1, 1, call_log2},   {"max", 1, SIZE_MAX, call_max}, {"min", 1, SIZE_MAX, call_min},
+    {"pow", 2, 2, call_pow},     {"range", 1, 3, call_range},    {"round", 1, 1, call_round},
+    {"sin", 1, 1, call_sin},     {"sqrt", 1, 1, call_sqrt},      {"sum", 1, 1, call_sum},
 };
 
 const ksi_function *ksi_find_function(const char *name)
