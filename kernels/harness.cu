@@ -33,37 +33,31 @@ DEVICE u8 to_fp8(float value, int fraction_bits, int bias, float largest)
     return u8((((exponent + bias - 1) << fraction_bits) + significand) | (value < 0 ? 0x80 : 0));
 }
 
-DEVICE double load(const char *data, int dtype, i64 i)
+DEVICE double value_of(u64 bits, int dtype)
 {
     switch (dtype) {
     case F16:
-        return Format<DTYPE_F16>::widen(at<u16>(data, i));
+        return Format<DTYPE_F16>::widen(u16(bits));
     case BF16:
-        return Format<DTYPE_BF16>::widen(at<u16>(data, i));
+        return Format<DTYPE_BF16>::widen(u16(bits));
     case E4M3:
-        return from_e4m3(at<u8>(data, i));
+        return from_e4m3(u8(bits));
     case E5M2:
-        return Format<DTYPE_F16>::widen(at<u8>(data, i) << 8);
+        return Format<DTYPE_F16>::widen(u16(bits << 8));
     case F32:
-        return at<float>(data, i);
+        return __uint_as_float(u32(bits));
     case F64:
-        return at<double>(data, i);
+        return __longlong_as_double(i64(bits));
     case I8:
-        return at<signed char>(data, i);
+        return (signed char)bits;
     case I16:
-        return at<short>(data, i);
+        return short(bits);
     case I32:
-        return at<int>(data, i);
+        return int(bits);
     case I64:
-        return at<i64>(data, i);
-    case U8:
-        return at<u8>(data, i);
-    case U16:
-        return at<u16>(data, i);
-    case U32:
-        return at<u32>(data, i);
+        return i64(bits);
     default:
-        return at<u64>(data, i);
+        return bits;
     }
 }
 
@@ -123,14 +117,20 @@ DEVICE void store(char *data, int dtype, i64 i, double value)
     }
 }
 
-// The sum of four uniform numbers from one step of SplitMix64, scaled to a deviation of 1. It
-// stays within 3.5, so a family can bound its outputs.
-DEVICE double bell(u64 seed, i64 i)
+// One step of SplitMix64.
+DEVICE u64 random_bits(u64 seed, i64 i)
 {
     u64 x = seed + u64(i + 1) * 0x9e3779b97f4a7c15;
     x = (x ^ x >> 30) * 0xbf58476d1ce4e5b9;
     x = (x ^ x >> 27) * 0x94d049bb133111eb;
-    x ^= x >> 31;
+    return x ^ x >> 31;
+}
+
+// The sum of four uniform numbers, scaled to a deviation of 1. It stays within 3.5, so a family can
+// bound its outputs.
+DEVICE double bell(u64 seed, i64 i)
+{
+    u64 x = random_bits(seed, i);
     int sum = u16(x) + u16(x >> 16) + u16(x >> 32) + u16(x >> 48);
     return (sum - 2 * 65535) * (1.7320508075688772 / 65536);
 }
@@ -151,16 +151,46 @@ DEVICE u8 guard_paint(const harness_task &task, i64 position)
     return u8(task.guard_pattern >> position % 2 * 8);
 }
 
-// No comparison with a NaN is true, so none passes.
+DEVICE u64 bits_at(const char *element, int size)
+{
+    if (size == 8 && u64(element) % 8 == 0)
+        return at<u64>(element, 0);
+    if (size == 4 && u64(element) % 4 == 0)
+        return at<u32>(element, 0);
+    if (size == 2 && u64(element) % 2 == 0)
+        return at<u16>(element, 0);
+    u64 bits = 0;
+    for (int byte = 0; byte < size; byte++)
+        bits |= u64(at<u8>(element, byte)) << 8 * byte;
+    return bits;
+}
+
+// An element of `data`, and the right one.
+struct Pair {
+    u64 bits, right_bits;
+    double value, right;
+
+    DEVICE Pair(const harness_task &task, i64 i)
+        : bits(bits_at(task.data + i * task.stride, task.size)),
+          right_bits(bits_at(task.other + i * task.other_stride, task.other_size)),
+          value(value_of(bits, task.dtype)), right(value_of(right_bits, task.other_dtype))
+    {
+    }
+};
+
+// Poison is a NaN too, but not the one that arithmetic gives, so it matches nothing.
 DEVICE bool matches(const harness_task &task, i64 i)
 {
-    double value = load(task.data, task.dtype, i), right = load(task.other, task.other_dtype, i);
-    if (isinf(right))
-        return value == right;
-    double error = fabs(value - right);
+    Pair pair(task, i);
+    if (isnan(pair.right))
+        return task.may_be_nan && isnan(pair.value) &&
+               !(task.is_poisoned && (pair.bits == task.poison || pair.right_bits == task.poison));
+    if (isinf(pair.right))
+        return pair.value == pair.right;
+    double error = fabs(pair.value - pair.right);
     if (error == 0 && task.dtype == task.other_dtype && (task.dtype == I64 || task.dtype == U64))
-        error = llabs(at<i64>(task.data, i) - at<i64>(task.other, i)); // past a double's 53 bits
-    return error <= task.absolute + task.relative * fabs(right);
+        error = llabs(i64(pair.bits - pair.right_bits)); // past a double's 53 bits
+    return error <= task.absolute + task.relative * fabs(pair.right);
 }
 
 DEVICE void inspect(const harness_task &task)
@@ -171,11 +201,11 @@ DEVICE void inspect(const harness_task &task)
         if (guard_byte(task, position) != guard_paint(task, position))
             atomicMax(&task.verdict->first_stray, ~u64(position));
     }
-    if (!task.other)
-        return;
+}
 
+DEVICE void compare(const harness_task &task)
+{
     u64 wrong_count = 0, first_wrong = 0;
-#pragma unroll 4
     FOR_EACH(i, task.count)
     if (!matches(task, i) && wrong_count++ == 0)
         first_wrong = i;
@@ -188,12 +218,42 @@ DEVICE void inspect(const harness_task &task)
 DEVICE void quote(const harness_task &task)
 {
     harness_verdict &verdict = *task.verdict;
-    i64 i = ~verdict.first_wrong, size = task.bytes / task.count;
-    verdict.value = load(task.data, task.dtype, i);
-    verdict.right = load(task.other, task.other_dtype, i);
-    verdict.unwritten = true;
-    for (i64 byte = 0; byte < size; byte++)
-        verdict.unwritten &= at<u8>(task.data, i * size + byte) == task.poison;
+    Pair pair(task, ~verdict.first_wrong);
+    verdict.value = pair.value;
+    verdict.right = pair.right;
+    verdict.unwritten = task.is_poisoned && pair.bits == task.poison;
+    verdict.right_unwritten = task.is_poisoned && pair.right_bits == task.poison;
+}
+
+// The search starts at a random place, so that it does not always meet the edge of a matrix.
+DEVICE double sample_magnitude(const harness_task &task, i64 stretch)
+{
+    i64 first = task.count * stretch / HARNESS_SAMPLES;
+    i64 length = task.count * (stretch + 1) / HARNESS_SAMPLES - first;
+    i64 start = random_bits(0, stretch) >> 16;
+    for (i64 step = 0; step < length; step++) {
+        double magnitude = fabs(Pair(task, first + (start + step) % length).right);
+        if (magnitude > 0 && isfinite(magnitude))
+            return magnitude;
+    }
+    return 0;
+}
+
+DEVICE void survey(const harness_task &task)
+{
+    u64 nan_count = 0, unchanged_count = 0;
+    FOR_EACH(i, task.count)
+    {
+        Pair pair(task, i);
+        nan_count += isnan(pair.right);
+        unchanged_count += pair.bits == pair.right_bits;
+    }
+    if (nan_count > 0)
+        atomicAdd(&task.survey->nan_count, nan_count);
+    if (unchanged_count > 0)
+        atomicAdd(&task.survey->unchanged_count, unchanged_count);
+    FOR_EACH(stretch, HARNESS_SAMPLES)
+    task.survey->magnitudes[stretch] = sample_magnitude(task, stretch);
 }
 
 DEVICE void spread(const harness_task &task)
@@ -239,6 +299,12 @@ extern "C" __global__ void __launch_bounds__(HARNESS_THREADS) harness(const harn
         break;
     case HARNESS_INSPECT:
         inspect(task);
+        break;
+    case HARNESS_COMPARE:
+        compare(task);
+        break;
+    case HARNESS_SURVEY:
+        survey(task);
         break;
     case HARNESS_QUOTE:
         if (blockIdx.x == 0 && threadIdx.x == 0)

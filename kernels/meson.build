@@ -54,6 +54,7 @@ embedded_files = files(
   'layernorm_backward/ring.cuh',
   'layernorm_backward/stripe.cuh',
   'layernorm_backward/striped.cu',
+  'signature.cuh',
   'results/h100.json',
   'results/h200.json',
   'tuned_header.h.in',

@@ -18,11 +18,33 @@ static const option options[] = {
     {0},
 };
 
+static bool is_verified(const ks_trial *trial)
+{
+    return ks_trial_outcome(trial) == KS_OUTCOME_OK &&
+           ks_trial_reference(trial) > KS_REFERENCE_ITSELF;
+}
+
+static void print_outcome(FILE *table, const ks_device_info *gpu, const ks_trial *trial)
+{
+    const char *reference = ks_trial_reference_text(trial);
+    if (ks_trial_outcome(trial) != KS_OUTCOME_OK)
+        fprintf(table, "outcome\t%s\n", ks_outcome_name(ks_trial_outcome(trial)));
+    else if (gpu->ordinal < 0)
+        fputs("outcome\tcompiled; nothing was launched, since the GPU is a stand-in\n", table);
+    else if (is_verified(trial))
+        fputs("outcome\tcompiled, launched and verified\n", table);
+    else
+        fputs("outcome\tcompiled and launched, but not checked\n", table);
+    if (ks_trial_reference(trial) == KS_REFERENCE_ITSELF)
+        reference = "itself alone: give expected data, a reference kernel or another --config";
+    if (*reference)
+        fprintf(table, "checked against\t%s\n", reference);
+}
+
 static void report(const ks_device_info *gpu, const ks_trial *trial)
 {
-    bool passed = ks_trial_outcome(trial) == KS_OUTCOME_OK, launched = gpu->ordinal >= 0;
     if (given.json) {
-        print_json(pack("{ss sb so}", "gpu", gpu->name, "verified", passed && launched, "trial",
+        print_json(pack("{ss sb so}", "gpu", gpu->name, "verified", is_verified(trial), "trial",
                         trial_json(trial)));
         return;
     }
@@ -34,10 +56,7 @@ static void report(const ks_device_info *gpu, const ks_trial *trial)
     fputc('\n', table);
     print_time(table, trial);
     print_findings(table, trial);
-    fprintf(table, "outcome\t%s\n",
-            !passed    ? ks_outcome_name(ks_trial_outcome(trial))
-            : launched ? "compiled, launched and verified"
-                       : "compiled; nothing was launched, since the GPU is a stand-in");
+    print_outcome(table, gpu, trial);
     end_table(table);
 }
 

@@ -161,6 +161,8 @@ json_t *trial_json(const ks_trial *trial)
                         ks_outcome_name(ks_trial_outcome(trial)), "time_us",
                         number_json(ks_trial_time_us(trial)), "spread",
                         number_json(ks_trial_spread(trial)), "signals", signals);
+    if (ks_trial_reference(trial))
+        put(json, "reference", json_string(ks_reference_name(ks_trial_reference(trial))));
     if (*ks_trial_evidence(trial)) {
         put(json, "bottleneck", json_string(ks_bottleneck_name(ks_trial_bottleneck(trial))));
         put(json, "evidence", json_string(ks_trial_evidence(trial)));

@@ -68,6 +68,17 @@ static void print_spending(const ks_run_info *info)
     printf("; stop: %s\n", ks_stop_name(info->stop));
 }
 
+/* Failures quote the user's source, so they go through a table, which keeps the terminal safe. */
+static void print_summary(const ks_run *run)
+{
+    char *summary;
+    must(ks_run_summary(run, &summary));
+    FILE *table = begin_table();
+    fputs(summary, table);
+    end_table(table);
+    ks_text_release(summary);
+}
+
 static json_t *run_json(const ks_collector *collector, const ks_tune_options *options,
                         const ks_run *run)
 {
@@ -102,6 +113,7 @@ void report_run(const ks_collector *collector, const ks_tune_options *options, c
         print_winners(options, run, objective);
         print_profiles(run);
         print_spending(ks_run_get_info(run));
+        print_summary(run);
     }
 }
 

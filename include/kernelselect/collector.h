@@ -40,7 +40,7 @@ typedef struct ks_collector_options {
     bool energy;
 
     /* Measure in a worker process, so that a candidate that faults or hangs costs only itself.
-     * KS_ERROR_UNSUPPORTED if the family has host callbacks. */
+     * Callbacks still run in this one. KS_ERROR_UNSUPPORTED if the family is a host function. */
     bool isolate;
 
     /* What lies between the timed launches of a CUDA kernel. Since 1.1.

@@ -55,6 +55,9 @@ typedef struct ks_kernel_options {
     const char *source; /* exactly one of these two */
     const char *source_path;
     const char *entry; /* default: the family's name; may be a template, as in "scale<float>" */
+
+    /* Since 1.1, "{name}" in an option stands for the value of that parameter, as in
+     * "--maxrregcount={registers}". An option that comes out empty is left out. */
     const char *const *compiler_options;
     size_t compiler_option_count;
     const char *const *include_dirs;
@@ -76,16 +79,38 @@ typedef struct ks_kernel_options {
 KS_API ks_status ks_description_set_kernel(ks_description *description,
                                            const ks_kernel_options *options);
 
+/* One configuration's kernel. Owned by the library, which may append fields. Since 1.1. */
+typedef struct ks_kernel_instance {
+    const char *source; /* NULL for the description's; any other gets the parameters' macros too */
+    const char *entry;
+    int64_t block[3], grid[3], shared_bytes;
+} ks_kernel_instance;
+
+/* `instance` arrives as the description has it; change what differs. Its strings are copied, and
+ * must last until this thread calls again. Any status but KS_OK fails that configuration. */
+typedef ks_status ks_generate_fn(void *user, const ks_problem *problem, const ks_config *config,
+                                 ks_kernel_instance *instance);
+
+/* For a kernel whose code or geometry a program works out. `generate` is called when a
+ * configuration is first compiled or launched for a problem, on whichever thread does that, and the
+ * family keeps the answer. Which configurations are legal follows from the description alone.
+ * Change `version` (may be NULL) when the generated code changes, to mark old results as stale.
+ * Since 1.1. */
+KS_API ks_status ks_description_set_generator(ks_description *description, ks_generate_fn *generate,
+                                              void *user, const char *version);
+
 typedef enum ks_argument_kind {
     KS_ARGUMENT_INPUT = 0,
-    KS_ARGUMENT_OUTPUT = 1, /* poisoned before each check */
+    KS_ARGUMENT_OUTPUT = 1, /* poisoned before each check, unless it has a `value` or `data` */
     KS_ARGUMENT_INOUT = 2,  /* restored before each check */
     KS_ARGUMENT_SCALAR = 3,
     KS_ARGUMENT_CONSTANT = 4 /* fills the __constant__ variable `name`; not a kernel argument */
 } ks_argument_kind;
 
 /* Describes the data that tuning runs on, which is the library's own copy. It is the same for
- * every configuration, so in its expressions a parameter stands for its list of values. */
+ * every configuration, so in its expressions a parameter stands for its list of values. Since 1.1,
+ * an array's `value` may read `i`, the element's index, and the `data` of a scalar may have several
+ * elements, for a struct that is passed by value. */
 typedef struct ks_argument {
     size_t struct_size;
     const char *name;
@@ -97,6 +122,14 @@ typedef struct ks_argument {
     size_t data_count;
     const void *expected; /* the right answer, in host memory */
     size_t expected_count;
+
+    /* Since 1.1. Instead of `expected`: an expression for each element, which may read `i`. */
+    const char *expected_value;
+
+    /* Since 1.1. For an array of structs, described as bytes of KS_U8: the members' types in order,
+     * with "pad" for each byte of padding, as in "f32,f32,u16,pad,pad". Each member is checked as
+     * its own type, and the padding is not. */
+    const char *fields;
 } ks_argument;
 #define KS_ARGUMENT_INIT KS_SIZED(ks_argument)
 
@@ -108,22 +141,35 @@ KS_API ks_status ks_description_add_argument(ks_description *description,
 typedef bool ks_verify_fn(void *user, const ks_problem *problem, const ks_config *config,
                           const void *const *before, const void *const *after);
 
-/* Outputs are held against `verify`, else against their `expected` data, else against those of
- * the reference configuration: |output - right| <= absolute + relative * |right|. */
+/* Outputs are held against `verify`, else against their expected data, else against what the
+ * reference writes: |output - right| <= absolute + relative * |right|. The reference is `kernel`,
+ * or else the family's own, in the reference configuration. */
 typedef struct ks_check_options {
     size_t struct_size;
-    double absolute; /* if both are 0, they follow from the output's type */
+    double absolute; /* if both are 0, they follow from the type and scale of the right answer */
     double relative;
     const char *reference; /* as for ks_config_parse(); default: the default configuration */
     ks_verify_fn *verify;
     void *user;
+
+    /* Since 1.1. Another kernel that takes the same arguments. If it has no source, it shares that
+     * of the family's kernel, with its options and include directories. */
+    const ks_kernel_options *kernel;
+
+    /* Since 1.1. Parameters that change the right answer, separated by commas. The reference runs
+     * with each candidate's values of them. */
+    const char *depends_on;
+
+    /* Since 1.1. Compare nothing. A write outside the arrays still fails a candidate. */
+    bool waived;
 } ks_check_options;
 #define KS_CHECK_OPTIONS_INIT KS_SIZED(ks_check_options)
 
 KS_API ks_status ks_description_set_check(ks_description *description,
                                           const ks_check_options *options);
 
-/* Runs the trial's configuration on its problem once, checks it, and sets *time_us. */
+/* Runs the trial's configuration on its problem once, checks it, and sets *time_us. A time that is
+ * not positive and finite fails the candidate. */
 typedef ks_outcome ks_measure_fn(void *user, ks_trial *trial, double *time_us);
 
 /* Instead of a kernel. Change `version` when the code changes, to mark old results as stale. */

@@ -31,6 +31,20 @@ typedef enum ks_bottleneck {
     KS_BOTTLENECK_LAUNCH_OVERHEAD = 7
 } ks_bottleneck;
 
+/* What a trial's output was held against. Since 1.1. */
+typedef enum ks_reference {
+    KS_REFERENCE_UNKNOWN = 0, /* it was not launched, or a host function or another tool ran it */
+    KS_REFERENCE_NONE = 1,    /* the check was waived, or there are no outputs */
+    KS_REFERENCE_ITSELF = 2,  /* it is the reference, or the same launch: nothing was verified */
+    KS_REFERENCE_CONFIG = 3,  /* another configuration of the same kernel */
+    KS_REFERENCE_KERNEL = 4,  /* another kernel */
+    KS_REFERENCE_DATA = 5,
+    KS_REFERENCE_CALLBACK = 6
+} ks_reference;
+
+/* Gives a static string, such as "config". Since 1.1. */
+KS_API const char *ks_reference_name(ks_reference reference);
+
 KS_API const char *ks_outcome_name(ks_outcome outcome);
 KS_API const char *ks_bottleneck_name(ks_bottleneck bottleneck);
 
@@ -41,6 +55,15 @@ KS_API ks_outcome ks_trial_outcome(const ks_trial *trial);
 /* What went wrong, such as the compiler's log or the first wrong element; "" if nothing did. */
 KS_API const char *ks_trial_failure(const ks_trial *trial);
 
+/* The failure's first line with its numbers blanked, so that trials which failed alike have equal
+ * causes; "" if nothing went wrong. The trial owns it. Since 1.1. */
+KS_API const char *ks_trial_cause(const ks_trial *trial);
+
+/* What its output was held against. The text, which the trial owns, says it in words that follow
+ * "checked against", or is "" if that is unknown. Since 1.1. */
+KS_API ks_reference ks_trial_reference(const ks_trial *trial);
+KS_API const char *ks_trial_reference_text(const ks_trial *trial);
+
 /* Why the strategy proposed it; "" outside a tuning run. */
 KS_API const char *ks_trial_reason(const ks_trial *trial);
 
@@ -49,6 +72,11 @@ KS_API double ks_trial_time_us(const ks_trial *trial);
 
 /* The interquartile range of the samples over their median. */
 KS_API double ks_trial_spread(const ks_trial *trial);
+
+/* The samples behind the time, in the order taken; NaN past the last. A trial that comes from a
+ * file has none. Since 1.1. */
+KS_API size_t ks_trial_sample_count(const ks_trial *trial);
+KS_API double ks_trial_sample_us(const ks_trial *trial, size_t index);
 
 KS_API ks_bottleneck ks_trial_bottleneck(const ks_trial *trial);
 
@@ -62,7 +90,8 @@ KS_API double ks_trial_signal(const ks_trial *trial, const char *name);
 KS_API size_t ks_trial_signal_count(const ks_trial *trial);
 KS_API const char *ks_trial_signal_name(const ks_trial *trial, size_t index);
 
-/* For observers and host families. The value must be finite. */
+/* For observers and host families. A value that is not finite leaves the trial without the signal,
+ * which fails the candidate if that is the objective. */
 KS_API ks_status ks_trial_set_signal(ks_trial *trial, const char *name, double value);
 
 KS_API void ks_trial_release(ks_trial *trial);

@@ -133,6 +133,11 @@ KS_API const ks_trial *ks_run_default(const ks_run *run, size_t problem);
 KS_API size_t ks_run_trial_count(const ks_run *run);
 KS_API const ks_trial *ks_run_trial(const ks_run *run, size_t index);
 
+/* Gives lines for people to read: what outputs were checked against, and the failures by cause,
+ * each with one example. It is "" if there is nothing to say. Free it with ks_text_release().
+ * Since 1.1. */
+KS_API ks_status ks_run_summary(const ks_run *run, char **text);
+
 KS_API void ks_run_release(ks_run *run);
 
 KS_END_DECLS

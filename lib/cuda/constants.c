@@ -29,7 +29,7 @@ ks_status ksi_constants_create(CUlibrary library, const ksi_build *build, ksi_co
     for (size_t i = 0; i < count; i++) {
         const ksi_constant *given = &build->constants[i];
         char *data = stpcpy(name, given->name) + 1;
-        made->items[i] = (ksi_constant){name, data, given->size};
+        made->items[i] = (ksi_constant){name, data, given->size, given->is_optional};
         name = mempcpy(data, given->data, given->size);
     }
     return KS_OK;
@@ -40,6 +40,8 @@ static ks_status upload_one(CUlibrary library, const ksi_constant *constant, CUs
     CUdeviceptr address;
     size_t size;
     CUresult result = ksi_cu.LibraryGetGlobal(&address, &size, library, constant->name);
+    if (result == CUDA_ERROR_NOT_FOUND && constant->is_optional)
+        return KS_OK;
     if (result == CUDA_ERROR_NOT_FOUND)
         return ksi_fail(KS_ERROR_ILLEGAL, "the kernel has no __constant__ variable %s",
                         constant->name);

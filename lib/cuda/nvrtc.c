@@ -46,10 +46,11 @@ static bool names_architecture(const ksi_build *build)
 
 static ks_status create_program(const ksi_build *build, nvrtcProgram *program)
 {
-    const char **names = calloc(2 * ksi_embedded_file_count, sizeof *names);
+    size_t most = ksi_embedded_file_count + (size_t)__builtin_popcountll(build->header_set);
+    const char **names = calloc(2 * most, sizeof *names);
     if (!names)
         return ksi_out_of_memory();
-    const char **texts = names + ksi_embedded_file_count;
+    const char **texts = names + most;
 
     /* Headers in memory come first, so ours would hide a user's own common.cuh. */
     bool own_headers = has_option(build, "-I") || has_option(build, "--include-path");
@@ -59,6 +60,10 @@ static ks_status create_program(const ksi_build *build, nvrtcProgram *program)
             names[count] = ksi_embedded_files[i].name;
             texts[count++] = ksi_embedded_files[i].text;
         }
+    }
+    for (uint64_t set = build->header_set; set; set &= set - 1) {
+        names[count] = build->headers[__builtin_ctzll(set)].name;
+        texts[count++] = build->headers[__builtin_ctzll(set)].text;
     }
     ks_status status =
         check(nvrtc->CreateProgram(program, build->source, build->name, count, texts, names));
@@ -103,7 +108,13 @@ static ks_status read_log(nvrtcProgram program, char **log)
     size_t size;
     KSI_TRY(check(nvrtc->GetProgramLogSize(program, &size)));
     *log = calloc(1, size + 1);
-    return *log ? check(nvrtc->GetProgramLog(program, *log)) : ksi_out_of_memory();
+    KSI_TRY(*log ? check(nvrtc->GetProgramLog(program, *log)) : ksi_out_of_memory());
+
+    /* ptxas's errors follow a NUL. */
+    for (size_t i = 0; i + 1 < size; i++)
+        if ((*log)[i] == '\0')
+            (*log)[i] = '\n';
+    return KS_OK;
 }
 
 /* The number before `unit` in a line such as "Used 40 registers, 1024 bytes smem", or 0. */
@@ -218,6 +229,21 @@ static ks_status take_binary(nvrtcProgram program, const ksi_build *build, char 
     return status;
 }
 
+/* The start of the first line that reports an error, or else of the log. */
+static char *first_error(char *log)
+{
+    static const char *const marks[] = {": error", ": catastrophic error", ": fatal", "ptxas error",
+                                        "ptxas fatal"};
+    char *first = NULL;
+    for (size_t i = 0; i < KSI_COUNT(marks); i++) {
+        char *found = strstr(log, marks[i]);
+        first = found && (!first || found < first) ? found : first;
+    }
+    while (first && first > log && first[-1] != '\n')
+        first--;
+    return first ? first : log;
+}
+
 static ks_status explain_failure(nvrtcResult result, const char *name, char *log)
 {
     if (result == NVRTC_ERROR_OUT_OF_MEMORY)
@@ -227,13 +253,8 @@ static ks_status explain_failure(nvrtcResult result, const char *name, char *log
                         ksi_trim(log));
 
     /* A message is short, and warnings must not crowd the first error out of it. */
-    char *start = strstr(log, "error"), *fatal = strstr(log, "fatal");
-    if (fatal && (!start || fatal < start))
-        start = fatal;
-    while (start && start > log && start[-1] != '\n')
-        start--;
     return ksi_fail(KS_ERROR_COMPILE, "%s does not compile: %s", name,
-                    *log ? ksi_trim(start ? start : log) : nvrtc->GetErrorString(result));
+                    *log ? ksi_trim(first_error(log)) : nvrtc->GetErrorString(result));
 }
 
 static int is_abandoned(void *flag, void *reserved)

@@ -31,6 +31,14 @@ struct ks_config {
     uint16_t index[KSI_MAX_PARAMETERS]; /* into each parameter's values */
 };
 
+/* A bit for each parameter. */
+typedef uint64_t ksi_parameter_set;
+
+static inline bool ksi_parameter_is_in(ksi_parameter_set set, size_t parameter)
+{
+    return set >> parameter & 1;
+}
+
 typedef struct ksi_size {
     const char *name;
     int64_t fallback; /* or KSI_REQUIRED */
@@ -60,6 +68,13 @@ typedef struct ksi_hint {
     unsigned parameter;
     int direction;
 } ksi_hint;
+
+/* Which launch gives the right answer, for KSI_REFERENCE_CONFIG. */
+typedef struct ksi_reference_rule {
+    ks_family *kernel; /* has the same parameters and arguments; NULL for the family itself */
+    ks_config named;   /* its family is NULL if the default is meant */
+    ksi_parameter_set depends_on; /* these take the candidate's values */
+} ksi_reference_rule;
 
 typedef ks_status ksi_visit_fn(void *user, const ks_config *config);
 typedef void ksi_suggestion_fn(void *user, const ks_config *config);
@@ -105,10 +120,16 @@ typedef struct ksi_family_ops {
     /* For KSI_REFERENCE_KERNEL. In `buffers`, each output's address is that of its f32 twin. */
     ks_status (*reference)(const ks_problem *, void *const *buffers, ksi_build *, ksi_launch *);
 
+    /* Holds the test's arguments against what the compiled kernel takes. */
+    ks_status (*check_signature)(const ks_family *, const void *cubin, size_t size);
+
+    /* May add advice to the message of a compile that has just failed. */
+    void (*explain_compile_error)(const ks_family *);
+
     /* Adds derived metrics to a timed trial. */
     ks_status (*derive)(ks_trial *trial);
 
-    /* What a worker process needs to make the same family. KS_ERROR_UNSUPPORTED with callbacks. */
+    /* What a worker process needs to make the same family. It leaves out the callbacks. */
     ks_status (*to_json)(const ks_family *, json_t **description);
 
     void (*destroy)(ks_family *family);
@@ -131,9 +152,10 @@ struct ks_family {
     const ksi_hint *hints;
     size_t hint_count;
 
-    size_t kernel_count;    /* if not 0, this is the start of a ksi_kernel_family */
-    size_t argument_count;  /* of a user's kernel */
-    ks_measure_fn *measure; /* of a host family */
+    size_t kernel_count;   /* if not 0, this is the start of a ksi_kernel_family */
+    size_t argument_count; /* of a user's kernel */
+    const ksi_reference_rule *reference_rule; /* NULL unless its test needs one */
+    ks_measure_fn *measure;                   /* of a host family */
     void *measure_user;
 
     const char *objective; /* NULL for time */

@@ -20,7 +20,13 @@ typedef struct ksi_constant {
     const char *name;
     const void *data;
     size_t size;
+    bool is_optional; /* the kernel need not have the variable */
 } ksi_constant;
+
+/* A header that the compiler gets from memory. */
+typedef struct ksi_memory_header {
+    const char *name, *text;
+} ksi_memory_header;
 
 /* Starts as {0}; free options.data afterwards. The rest is borrowed from the family. Builds with
  * the same source_hash and options give the same binary for a capability. */
@@ -32,6 +38,9 @@ typedef struct ksi_build {
 
     /* extern "C" names, or C++ name expressions. The main kernel is first; the rest may be NULL. */
     const char *entries[KSI_MAX_STEPS];
+
+    const ksi_memory_header *headers; /* a static table, */
+    uint64_t header_set;              /* and a bit for each of those that it may include */
 
     const ksi_constant *constants;
     size_t constant_count;
@@ -100,6 +109,12 @@ typedef enum ksi_buffer_role {
     KSI_BUFFER_HOST,    /* a scalar or constant: only `data`, for the verifying callback */
 } ksi_buffer_role;
 
+/* A member of a struct. */
+typedef struct ksi_field {
+    ks_dtype dtype;
+    size_t offset;
+} ksi_field;
+
 typedef struct ksi_buffer {
     const char *name;
     ksi_buffer_role role;
@@ -115,15 +130,23 @@ typedef struct ksi_buffer {
     void (*generate)(const ks_problem *problem, void *elements);
     double mean, deviation;
 
-    const void *expected;      /* for KSI_REFERENCE_DATA; NULL leaves this output unchecked */
-    double absolute, relative; /* |output - right| <= absolute + relative * |right| */
+    const void *expected; /* for KSI_REFERENCE_DATA; an output with none goes unchecked */
+    bool evaluates_data, evaluates_expected; /* the test's `evaluate` gives these instead */
+
+    double absolute, relative;  /* |output - right| <= absolute + relative * |right| */
+    bool has_default_tolerance; /* the two follow from the type and scale of the right answer */
+
+    /* Where it holds structs, as bytes. */
+    const ksi_field *fields;
+    size_t field_count, struct_bytes;
 } ksi_buffer;
 
 typedef enum ksi_reference {
     KSI_REFERENCE_KERNEL,   /* the family's fp64 kernel, which writes each output as f32 */
     KSI_REFERENCE_DATA,     /* ksi_buffer.expected */
-    KSI_REFERENCE_CONFIG,   /* the outputs of reference_config */
+    KSI_REFERENCE_CONFIG,   /* the outputs of the launch that the family's reference_rule names */
     KSI_REFERENCE_CALLBACK, /* verify */
+    KSI_REFERENCE_WAIVED,
 } ksi_reference;
 
 /* The data on which every candidate for a problem is checked and timed. Starts as {0}. */
@@ -132,7 +155,7 @@ typedef struct ksi_test {
     size_t buffer_count;
     uint64_t scalars[KSI_MAX_ARGUMENTS]; /* for `data` to point to, so a test must not be moved */
     ksi_reference reference;
-    const ks_config *reference_config; /* NULL: the default on the device */
+    ks_status (*evaluate)(const ks_problem *, size_t buffer, bool expected, void *elements);
     ks_verify_fn *verify;
     void *user;
 } ksi_test;

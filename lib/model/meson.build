@@ -1,4 +1,5 @@
 library_sources += files(
+  'cause.c',
   'config.c',
   'config_text.c',
   'device.c',
@@ -6,6 +7,7 @@ library_sources += files(
   'family.c',
   'kernel_family.c',
   'kernel_ops.c',
+  'nearest.c',
   'overlap.c',
   'problem.c',
   'provenance.c',

@@ -5,6 +5,7 @@
 
 #include "base/array.h"
 #include "base/numbers.h"
+#include "model/cause.h"
 #include "model/config.h"
 #include "model/problem.h"
 
@@ -25,6 +26,18 @@ static const char *const bottleneck_names[] = {
     [KS_BOTTLENECK_OCCUPANCY] = "occupancy", [KS_BOTTLENECK_BANK_CONFLICTS] = "bank_conflicts",
     [KS_BOTTLENECK_IDLE_SMS] = "idle_sms",   [KS_BOTTLENECK_LAUNCH_OVERHEAD] = "launch_overhead",
 };
+
+static const char *const reference_names[] = {
+    [KS_REFERENCE_UNKNOWN] = "unknown",   [KS_REFERENCE_NONE] = "none",
+    [KS_REFERENCE_ITSELF] = "itself",     [KS_REFERENCE_CONFIG] = "config",
+    [KS_REFERENCE_KERNEL] = "kernel",     [KS_REFERENCE_DATA] = "data",
+    [KS_REFERENCE_CALLBACK] = "callback",
+};
+
+const char *ks_reference_name(ks_reference reference)
+{
+    return KSI_NAME(reference_names, reference);
+}
 
 const char *ks_outcome_name(ks_outcome outcome)
 {
@@ -55,16 +68,26 @@ static ks_status keep_if_ok(ks_status status, ks_trial **trial)
     return status;
 }
 
+static void keep_samples(ks_trial *trial, const double *samples_us, size_t count)
+{
+    free(trial->samples_us);
+    trial->samples_us = count ? calloc(count, sizeof *samples_us) : NULL;
+    trial->sample_count = trial->samples_us ? count : 0;
+    if (trial->samples_us)
+        memcpy(trial->samples_us, samples_us, count * sizeof *samples_us);
+}
+
 static ks_status copy_findings(const ks_trial *from, ks_trial *to)
 {
-    to->outcome = from->outcome;
+    KSI_TRY(ksi_trial_fail(to, from->outcome, from->failure));
+    KSI_TRY(ksi_trial_set_reference(to, from->reference, from->reference_text));
+    keep_samples(to, from->samples_us, from->sample_count);
     to->bottleneck = from->bottleneck;
     to->time_us = from->time_us;
     to->spread = from->spread;
     to->launch_hash = from->launch_hash;
     for (size_t i = 0; i < from->signal_count; i++)
         KSI_TRY(ks_trial_set_signal(to, from->signals[i].name, from->signals[i].value));
-    KSI_TRY(ksi_copy_string(from->failure, &to->failure));
     KSI_TRY(ksi_copy_string(from->reason, &to->reason));
     return ksi_copy_string(from->evidence, &to->evidence);
 }
@@ -79,14 +102,34 @@ ks_status ksi_trial_fail(ks_trial *trial, ks_outcome outcome, const char *failur
 {
     trial->outcome = outcome;
     trial->time_us = trial->spread = NAN;
+    trial->sample_count = 0;
     free(trial->failure);
-    return ksi_copy_string(failure, &trial->failure);
+    free(trial->cause);
+    trial->cause = NULL;
+    KSI_TRY(ksi_copy_string(failure, &trial->failure));
+    return failure ? ksi_cause_of(failure, &trial->cause) : KS_OK;
+}
+
+ks_status ksi_trial_vet_time(ks_trial *trial, double time_us)
+{
+    if (time_us > 0 && isfinite(time_us))
+        return KS_OK;
+    ksi_set_message("its time was given as %g, which is no positive time", time_us);
+    return ksi_trial_fail(trial, KS_OUTCOME_LAUNCH_FAILED, ks_last_error());
+}
+
+ks_status ksi_trial_set_reference(ks_trial *trial, ks_reference reference, const char *text)
+{
+    trial->reference = reference;
+    free(trial->reference_text);
+    return ksi_copy_string(text, &trial->reference_text);
 }
 
 void ksi_trial_set_time(ks_trial *trial, double *samples_us, size_t count)
 {
     if (trial->outcome != KS_OUTCOME_OK)
         return;
+    keep_samples(trial, samples_us, count);
     trial->time_us = ksi_quantile(samples_us, count, 0.5);
     double range = ksi_quantile(samples_us, count, 0.75) - ksi_quantile(samples_us, count, 0.25);
     trial->spread = range / trial->time_us;
@@ -119,11 +162,13 @@ ks_status ksi_trial_adopt_signals(ks_trial *trial, const ks_trial *measured)
 ks_status ksi_trial_adopt(ks_trial *trial, const ks_trial *measured)
 {
     KSI_TRY(ksi_trial_adopt_signals(trial, measured));
+    KSI_TRY(ksi_trial_set_reference(trial, measured->reference, measured->reference_text));
     trial->launch_hash = measured->launch_hash;
     if (measured->outcome != KS_OUTCOME_OK)
         return ksi_trial_fail(trial, measured->outcome, measured->failure);
     trial->time_us = measured->time_us;
     trial->spread = measured->spread;
+    keep_samples(trial, measured->samples_us, measured->sample_count);
     return KS_OK;
 }
 
@@ -154,6 +199,12 @@ json_t *ksi_trial_to_json(const ks_trial *trial)
         ksi_json_put(&json, "spread", json_real(trial->spread));
     if (trial->failure)
         ksi_json_put(&json, "failure", text_to_json(trial->failure));
+    if (trial->cause)
+        ksi_json_put(&json, "cause", text_to_json(trial->cause));
+    if (trial->reference) {
+        ksi_json_put(&json, "reference", json_string(ks_reference_name(trial->reference)));
+        ksi_json_put(&json, "reference_text", text_to_json(ks_trial_reference_text(trial)));
+    }
     if (trial->reason)
         ksi_json_put(&json, "reason", text_to_json(trial->reason));
     if (trial->evidence) {
@@ -191,7 +242,12 @@ static ks_status read_findings(const json_t *json, ks_trial *trial)
         find_name(outcome_names, KSI_COUNT(outcome_names), ksi_json_string_at(json, "outcome"));
     if (outcome < 0)
         return ksi_fail(KS_ERROR_FORMAT, "a trial needs an outcome, such as \"ok\"");
-    trial->outcome = (ks_outcome)outcome;
+    KSI_TRY(ksi_trial_fail(trial, (ks_outcome)outcome, ksi_json_string_at(json, "failure")));
+    int reference = find_name(reference_names, KSI_COUNT(reference_names),
+                              ksi_json_string_at(json, "reference"));
+    if (reference > 0)
+        KSI_TRY(ksi_trial_set_reference(trial, (ks_reference)reference,
+                                        ksi_json_string_at(json, "reference_text")));
     trial->bottleneck = ksi_bottleneck_parse(ksi_json_string_at(json, "bottleneck"));
     trial->time_us = ksi_json_number_at(json, "time_us");
     trial->spread = ksi_json_number_at(json, "spread");
@@ -206,7 +262,6 @@ static ks_status read_findings(const json_t *json, ks_trial *trial)
             return ksi_fail(KS_ERROR_FORMAT, "the signal %s must be a number", name);
         KSI_TRY(ks_trial_set_signal(trial, name, json_number_value(value)));
     }
-    KSI_TRY(ksi_copy_string(ksi_json_string_at(json, "failure"), &trial->failure));
     KSI_TRY(ksi_copy_string(ksi_json_string_at(json, "reason"), &trial->reason));
     return ksi_copy_string(ksi_json_string_at(json, "evidence"), &trial->evidence);
 }
@@ -234,9 +289,15 @@ ks_status ks_trial_set_signal(ks_trial *trial, const char *name, double value)
 {
     KSI_REQUIRE(trial);
     KSI_REQUIRE(name);
-    if (!isfinite(value))
-        return ksi_fail(KS_ERROR_ARGUMENT, "the signal %s must be finite", name);
     ksi_signal *signal = find_signal(trial, name);
+    if (!isfinite(value)) {
+        trial->lost_a_signal = true;
+        if (signal) {
+            free(signal->name);
+            *signal = trial->signals[--trial->signal_count];
+        }
+        return KS_OK;
+    }
     if (!signal) {
         KSI_TRY(KSI_RESERVE(trial->signals, trial->signal_capacity, trial->signal_count + 1));
         signal = &trial->signals[trial->signal_count];
@@ -287,6 +348,21 @@ const char *ks_trial_failure(const ks_trial *trial)
     return trial && trial->failure ? trial->failure : "";
 }
 
+const char *ks_trial_cause(const ks_trial *trial)
+{
+    return trial && trial->cause ? trial->cause : "";
+}
+
+ks_reference ks_trial_reference(const ks_trial *trial)
+{
+    return trial ? trial->reference : KS_REFERENCE_UNKNOWN;
+}
+
+const char *ks_trial_reference_text(const ks_trial *trial)
+{
+    return trial && trial->reference_text ? trial->reference_text : "";
+}
+
 const char *ks_trial_reason(const ks_trial *trial)
 {
     return trial && trial->reason ? trial->reason : "";
@@ -307,6 +383,16 @@ double ks_trial_spread(const ks_trial *trial)
     return trial ? trial->spread : NAN;
 }
 
+size_t ks_trial_sample_count(const ks_trial *trial)
+{
+    return trial ? trial->sample_count : 0;
+}
+
+double ks_trial_sample_us(const ks_trial *trial, size_t index)
+{
+    return index < ks_trial_sample_count(trial) ? trial->samples_us[index] : NAN;
+}
+
 ks_bottleneck ks_trial_bottleneck(const ks_trial *trial)
 {
     return trial ? trial->bottleneck : KS_BOTTLENECK_UNKNOWN;
@@ -319,7 +405,10 @@ void ks_trial_release(ks_trial *trial)
     for (size_t i = 0; i < trial->signal_count; i++)
         free(trial->signals[i].name);
     free(trial->signals);
+    free(trial->samples_us);
     free(trial->failure);
+    free(trial->cause);
+    free(trial->reference_text);
     free(trial->reason);
     free(trial->evidence);
     ks_family_release((ks_family *)trial->problem.family);

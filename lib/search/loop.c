@@ -7,6 +7,7 @@
 #include "search/budget.h"
 #include "search/finals.h"
 #include "search/measure.h"
+#include "search/summary.h"
 #include "search/vendor_trials.h"
 
 /* Profiling cycles are slow to start, so many kernels share one; the clock is read in between. */
@@ -234,16 +235,21 @@ static ks_status fail_without_winner(const ks_run *run)
     if (run->trial_count == 0)
         return ksi_fail(KS_ERROR_BUDGET, "the budget of %s ran out before any candidate was timed",
                         ks_stop_name(run->info.stop));
-    const ks_trial *first = run->trials[0];
     bool exhausted = run->info.stop == KS_STOP_EXHAUSTED;
-    return ksi_fail(exhausted ? KS_ERROR_NOT_FOUND : KS_ERROR_BUDGET,
-                    "%snone of the %zu candidates tried worked; the first: %s: %s",
-                    exhausted ? "" : "the budget ran out, and ", run->trial_count,
-                    ks_outcome_name(first->outcome), ks_trial_failure(first));
+    ksi_text text = {0};
+    ksi_text_printf(&text, "%snone of the %zu candidates tried worked:\n",
+                    exhausted ? "" : "the budget ran out, and ", run->trial_count);
+    ksi_print_failures(&text, run->trials, run->trial_count);
+    char *message;
+    KSI_TRY(ksi_text_finish(&text, &message));
+    ksi_set_message("%s", ksi_trim(message));
+    free(message);
+    return exhausted ? KS_ERROR_NOT_FOUND : KS_ERROR_BUDGET;
 }
 
 static ks_status close_run(ks_run *run)
 {
+    ksi_warn_of_disagreement(run->trials, run->trial_count);
     ksi_budget_account(run);
     run->info.stop = run->hardest_limit ? run->hardest_limit : KS_STOP_EXHAUSTED;
     if (run->info.stop != KS_STOP_CANCELLED)
@@ -337,13 +343,13 @@ ks_status ks_run_tell(ks_run *run, ks_outcome outcome, double time_us)
         return ksi_fail(KS_ERROR_ARGUMENT, "ks_run_tell() must answer a ks_run_ask()");
     if ((unsigned)outcome > KS_OUTCOME_TIMED_OUT)
         return ksi_fail(KS_ERROR_ARGUMENT, "%d is no outcome", (int)outcome);
-    if (outcome == KS_OUTCOME_OK && !(time_us > 0 && isfinite(time_us)))
-        return ksi_fail(KS_ERROR_ARGUMENT, "a time must be positive, not %g", time_us);
 
     trial->time_us = time_us;
     ks_status status = outcome == KS_OUTCOME_OK
-                           ? ksi_collector_derive(run->collector, trial)
+                           ? ksi_trial_vet_time(trial, time_us)
                            : ksi_trial_fail(trial, outcome, "reported by the host");
+    if (status == KS_OK)
+        status = ksi_collector_derive(run->collector, trial);
     return stop_unless_ok(status == KS_OK ? add_attempt(run, false) : status, run);
 }
 

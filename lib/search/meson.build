@@ -11,6 +11,7 @@ library_sources += files(
   'run.c',
   'search.c',
   'selector.c',
+  'summary.c',
   'surrogate.c',
   'vendor_trials.c',
   'without_workspace.c',

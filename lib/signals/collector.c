@@ -228,9 +228,13 @@ ks_status ksi_collector_derive(const ks_collector *collector, ks_trial *trial)
         return KS_OK;
     if (collector->family->ops->derive)
         KSI_TRY(collector->family->ops->derive(trial));
-    if (collector->method.objective && isnan(ksi_trial_score(trial, &collector->method)))
-        return fail_without_objective(trial, collector->method.objective);
-    return KS_OK;
+    const char *objective = collector->method.objective;
+    if (!objective || !isnan(ksi_trial_score(trial, &collector->method)))
+        return KS_OK;
+    if (!trial->lost_a_signal)
+        return fail_without_objective(trial, objective);
+    ksi_set_message("its objective, %s, is not a finite number", objective);
+    return ksi_trial_fail(trial, KS_OUTCOME_LAUNCH_FAILED, ks_last_error());
 }
 
 static ks_status require_source(const ks_collector *collector)
@@ -254,9 +258,18 @@ ks_status ksi_collector_compile(ks_collector *collector, ks_trial *const *trials
     return source->ops->compile(source, trials, count, limits, done, compiles);
 }
 
+static ks_status assign_reference(ks_collector *collector, ks_trial *trial)
+{
+    return ksi_assign_reference(&collector->references, collector->source, collector->device,
+                                trial);
+}
+
 ks_status ksi_collector_benchmark(ks_collector *collector, ks_trial *trial, double give_up_us)
 {
     KSI_TRY(require_source(collector));
+    KSI_TRY(assign_reference(collector, trial));
+    if (trial->outcome != KS_OUTCOME_OK)
+        return KS_OK;
     const ksi_watch watch = {before_timing, after_timing, collector};
     KSI_TRY(collector->source->ops->benchmark(collector->source, trial, give_up_us, &watch));
     return ksi_collector_derive(collector, trial);
@@ -267,6 +280,8 @@ ks_status ksi_collector_race(ks_collector *collector, ks_trial *const *trials, s
     KSI_TRY(require_source(collector));
     if (count == 0)
         return KS_OK;
+    for (size_t i = 0; i < count; i++)
+        KSI_TRY(assign_reference(collector, trials[i]));
     const ksi_watch watch = {before_timing, after_timing, collector};
     KSI_TRY(collector->source->ops->race(collector->source, trials, count, &watch));
     for (size_t i = 0; i < count; i++)
@@ -425,6 +440,7 @@ void ks_collector_release(ks_collector *collector)
     ksi_collector_close(collector);
     ks_family_release(collector->family);
     ks_device_release(collector->device);
+    free(collector->references.choices);
     free(collector->observers);
     free(collector->objective);
     free(collector);

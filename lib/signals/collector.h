@@ -1,6 +1,7 @@
 /* The collector as search sees it. These calls fill in trials of legal configurations. */
 #pragma once
 
+#include "signals/references.h"
 #include "signals/source.h"
 
 struct ks_collector {
@@ -14,6 +15,7 @@ struct ks_collector {
     bool replaying;
     int64_t recorded_at; /* when the recording began; 0 if it does not say */
 
+    ksi_references references;
     ks_observer *observers;
     size_t observer_count, observer_capacity;
 };

@@ -77,8 +77,10 @@ static ks_status acquire(ksi_harness *harness)
     KSI_TRY(ksi_stopwatch_create(&harness->stopwatch));
 
     char *verdicts;
-    KSI_TRY(ksi_memory_allocate(KSI_MAX_ARGUMENTS * sizeof(harness_verdict), &verdicts));
+    KSI_TRY(ksi_memory_allocate(
+        KSI_MAX_ARGUMENTS * sizeof(harness_verdict) + sizeof(harness_survey), &verdicts));
     harness->verdicts = (harness_verdict *)verdicts;
+    harness->survey = (harness_survey *)(harness->verdicts + KSI_MAX_ARGUMENTS);
     size_t count_bytes = (size_t)separator_threads(harness) * sizeof(uint32_t);
     KSI_TRY(ksi_memory_allocate(count_bytes, &harness->counts));
     KSI_TRY(ksi_memory_set(harness->stream, harness->counts, 0, count_bytes));

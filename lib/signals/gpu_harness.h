@@ -15,6 +15,7 @@ typedef struct ksi_harness {
     ksi_stopwatch stopwatch;
     ksi_kernel kernel;
     harness_verdict *verdicts; /* on the GPU, one for each buffer */
+    harness_survey *survey;    /* on the GPU, after the verdicts */
     char *zeros;               /* read to empty L2 */
     char *counts;              /* what the separator adds to */
     bool ready;

@@ -125,13 +125,14 @@ static uint64_t hash_launch(const ks_problem *problem, const ksi_binary *binary,
 }
 
 /* The driver would read past the end of too short a list. */
-static ks_status check_argument_count(const ks_family *family, const ksi_binary *binary)
+static ks_status check_arguments(const ks_family *family, const ksi_binary *binary)
 {
     int taken = binary->argument_count;
     if (taken >= 0 && (size_t)taken != family->argument_count)
         return ksi_fail(KS_ERROR_ARGUMENT, "the kernel takes %d arguments, but %zu are described",
                         taken, family->argument_count);
-    return KS_OK;
+    const ksi_family_ops *ops = family->ops;
+    return ops->check_signature ? ops->check_signature(family, binary->image, binary->size) : KS_OK;
 }
 
 static ks_status bind_candidate(ksi_gpu_loader *loader, ks_trial *trial, const ksi_build *build,
@@ -144,7 +145,7 @@ static ks_status bind_candidate(ksi_gpu_loader *loader, ks_trial *trial, const k
     KSI_TRY(family->ops->test_launch(loader->device, &trial->problem, &trial->config, no_buffers,
                                      &launch));
     if (launch.arguments)
-        KSI_TRY(check_argument_count(family, binary));
+        KSI_TRY(check_arguments(family, binary));
     size_t main_step = ksi_launch_main_step(&launch);
     const ksi_step *step = &launch.steps[main_step];
     trial->launch_hash =
@@ -176,8 +177,11 @@ static ks_status load_build(ksi_gpu_loader *loader, ks_trial *trial, const ksi_b
     const ksi_binary *binary;
     KSI_TRY(look_up(loader, build, &known));
     known->counted = true;
-    KSI_TRY(ksi_blame(trial, KS_OUTCOME_COMPILE_FAILED,
-                      wait_for_binary(loader, build, limits, &binary)));
+    const ks_family *family = trial->problem.family;
+    ks_status status = wait_for_binary(loader, build, limits, &binary);
+    if (status == KS_ERROR_COMPILE && family->ops->explain_compile_error)
+        family->ops->explain_compile_error(family);
+    KSI_TRY(ksi_blame(trial, KS_OUTCOME_COMPILE_FAILED, status));
     if (!binary)
         return KS_OK;
 

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "signals/gpu_check.h"
 #include "signals/gpu_energy.h"
 #include "signals/gpu_profile.h"
 #include "signals/gpu_timing.h"
@@ -18,32 +19,53 @@ typedef struct gpu_source {
     ksi_meter *meter; /* NULL unless energy was asked for */
     const ksi_timing *timing;
     size_t samples;
-    ksi_fixture *fixtures[MOST_FIXTURES]; /* the one in use comes first */
+    ksi_answer answers[MOST_FIXTURES]; /* each with its fixture; the one in use comes first */
     size_t fixture_count;
 } gpu_source;
 
 static void keep_fixtures(gpu_source *self, size_t count)
 {
-    while (self->fixture_count > count)
-        ksi_fixture_destroy(self->fixtures[--self->fixture_count]);
+    while (self->fixture_count > count) {
+        ksi_answer *last = &self->answers[--self->fixture_count];
+        ksi_answer_clear(last);
+        ksi_fixture_destroy(last->fixture);
+    }
+}
+
+/* The GPU memory that it holds, not counting the harness's arena. */
+static size_t bytes_held(const ksi_answer *answer)
+{
+    return answer->fixture->set_bytes + answer->right_bytes;
+}
+
+static ks_status open_fixture(gpu_source *self, const ks_problem *problem, ksi_answer *answer)
+{
+    *answer = (ksi_answer){0};
+    KSI_TRY(ksi_fixture_create(&self->harness, problem, &answer->fixture));
+    ks_status status = ksi_answer_open(answer);
+    if (status != KS_OK) {
+        ksi_answer_clear(answer);
+        ksi_fixture_destroy(answer->fixture);
+    }
+    return status;
 }
 
 static ks_status add_fixture(gpu_source *self, const ks_problem *problem)
 {
     size_t kept = 0, bytes = 0;
     while (kept < self->fixture_count && kept < MOST_FIXTURES - 1 &&
-           (bytes += ksi_fixture_bytes(self->fixtures[kept])) <= most_fixture_bytes)
+           (bytes += bytes_held(&self->answers[kept])) <= most_fixture_bytes)
         kept++;
     keep_fixtures(self, kept);
 
-    ksi_fixture *fixture;
-    ks_status status = ksi_fixture_create(&self->harness, problem, &fixture);
+    ksi_answer answer;
+    ks_status status = open_fixture(self, problem, &answer);
     if (status == KS_ERROR_MEMORY && kept > 0) {
         keep_fixtures(self, 0);
-        status = ksi_fixture_create(&self->harness, problem, &fixture);
+        status = open_fixture(self, problem, &answer);
     }
     if (status == KS_OK)
-        self->fixtures[self->fixture_count++] = fixture;
+        self->answers[self->fixture_count++] = answer;
     return status;
 }
 
@@ -51,26 +73,27 @@ static ks_status use_fixture(gpu_source *self, const ks_problem *problem)
 {
     KSI_TRY(ksi_harness_open(&self->harness));
     size_t found = 0;
-    while (found < self->fixture_count && !ksi_fixture_serves(self->fixtures[found], problem))
+    while (found < self->fixture_count &&
+           !ksi_fixture_serves(self->answers[found].fixture, problem))
         found++;
     if (found == self->fixture_count) {
         KSI_TRY(add_fixture(self, problem));
         found = self->fixture_count - 1;
     }
-    ksi_fixture *fixture = self->fixtures[found];
-    memmove(self->fixtures + 1, self->fixtures, found * sizeof(ksi_fixture *));
-    self->fixtures[0] = fixture;
+    ksi_answer answer = self->answers[found];
+    memmove(self->answers + 1, self->answers, found * sizeof answer);
+    self->answers[0] = answer;
     return KS_OK;
 }
 
-/* Afterwards the candidate may be run on fixtures[0], if its trial has not failed. */
+/* Afterwards the candidate may be run on the first fixture, if its trial has not failed. */
 static ks_status load_and_check(gpu_source *self, ksi_candidate *candidate)
 {
     KSI_TRY(ksi_gpu_loader_load(self->harness.loader, candidate->trial, &candidate->kernel));
     if (candidate->trial->outcome != KS_OUTCOME_OK)
         return KS_OK;
     KSI_TRY(use_fixture(self, &candidate->trial->problem));
-    return ksi_fixture_check(self->fixtures[0], candidate);
+    return ksi_check_candidate(&self->answers[0], candidate);
 }
 
 static ks_status check_and_time(gpu_source *self, ksi_candidate *candidate, double give_up_us,
@@ -82,10 +105,11 @@ static ks_status check_and_time(gpu_source *self, ksi_candidate *candidate, doub
         return KS_OK;
     if (watch)
         KSI_TRY(watch->before(watch->user, trial));
-    KSI_TRY(ksi_time_alone(&self->harness, self->timing, self->fixtures[0], candidate,
+    KSI_TRY(ksi_time_alone(&self->harness, self->timing, self->answers[0].fixture, candidate,
                            self->samples, give_up_us));
     if (self->meter && trial->outcome == KS_OUTCOME_OK)
-        KSI_TRY(ksi_measure_energy(&self->harness, self->fixtures[0], candidate, self->meter));
+        KSI_TRY(
+            ksi_measure_energy(&self->harness, self->answers[0].fixture, candidate, self->meter));
     return watch ? watch->after(watch->user, trial) : KS_OK;
 }
 
@@ -111,6 +135,18 @@ static ks_status load_all(gpu_source *self, request *asked)
     return asked->sound_count > 0 ? use_fixture(self, &asked->trials[0]->problem) : KS_OK;
 }
 
+/* A candidate that is its own reference runs within its time limit, and answers for any fault. */
+static ks_status prepare_all(gpu_source *self, request *asked)
+{
+    KSI_TRY(load_all(self, asked));
+    const ks_trial *first = asked->sound_count > 0 ? asked->sound[0].trial : NULL;
+    bool lacks_reference = first && first->problem.family->reference_rule &&
+                           !first->reference_config.family; /* it is only to be profiled */
+    if (!first || lacks_reference || ksi_is_own_reference(first))
+        return KS_OK;
+    return ksi_answer_find(&self->answers[0], first);
+}
+
 static ks_status benchmark_all(gpu_source *self, request *asked)
 {
     for (size_t i = 0; i < asked->count; i++) {
@@ -129,9 +165,9 @@ static ks_status race_all(gpu_source *self, request *asked)
     if (asked->sound_count == 0)
         return KS_OK;
     KSI_TRY(use_fixture(self, &asked->trials[0]->problem));
-    KSI_TRY(ksi_fixture_refresh(self->fixtures[0]));
-    return ksi_time_interleaved(&self->harness, self->timing, self->fixtures[0], asked->sound,
-                                asked->sound_count, self->samples);
+    KSI_TRY(ksi_fixture_refresh(self->answers[0].fixture));
+    return ksi_time_interleaved(&self->harness, self->timing, self->answers[0].fixture,
+                                asked->sound, asked->sound_count, self->samples);
 }
 
 static ks_status profile_all(gpu_source *self, request *asked)
@@ -143,7 +179,8 @@ static ks_status profile_all(gpu_source *self, request *asked)
             asked->sound[count++] = asked->sound[i];
     if (count == 0)
         return KS_OK;
-    return ksi_profile(&self->harness, self->fixtures[0], asked->sound, count, self->counters);
+    return ksi_profile(&self->harness, self->answers[0].fixture, asked->sound, count,
+                       self->counters);
 }
 
 static ks_status serve(ksi_source *source, ks_status (*work)(gpu_source *, request *),
@@ -167,7 +204,7 @@ static ks_status serve(ksi_source *source, ks_status (*work)(gpu_source *, reque
 
 static ks_status prepare(ksi_source *source, ks_trial *const *trials, size_t count)
 {
-    return serve(source, load_all, &(request){.trials = trials, .count = count});
+    return serve(source, prepare_all, &(request){.trials = trials, .count = count});
 }
 
 static ks_status benchmark(ksi_source *source, ks_trial *trial, double give_up_us,
@@ -199,6 +236,10 @@ static void release_counters(ksi_source *source)
 static ks_status compile(ksi_source *source, ks_trial *const *trials, size_t count,
                          const ksi_compile_limits *limits, size_t *done, int64_t *compiles)
 {
+    /* Data that does not fit the problem is refused here already, where no GPU is needed. */
+    const ks_problem *problem = count > 0 ? &trials[0]->problem : NULL;
+    if (problem && problem->family->argument_count > 0)
+        KSI_TRY(problem->family->ops->test(problem, &(ksi_test){0}));
     return ksi_gpu_loader_compile(((gpu_source *)source)->harness.loader, trials, count, limits,
                                   done, compiles);
 }

@@ -23,11 +23,7 @@ static ks_status take_sample(ks_trial *trial, double *time_us)
                         family->name, (int)outcome);
     if (outcome != KS_OUTCOME_OK)
         return ksi_trial_fail(trial, outcome, "reported by the host function");
-    if (!(*time_us > 0 && isfinite(*time_us)))
-        return ksi_fail(KS_ERROR_ARGUMENT,
-                        "the host function of %s succeeded, but set no positive time",
-                        family->name);
-    return KS_OK;
+    return ksi_trial_vet_time(trial, *time_us);
 }
 
 static ks_status sample_alone(ks_trial *trial, double *samples, size_t most, double give_up_us,

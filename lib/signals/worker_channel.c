@@ -8,11 +8,12 @@
 
 #include "base/file.h"
 #include "base/numbers.h"
+#include "model/config.h"
 
 enum { POLL_MILLISECONDS = 20 }; /* how soon a deadline or a cancellation is noticed */
 
 /* Changes with the protocol. */
-#define MAGIC UINT64_C(0x316b726f77736b00)
+#define MAGIC UINT64_C(0x326b726f77736b00)
 
 typedef struct header {
     uint64_t magic;
@@ -104,11 +105,50 @@ ks_status ksi_message_json(const ksi_message *message, json_t **json)
     return ksi_json_parse(message->bytes, message->size, "a worker's message", json);
 }
 
+/* As in a trial log, and with what a log has no use for. */
+static json_t *trial_to_message(const ks_trial *trial)
+{
+    json_t *json = ksi_trial_to_json(trial), *samples = json_array();
+    for (size_t i = 0; i < trial->sample_count; i++)
+        json_array_append_new(samples, json_real(trial->samples_us[i]));
+    ksi_json_put(&json, "samples_us", samples);
+    ksi_json_put(&json, "lost_a_signal", json_boolean(trial->lost_a_signal));
+    if (trial->reference_config.family)
+        ksi_json_put(&json, "reference_config", ksi_config_to_json(&trial->reference_config));
+    return json;
+}
+
+static ks_status read_extras(const json_t *json, ks_trial *trial)
+{
+    const json_t *samples = json_object_get(json, "samples_us");
+    trial->samples_us = calloc(json_array_size(samples) + 1, sizeof *trial->samples_us);
+    if (!trial->samples_us)
+        return ksi_out_of_memory();
+    for (size_t i = 0; i < json_array_size(samples); i++)
+        trial->samples_us[trial->sample_count++] = json_number_value(json_array_get(samples, i));
+    trial->lost_a_signal = json_is_true(json_object_get(json, "lost_a_signal"));
+    const json_t *reference = json_object_get(json, "reference_config");
+    return reference
+               ? ksi_config_from_json(trial->problem.family, reference, &trial->reference_config)
+               : KS_OK;
+}
+
+ks_status ksi_trial_from_message(const ks_family *family, const json_t *json, ks_trial **trial)
+{
+    KSI_TRY(ksi_trial_from_json(family, json, trial));
+    ks_status status = read_extras(json, *trial);
+    if (status != KS_OK) {
+        ks_trial_release(*trial);
+        *trial = NULL;
+    }
+    return status;
+}
+
 json_t *ksi_trials_to_json(ks_trial *const *trials, size_t count)
 {
     json_t *list = json_array();
     for (size_t i = 0; i < count; i++) {
-        if (json_array_append_new(list, ksi_trial_to_json(trials[i])) != 0) {
+        if (json_array_append_new(list, trial_to_message(trials[i])) != 0) {
             json_decref(list);
             return NULL;
         }
@@ -122,8 +162,8 @@ ks_status ksi_trials_update(ks_trial *const *trials, size_t count, const json_t 
 {
     for (size_t i = 0; i < count; i++) {
         ks_trial *fresh;
-        KSI_TRY(ksi_trial_from_json(trials[i]->problem.family,
-                                    json_array_get(json_object_get(json, "trials"), i), &fresh));
+        KSI_TRY(ksi_trial_from_message(trials[i]->problem.family,
+                                       json_array_get(json_object_get(json, "trials"), i), &fresh));
         ks_trial old = *trials[i];
         *trials[i] = *fresh;
         *fresh = old;

@@ -1,8 +1,9 @@
 /* What a host and its worker say to each other, over a stream socket.
  *
  * The host sends a request, and the worker answers with one DONE or FAILED. On the way it may send
- * LOG at any time, STARTED when a candidate's time limit begins to run, and BEFORE or AFTER for the
- * host's observers, to which the host answers DONE in turn. */
+ * LOG at any time, STARTED when a candidate's time limit begins to run, BEFORE or AFTER for the
+ * host's observers, and VERIFY or GENERATE for its callbacks. The host answers those four in turn.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -25,6 +26,8 @@ typedef enum ksi_message_kind {
     KSI_MESSAGE_STARTED,
     KSI_MESSAGE_BEFORE, /* `number` is the trial's index in the request */
     KSI_MESSAGE_AFTER,
+    KSI_MESSAGE_VERIFY, /* see worker_callbacks.c */
+    KSI_MESSAGE_GENERATE,
 } ksi_message_kind;
 
 typedef struct ksi_message {
@@ -49,6 +52,9 @@ ks_status ksi_message_json(const ksi_message *message, json_t **json);
 
 /* An object with the member "trials". NULL if out of memory. */
 json_t *ksi_trials_to_json(ks_trial *const *trials, size_t count);
+
+/* Reads an item of that member. */
+ks_status ksi_trial_from_message(const ks_family *family, const json_t *json, ks_trial **trial);
 
 /* Gives the trials the findings that such an object holds. */
 ks_status ksi_trials_update(ks_trial *const *trials, size_t count, const json_t *json);

@@ -8,12 +8,10 @@
 #include <unistd.h>
 
 #include "base/numbers.h"
-#include "families/custom/family.h"
-#include "signals/worker_channel.h"
+#include "signals/worker_callbacks.h"
 
 typedef struct server {
-    int socket;
-    pthread_mutex_t sending; /* the compiler's threads send their log too */
+    ksi_host_link link;
     ks_family *family;
     ks_device *device;
     json_t *opening; /* holds the options' strings */
@@ -27,25 +25,25 @@ typedef struct server {
 static void forward_log(void *user, ks_log_level level, const char *message)
 {
     server *self = user;
-    pthread_mutex_lock(&self->sending);
-    ksi_send(self->socket, KSI_MESSAGE_LOG, level, message, strlen(message));
-    pthread_mutex_unlock(&self->sending);
+    pthread_mutex_lock(&self->link.sending);
+    ksi_send(self->link.socket, KSI_MESSAGE_LOG, level, message, strlen(message));
+    pthread_mutex_unlock(&self->link.sending);
 }
 
 /* Takes over `json`. */
 static ks_status tell(server *self, ksi_message_kind kind, size_t number, json_t *json)
 {
-    pthread_mutex_lock(&self->sending);
-    ks_status status = ksi_send_json(self->socket, kind, (int32_t)number, json);
-    pthread_mutex_unlock(&self->sending);
+    pthread_mutex_lock(&self->link.sending);
+    ks_status status = ksi_send_json(self->link.socket, kind, (int32_t)number, json);
+    pthread_mutex_unlock(&self->link.sending);
     return status;
 }
 
 static ks_status tell_failure(server *self, ks_status failure)
 {
-    pthread_mutex_lock(&self->sending);
-    ks_status status = ksi_send_failure(self->socket, failure);
-    pthread_mutex_unlock(&self->sending);
+    pthread_mutex_lock(&self->link.sending);
+    ks_status status = ksi_send_failure(self->link.socket, failure);
+    pthread_mutex_unlock(&self->link.sending);
     return status;
 }
 
@@ -53,7 +51,7 @@ static ks_status tell_failure(server *self, ks_status failure)
 static ks_status hear(server *self, ksi_message *head, json_t **json)
 {
     *json = NULL;
-    KSI_TRY(ksi_receive(self->socket, INFINITY, NULL, head));
+    KSI_TRY(ksi_receive(self->link.socket, INFINITY, NULL, head));
     ks_status status = ksi_message_json(head, json);
     free(head->bytes);
     head->bytes = NULL;
@@ -90,7 +88,7 @@ static ks_status receive_blobs(server *self, json_t *description, int32_t count)
         return ksi_out_of_memory();
     for (int32_t i = 0; i < count; i++) {
         ksi_message message;
-        KSI_TRY(ksi_receive(self->socket, INFINITY, NULL, &message));
+        KSI_TRY(ksi_receive(self->link.socket, INFINITY, NULL, &message));
         json_t *blob = json_stringn_nocheck(message.bytes, message.size);
         free(message.bytes);
         if (json_array_append_new(json_object_get(description, "blobs"), blob) != 0)
@@ -104,7 +102,10 @@ static ks_status open_family(server *self, int32_t blob_count)
     json_t *description = json_object_get(self->opening, "description");
     if (description) {
         KSI_TRY(receive_blobs(self, description, blob_count));
-        return ksi_custom_family_from_json(description, &self->family);
+        const json_t *callbacks = json_object_get(self->opening, "callbacks");
+        return ks_family_create(
+            &(ks_description){description, ksi_forward_callbacks(&self->link, callbacks)},
+            &self->family);
     }
     KSI_TRY(ks_family_builtin(ksi_json_string_at(self->opening, "builtin"), &self->family));
     if (self->family->source_hash != ksi_json_hash_at(self->opening, "source_hash"))
@@ -192,8 +193,8 @@ static ks_status fulfil(server *self, const ksi_message *head, const json_t *req
     if (!self->trials)
         return ksi_out_of_memory();
     for (; self->count < json_array_size(list); self->count++)
-        KSI_TRY(ksi_trial_from_json(self->family, json_array_get(list, self->count),
-                                    &self->trials[self->count]));
+        KSI_TRY(ksi_trial_from_message(self->family, json_array_get(list, self->count),
+                                       &self->trials[self->count]));
 
     size_t done = 0;
     int64_t compiles = 0;
@@ -228,7 +229,7 @@ static ks_status serve(server *self)
 /* If the host dies while a kernel hangs, nobody else would free the GPU. */
 static void *outlive_no_host(void *user)
 {
-    struct pollfd hang_up = {.fd = ((server *)user)->socket, .events = POLLRDHUP};
+    struct pollfd hang_up = {.fd = ((server *)user)->link.socket, .events = POLLRDHUP};
     while (poll(&hang_up, 1, -1) <= 0)
         continue;
     sleep(2);
@@ -242,7 +243,7 @@ ks_status ksi_worker_serve(int socket, ksi_source_create_fn *create)
     if (fstat(socket, &info) != 0 || !S_ISSOCK(info.st_mode))
         return ksi_fail(KS_ERROR_ARGUMENT,
                         "descriptor %d is no socket: a worker is started by the library", socket);
-    server self = {.socket = socket, .sending = PTHREAD_MUTEX_INITIALIZER};
+    server self = {.link = {.socket = socket, .sending = PTHREAD_MUTEX_INITIALIZER}};
     pthread_t guard;
     if (pthread_create(&guard, NULL, outlive_no_host, &self) != 0)
         return ksi_out_of_memory();
@@ -259,6 +260,8 @@ ks_status ksi_worker_serve(int socket, ksi_source_create_fn *create)
     ks_device_release(self.device);
     ks_family_release(self.family);
     json_decref(self.opening);
+    free(self.link.source);
+    free(self.link.entry);
     return status;
 }
 

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
-#include "signals/worker_channel.h"
+#include "signals/worker_callbacks.h"
 #include "signals/worker_process.h"
 
 enum {
@@ -17,6 +17,7 @@ enum {
 
 typedef struct worker_source {
     ksi_source source;
+    const ks_family *family;
     char *program;
     ksi_process process;
     json_t *opening, *blobs;
@@ -63,6 +64,15 @@ static ks_status observe(worker_source *self, exchange *x, const ksi_message *me
     return status == KS_ERROR_IO ? KS_OK : status;
 }
 
+/* So do the family's callbacks. */
+static ks_status call_back(worker_source *self, exchange *x, const ksi_message *message)
+{
+    double paused = ksi_now();
+    ks_status status = ksi_answer_callback(self->process.socket, self->family, message);
+    x->deadline += ksi_now() - paused;
+    return status == KS_ERROR_IO ? KS_OK : status;
+}
+
 static ks_status handle(worker_source *self, exchange *x, const ksi_message *message)
 {
     switch (message->kind) {
@@ -77,6 +87,9 @@ static ks_status handle(worker_source *self, exchange *x, const ksi_message *mes
     case KSI_MESSAGE_BEFORE:
     case KSI_MESSAGE_AFTER:
         return observe(self, x, message);
+    case KSI_MESSAGE_VERIFY:
+    case KSI_MESSAGE_GENERATE:
+        return call_back(self, x, message);
     default:
         return ksi_message_json(message, &x->answer);
     }
@@ -374,6 +387,7 @@ static ks_status describe_family(worker_source *self, const ks_family *family)
     }
     json_decref(whole);
     ksi_json_put(&self->opening, "description", description);
+    ksi_json_put(&self->opening, "callbacks", ksi_list_callbacks(family));
     return KS_OK;
 }
 
@@ -411,6 +425,7 @@ ks_status ksi_worker_source_create(const ks_family *family, const ks_device *dev
         return ksi_out_of_memory();
     *self = (worker_source){
         .source.ops = &ops,
+        .family = family,
         .limit_seconds = options->time_limit_seconds,
         .benchmark_seconds = options->time_limit_seconds + (options->energy ? ENERGY_SECONDS : 0),
     };

@@ -20,8 +20,10 @@ typedef struct pair_family {
     const ks_family *revisions[REVISION_COUNT];
     const ks_device *device;
 
+    ksi_reference_rule rule; /* names the old revision's reference for the heat under way */
+
     /* Of the latest test. */
-    ks_config reference;
+    ks_status (*evaluate)(const ks_problem *, size_t buffer, bool expected, void *elements);
     ks_verify_fn *verify;
     void *verify_user;
 } pair_family;
@@ -88,19 +90,23 @@ static bool pass_verify(void *user, const ks_problem *problem, const ks_config *
     return pair->verify(pair->verify_user, &old.problem, config, before, after);
 }
 
+static ks_status pass_evaluate(const ks_problem *problem, size_t buffer, bool expected,
+                               void *elements)
+{
+    posed old = pose(problem, NULL);
+    return ((const pair_family *)problem->family)
+        ->evaluate(&old.problem, buffer, expected, elements);
+}
+
 static ks_status pass_test(const ks_problem *problem, ksi_test *test)
 {
     pair_family *pair = (pair_family *)problem->family;
     posed old = pose(problem, NULL);
     KSI_TRY(old.ops->test(&old.problem, test));
-    if (test->reference_config)
-        pair->reference = *test->reference_config;
-    else
-        KSI_TRY(ksi_config_default(pair->device, &old.problem, &pair->reference));
-    pair->reference.family = &pair->family;
+    pair->evaluate = test->evaluate;
     pair->verify = test->verify;
     pair->verify_user = test->user;
-    test->reference_config = &pair->reference;
+    test->evaluate = pass_evaluate;
     test->verify = test->verify ? pass_verify : NULL;
     test->user = pair;
     return KS_OK;
@@ -136,6 +142,7 @@ static ks_status pair_up(const ks_family *before, const ks_family *after, const 
         .traits = before->traits,
         .trait_count = before->trait_count,
         .argument_count = before->argument_count,
+        .reference_rule = before->reference_rule ? &pair->rule : NULL,
         .measure = before->measure ? pass_measure : NULL,
         .measure_user = &pair->family,
     };
@@ -185,13 +192,25 @@ static ks_status enter(const pair_family *pair, size_t revision, const ks_proble
     return ksi_trial_create(&shared, &config, trial);
 }
 
+static ks_status name_reference(pair_family *pair, const ks_trial *trial)
+{
+    posed old = pose(&trial->problem, &trial->config);
+    if (!pair->family.reference_rule)
+        return KS_OK;
+    KSI_TRY(ksi_reference_for(pair->device, &old.problem, &old.config, &pair->rule.named));
+    pair->rule.named.family = &pair->family;
+    pair->rule.kernel = old.problem.family->reference_rule->kernel;
+    return KS_OK;
+}
+
 static ks_status run_heat(ks_collector *collector, const ks_problem *problem,
                           const ks_results *results, heat *race)
 {
-    const pair_family *pair = (const pair_family *)collector->family;
+    pair_family *pair = (pair_family *)collector->family;
     for (size_t i = 0; i < REVISION_COUNT; i++)
         KSI_TRY(enter(pair, i, problem, results, &race->trials[i]));
     KSI_TRY(check_buffers(race));
+    KSI_TRY(name_reference(pair, race->trials[BEFORE]));
 
     const ksi_compile_limits unlimited = {.deadline = INFINITY, .most = INT64_MAX};
     size_t done;

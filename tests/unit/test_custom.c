@@ -308,8 +308,10 @@ TEST(a_host_function_is_sampled_and_its_metrics_are_derived)
     ks_trial_release(trial);
 
     config.index[0] = 2;
-    assert_fails(ks_collector_benchmark(collector, problem, &config, &trial), KS_ERROR_ARGUMENT,
-                 "no positive time");
+    assert_ok(ks_collector_benchmark(collector, problem, &config, &trial));
+    assert_int_equal(ks_trial_outcome(trial), KS_OUTCOME_LAUNCH_FAILED);
+    assert_non_null(strstr(ks_trial_failure(trial), "no positive time"));
+    ks_trial_release(trial);
     ks_collector_release(collector);
     ks_problem_release(problem);
     ks_family_release(family);
@@ -354,7 +356,10 @@ TEST(t1_gives_a_kernel_as_kernel_tuner_reads_it)
     ksi_test test = {0};
     assert_ok(problem->family->ops->test(problem, &test));
     assert_true(test.reference == KSI_REFERENCE_DATA && test.buffers[0].absolute == 0.25);
-    assert_true(test.buffers[0].count == 60 && ((const float *)test.buffers[0].expected)[59] == 3);
+    float expected[60];
+    assert_true(test.buffers[0].count == 60 && test.buffers[0].evaluates_expected);
+    assert_ok(test.evaluate(problem, 0, true, expected));
+    assert_true(expected[0] == 3 && expected[59] == 3);
     assert_true(test.buffers[1].count == 5 && test.buffers[1].data &&
                 test.buffers[1].data == test.buffers[2].data);
     assert_int_equal(*(const int32_t *)test.buffers[3].data, 9);

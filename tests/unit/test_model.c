@@ -208,7 +208,10 @@ TEST(a_trial_survives_json)
     ks_trial *trial, *back;
     assert_ok(ksi_trial_create(&problem, &config, &trial));
     assert_ok(ks_trial_set_signal(trial, "registers", 40));
-    assert_fails(ks_trial_set_signal(trial, "registers", NAN), KS_ERROR_ARGUMENT, "finite");
+    assert_ok(ks_trial_set_signal(trial, "rate", 1));
+    assert_ok(ks_trial_set_signal(trial, "rate", INFINITY));
+    assert_int_equal(ks_trial_signal_count(trial), 1);
+    assert_ok(ksi_trial_set_reference(trial, KS_REFERENCE_KERNEL, "the reference kernel naive"));
     assert_ok(ksi_trial_fail(trial, KS_OUTCOME_COMPILE_FAILED, "caf\xE9 is undefined"));
 
     json_t *json = ksi_trial_to_json(trial);
@@ -218,6 +221,8 @@ TEST(a_trial_survives_json)
     assert_int_equal(ks_trial_outcome(back), KS_OUTCOME_COMPILE_FAILED);
     assert_string_equal(ks_trial_failure(back), "caf? is undefined");
     assert_true(ks_trial_signal(back, "registers") == 40);
+    assert_int_equal(ks_trial_reference(back), KS_REFERENCE_KERNEL);
+    assert_string_equal(ks_trial_reference_text(back), "the reference kernel naive");
     assert_true(isnan(ks_trial_time_us(back)));
     json_decref(json);
     ks_trial_release(back);

@@ -503,7 +503,6 @@ TEST(asking_and_telling_takes_the_same_path)
             break;
         assert_ok(ks_run_ask(run, NULL, &again));
         assert_ptr_equal(again, config);
-        assert_fails(ks_run_tell(run, KS_OUTCOME_OK, -1), KS_ERROR_ARGUMENT, "positive");
         assert_ok(ks_run_tell(run, KS_OUTCOME_OK, bowl(problem, config)));
     }
     assert_ok(ks_run_finish(run));

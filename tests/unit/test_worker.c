@@ -278,7 +278,7 @@ static bool allow(void *user, const ks_problem *posed, const ks_config *config)
     return true;
 }
 
-TEST(what_cannot_be_isolated_is_refused)
+TEST(only_a_worker_that_cannot_serve_is_refused)
 {
     ks_collector_release(collector);
     assert_fails(open_collector(problem->family, "./absent"), KS_ERROR_UNAVAILABLE,
@@ -298,7 +298,7 @@ TEST(what_cannot_be_isolated_is_refused)
 
     assert_ok(ks_description_set_restriction_callback(description, allow, NULL));
     assert_ok(ks_family_create(description, &calling));
-    assert_fails(open_collector(calling, NULL), KS_ERROR_UNSUPPORTED, "restriction callback");
+    assert_ok(open_collector(calling, "/proc/self/exe"));
     assert_fails(ks_worker_serve(-1), KS_ERROR_ARGUMENT, "no socket");
     ks_family_release(large);
     ks_family_release(calling);
@@ -340,7 +340,7 @@ int main(int argc, char **argv)
         WORKER_TEST(a_race_goes_on_without_its_culprits),
         WORKER_TEST(a_new_worker_gets_the_batch_back_in_one_go),
         WORKER_TEST(cancelling_ends_a_compile),
-        WORKER_TEST(what_cannot_be_isolated_is_refused),
+        WORKER_TEST(only_a_worker_that_cannot_serve_is_refused),
         WORKER_TEST(kselect_is_found_and_serves_a_built_in_family),
     };
     if (ks_device_from_name("H100", &device) != KS_OK)

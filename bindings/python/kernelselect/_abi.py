@@ -82,6 +82,7 @@ ks_study_progress_fn = CFUNCTYPE(boolean, pointer, size, size, string)
 ks_observer_fn = CFUNCTYPE(enum, pointer, pointer)
 ks_restriction_fn = CFUNCTYPE(boolean, pointer, pointer, pointer)
 ks_verify_fn = CFUNCTYPE(boolean, pointer, pointer, pointer, POINTER(pointer), POINTER(pointer))
+ks_generate_fn = CFUNCTYPE(enum, pointer, pointer, pointer, pointer)
 ks_measure_fn = CFUNCTYPE(enum, pointer, pointer, POINTER(double))
 
 
@@ -231,6 +232,10 @@ class ks_kernel_options(Sized):
     )
 
 
+class ks_kernel_instance(ctypes.Structure):
+    _fields_ = fields((string, "source entry"), (int64 * 3, "block grid"), (int64, "shared_bytes"))
+
+
 class ks_argument(Sized):
     _fields_ = fields(
         (string, "name"),
@@ -240,6 +245,7 @@ class ks_argument(Sized):
         (size, "data_count"),
         (pointer, "expected"),
         (size, "expected_count"),
+        (string, "expected_value fields"),
     )
 
 
@@ -249,6 +255,9 @@ class ks_check_options(Sized):
         (string, "reference"),
         (ks_verify_fn, "verify"),
         (pointer, "user"),
+        (POINTER(ks_kernel_options), "kernel"),
+        (string, "depends_on"),
+        (boolean, "waived"),
     )
 
 
@@ -387,6 +396,12 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_trial_config": (pointer, pointer),
     "ks_trial_outcome": (enum, pointer),
     "ks_trial_failure": (string, pointer),
+    "ks_trial_cause": (string, pointer),
+    "ks_trial_reference": (enum, pointer),
+    "ks_trial_reference_text": (string, pointer),
+    "ks_reference_name": (string, enum),
+    "ks_trial_sample_count": (size, pointer),
+    "ks_trial_sample_us": (double, pointer, size),
     "ks_trial_reason": (string, pointer),
     "ks_trial_time_us": (double, pointer),
     "ks_trial_spread": (double, pointer),
@@ -446,6 +461,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_run_default": (pointer, pointer, size),
     "ks_run_trial_count": (size, pointer),
     "ks_run_trial": (pointer, pointer, size),
+    "ks_run_summary": (Status, pointer, pointer),
     "ks_run_release": (None, pointer),
     "ks_workload_load": (Status, pointer, string, pointer),
     "ks_workload_count": (size, pointer),
@@ -463,6 +479,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_description_set_objective": (Status, pointer, string, boolean),
     "ks_description_add_hint": (Status, pointer, enum, string, int32),
     "ks_description_set_kernel": (Status, pointer, pointer),
+    "ks_description_set_generator": (Status, pointer, ks_generate_fn, pointer, string),
     "ks_description_add_argument": (Status, pointer, pointer),
     "ks_description_set_check": (Status, pointer, pointer),
     "ks_description_set_host_function": (Status, pointer, pointer, pointer, string),

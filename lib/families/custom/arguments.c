@@ -2,26 +2,17 @@
  * expressions cannot depend on one: there, a parameter stands for the list of its values. */
 #include <stdlib.h>
 
+#include "base/array.h"
 #include "base/hash.h"
 #include "base/numbers.h"
 #include "families/custom/family.h"
-#include "model/config.h"
 #include "model/problem.h"
 
-enum { MAX_CONSTANT_BYTES = 64 << 10 };
+enum { MAX_CONSTANT_BYTES = 64 << 10, MAX_FIELDS = 256 };
 #define MAX_ELEMENTS (INT64_C(1) << 48)
 
 /* Integers are kept small and positive, to suit every width. */
 static const double random_integer_mean = 32, random_integer_deviation = 8;
-
-/* Room for sums taken in another order. Integers must be exact. */
-static double usual_tolerance(ks_dtype dtype)
-{
-    static const double tolerances[KSI_DTYPE_COUNT] = {
-        [KS_F16] = 1e-2,  [KS_BF16] = 5e-2,  [KS_F32] = 1e-4,
-        [KS_F64] = 1e-10, [KS_E4M3] = 0.125, [KS_E5M2] = 0.25};
-    return tolerances[dtype];
-}
 
 static ks_status evaluate_count(const ksi_custom_argument *argument, const ksi_datum *variables,
                                 int64_t *count)
@@ -34,30 +25,52 @@ static ks_status evaluate_count(const ksi_custom_argument *argument, const ksi_d
     if (argument->data && argument->data_count != *count)
         return ksi_fail(KS_ERROR_ARGUMENT, "it has %lld elements here, but its data has %lld",
                         (long long)*count, (long long)argument->data_count);
+    if (argument->fields && *count % (int64_t)argument->struct_bytes != 0)
+        return ksi_fail(KS_ERROR_ARGUMENT, "its %lld bytes are no whole number of structs of %zu",
+                        (long long)*count, argument->struct_bytes);
     if (argument->expected && argument->expected_count != *count)
         return ksi_fail(KS_ERROR_ARGUMENT, "it has %lld elements here, but %lld are expected",
                         (long long)*count, (long long)argument->expected_count);
     return KS_OK;
 }
 
-static ks_status evaluate_element(const ksi_custom_argument *argument, const ksi_datum *variables,
-                                  ks_value *value, void *element)
+static ks_status evaluate_element(const ksi_expression *expression, const ksi_datum *variables,
+                                  ks_dtype dtype, ks_value *value, void *element)
 {
-    KSI_TRY(ksi_expression_value(argument->value, variables, value));
-    return ksi_value_store(value, argument->dtype, element);
+    KSI_TRY(ksi_expression_value(expression, variables, value));
+    return ksi_value_store(value, dtype, element);
 }
 
-static ks_status store_scalar(const ksi_custom_argument *argument, const ksi_datum *variables,
-                              void *element)
+static ks_status evaluate_elements(const ksi_expression *expression, ksi_datum *variables,
+                                   ks_dtype dtype, int64_t count, char *elements)
 {
-    ks_value value;
-    if (argument->value)
-        return evaluate_element(argument, variables, &value, element);
-    memcpy(element, argument->data, ksi_dtype_size(argument->dtype));
+    for (int64_t i = 0; i < count; i++, elements += ksi_dtype_size(dtype)) {
+        ks_value value;
+        variables[KSI_SLOT_INDEX] = (ksi_datum){KSI_DATUM_INTEGER, .integer = i};
+        ks_status status = evaluate_element(expression, variables, dtype, &value, elements);
+        if (status != KS_OK)
+            return ksi_fail_in(status, "element %lld", (long long)i);
+    }
     return KS_OK;
 }
 
-static ks_status generate_constant(ksi_custom_argument *argument, const ksi_datum *variables,
+/* Points *bytes at the scalar. One that fits is copied to `word`, which the caller has zeroed. */
+static ks_status find_scalar(const ksi_custom_argument *argument, const ksi_datum *variables,
+                             void *word, const void **bytes)
+{
+    ks_value value;
+    *bytes = word;
+    if (argument->value)
+        return evaluate_element(argument->value, variables, argument->dtype, &value, word);
+    size_t size = (size_t)argument->data_count * ksi_dtype_size(argument->dtype);
+    if (size <= sizeof(uint64_t))
+        memcpy(word, argument->data, size);
+    else
+        *bytes = argument->data;
+    return KS_OK;
+}
+
+static ks_status generate_constant(ksi_custom_argument *argument, ksi_datum *variables,
                                    int64_t count, uint64_t seed)
 {
     size_t size = ksi_dtype_size(argument->dtype);
@@ -65,14 +78,13 @@ static ks_status generate_constant(ksi_custom_argument *argument, const ksi_datu
     argument->data_count = count;
     if (!argument->generated)
         return ksi_out_of_memory();
-    ks_value value;
     if (argument->value)
-        KSI_TRY(ksi_expression_value(argument->value, variables, &value));
+        return evaluate_elements(argument->value, variables, argument->dtype, count,
+                                 argument->generated);
     for (int64_t i = 0; i < count; i++) {
         double random = 2 * ksi_random_real(&seed) - 1;
-        if (!argument->value && ksi_dtype_is_real(argument->dtype))
-            value = (ks_value){.type = KS_VALUE_REAL, .real = random};
-        else if (!argument->value)
+        ks_value value = {.type = KS_VALUE_REAL, .real = random};
+        if (!ksi_dtype_is_real(argument->dtype))
             value = (ks_value)KSI_INTEGER(
                 (int64_t)(random_integer_mean + random * random_integer_deviation));
         KSI_TRY(ksi_value_store(&value, argument->dtype, (char *)argument->generated + i * size));
@@ -99,10 +111,44 @@ static ks_status add_constant(ksi_custom_family *custom, ksi_custom_argument *ar
         KSI_TRY(generate_constant(argument, variables, count, custom->constant_count));
 
     custom->constants[custom->constant_count++] =
-        (ksi_constant){argument->name, argument->data, size};
+        (ksi_constant){argument->name, argument->data, size,
+                       .is_optional = json_object_get(custom->json, "is_reference")};
     custom->constants_hash =
         ksi_hash(ksi_hash_string(custom->constants_hash, argument->name), argument->data, size);
     return KS_OK;
+}
+
+/* `names` is taken apart. */
+static ks_status read_fields(char *names, ksi_custom_argument *argument)
+{
+    size_t capacity = 0;
+    for (char *name; (name = strsep(&names, ","));) {
+        name = ksi_trim(name);
+        if (strcmp(name, "pad") == 0) {
+            argument->struct_bytes++;
+            continue;
+        }
+        ks_dtype dtype = ksi_dtype_parse(name);
+        if (!dtype)
+            return ksi_fail(KS_ERROR_ARGUMENT, "its field \"%s\" is neither a dtype nor pad", name);
+        if (argument->field_count == MAX_FIELDS)
+            return ksi_fail(KS_ERROR_LIMIT, "it has more than the limit of %d fields", MAX_FIELDS);
+        KSI_TRY(KSI_RESERVE(argument->fields, capacity, argument->field_count + 1));
+        argument->fields[argument->field_count++] = (ksi_field){dtype, argument->struct_bytes};
+        argument->struct_bytes += ksi_dtype_size(dtype);
+    }
+    return argument->fields ? KS_OK : ksi_fail(KS_ERROR_ARGUMENT, "its fields are all padding");
+}
+
+static ks_status read_expressions(const ksi_custom_family *custom, const json_t *json,
+                                  ksi_custom_argument *argument)
+{
+    bool *reads_index = argument->kind == KS_ARGUMENT_SCALAR ? NULL : &argument->value_reads_index;
+    KSI_TRY(ksi_custom_compile(custom, ksi_json_string_at(json, "count"), NULL, &argument->count));
+    KSI_TRY(ksi_custom_compile_element(custom, ksi_json_string_at(json, "value"), reads_index,
+                                       &argument->value));
+    return ksi_custom_compile_element(custom, ksi_json_string_at(json, "expected_value"),
+                                      &(bool){false}, &argument->expected_value);
 }
 
 static ks_status read_argument(ksi_custom_family *custom, const json_t *json,
@@ -120,8 +166,15 @@ static ks_status read_argument(ksi_custom_family *custom, const json_t *json,
         .expected = json_string_value(expected),
         .expected_count = (int64_t)(json_string_length(expected) / ksi_dtype_size(dtype)),
     };
-    KSI_TRY(ksi_custom_compile(custom, ksi_json_string_at(json, "count"), NULL, &argument->count));
-    KSI_TRY(ksi_custom_compile(custom, ksi_json_string_at(json, "value"), NULL, &argument->value));
+    KSI_TRY(read_expressions(custom, json, argument));
+    char *fields;
+    KSI_TRY(ksi_copy_string(ksi_json_string_at(json, "fields"), &fields));
+    ks_status status = fields ? read_fields(fields, argument) : KS_OK;
+    free(fields);
+    KSI_TRY(status);
+
+    if (argument->kind == KS_ARGUMENT_OUTPUT && (argument->data || argument->value))
+        argument->kind = KS_ARGUMENT_INOUT; /* so that it starts from those */
     if (argument->kind == KS_ARGUMENT_CONSTANT)
         return add_constant(custom, argument);
     custom->family.argument_count++;
@@ -141,42 +194,6 @@ static void share_constant(const ksi_custom_family *custom, ksi_custom_argument 
     }
 }
 
-/* Arrays count by their length alone, since hosts fill them at random. */
-static uint64_t hash_test(const ksi_custom_family *custom)
-{
-    const json_t *check = json_object_get(custom->json, "check");
-    double absolute = json_number_value(json_object_get(check, "absolute"));
-    double relative = json_number_value(json_object_get(check, "relative"));
-    uint64_t hash = ksi_hash(KSI_HASH_START, &absolute, sizeof absolute);
-    hash = ksi_hash(hash, &relative, sizeof relative);
-    hash = ksi_hash_optional(hash, ksi_json_string_at(check, "reference"));
-    for (size_t i = 0; i < custom->described_argument_count; i++) {
-        const ksi_custom_argument *argument = &custom->arguments[i];
-        const json_t *json = json_array_get(json_object_get(custom->json, "arguments"), i);
-        const int64_t facts[] = {argument->kind, argument->dtype, argument->data_count,
-                                 argument->expected_count};
-        for (size_t j = 0; j < KSI_COUNT(facts); j++)
-            hash = ksi_mix(hash + (uint64_t)facts[j]);
-        hash = ksi_hash_optional(hash, ksi_json_string_at(json, "count"));
-        hash = ksi_hash_optional(hash, ksi_json_string_at(json, "value"));
-        if (argument->kind == KS_ARGUMENT_SCALAR && argument->data)
-            hash = ksi_hash(hash, argument->data, ksi_dtype_size(argument->dtype));
-    }
-    return hash;
-}
-
-static void warn_if_unchecked(const ksi_custom_family *custom)
-{
-    for (size_t i = 0; i < custom->described_argument_count; i++)
-        if (custom->arguments[i].kind == KS_ARGUMENT_OUTPUT ||
-            custom->arguments[i].kind == KS_ARGUMENT_INOUT)
-            return;
-    if (custom->described_argument_count > 0 && !custom->callbacks.verify)
-        ksi_log(KS_LOG_WARNING,
-                "%s has no output or inout argument, so no candidate can be found wrong",
-                custom->family.name);
-}
-
 ks_status ksi_custom_read_arguments(ksi_custom_family *custom)
 {
     size_t index;
@@ -192,14 +209,7 @@ ks_status ksi_custom_read_arguments(ksi_custom_family *custom)
         if (argument->kind != KS_ARGUMENT_SCALAR && !argument->data && !argument->value)
             share_constant(custom, argument);
     }
-    custom->family.test_hash = hash_test(custom);
-    warn_if_unchecked(custom);
-
-    const char *reference = ksi_json_string_at(json_object_get(custom->json, "check"), "reference");
-    ks_status status = reference ? ksi_config_parse(&custom->family, reference,
-                                                    &custom->default_config, &custom->reference)
-                                 : KS_OK;
-    return status == KS_OK ? KS_OK : ksi_fail_in(status, "the reference");
+    return KS_OK;
 }
 
 static ks_status describe_buffer(const ksi_custom_argument *argument, const ksi_datum *variables,
@@ -219,49 +229,53 @@ static ks_status describe_buffer(const ksi_custom_argument *argument, const ksi_
         .mean = ksi_dtype_is_real(argument->dtype) ? 0 : random_integer_mean,
         .deviation = ksi_dtype_is_real(argument->dtype) ? 1 : random_integer_deviation,
         .expected = argument->expected,
+        .evaluates_data = argument->value_reads_index,
+        .evaluates_expected = argument->expected_value != NULL,
+        .fields = argument->fields,
+        .field_count = argument->field_count,
+        .struct_bytes = argument->struct_bytes,
     };
     if (argument->kind == KS_ARGUMENT_CONSTANT)
         return KS_OK;
     if (argument->kind == KS_ARGUMENT_SCALAR) {
-        buffer->count = 1;
-        buffer->data = scalar;
-        return store_scalar(argument, variables, scalar);
+        buffer->count = argument->data ? argument->data_count : 1;
+        return find_scalar(argument, variables, scalar, &buffer->data);
     }
-    if (argument->value) {
+    if (argument->value && !argument->value_reads_index) {
         ks_value value;
-        KSI_TRY(evaluate_element(argument, variables, &value, scalar));
+        KSI_TRY(evaluate_element(argument->value, variables, argument->dtype, &value, scalar));
         buffer->mean = ksi_value_number(&value);
         buffer->deviation = 0;
     }
     return evaluate_count(argument, variables, &buffer->count);
 }
 
-ks_status ksi_custom_test(const ks_problem *problem, ksi_test *test)
+static ks_status evaluate_buffer(const ks_problem *problem, size_t buffer, bool expected,
+                                 void *elements)
 {
-    const ksi_custom_family *custom = ksi_custom(problem->family);
-    const json_t *check = json_object_get(custom->json, "check");
-    double absolute = json_number_value(json_object_get(check, "absolute"));
-    double relative = json_number_value(json_object_get(check, "relative"));
+    const ksi_custom_argument *argument = &ksi_custom(problem->family)->arguments[buffer];
     ksi_datum variables[KSI_SLOT_SIGNALS];
     ksi_custom_bind(problem, NULL, variables);
+    int64_t count;
+    KSI_TRY(evaluate_count(argument, variables, &count));
+    ks_status status = evaluate_elements(expected ? argument->expected_value : argument->value,
+                                         variables, argument->dtype, count, elements);
+    return status == KS_OK ? KS_OK : ksi_fail_in(status, "the argument %s", argument->name);
+}
 
-    bool has_expected = false;
+ks_status ksi_custom_describe_buffers(const ks_problem *problem, ksi_test *test)
+{
+    const ksi_custom_family *custom = ksi_custom(problem->family);
+    ksi_datum variables[KSI_SLOT_SIGNALS];
+    ksi_custom_bind(problem, NULL, variables);
+    test->evaluate = evaluate_buffer;
     for (size_t i = 0; i < custom->described_argument_count; i++) {
         ksi_buffer *buffer = &test->buffers[test->buffer_count++];
         ks_status status =
             describe_buffer(&custom->arguments[i], variables, buffer, &test->scalars[i]);
         if (status != KS_OK)
             return ksi_fail_in(status, "the argument %s", buffer->name);
-        buffer->absolute = absolute + relative > 0 ? absolute : usual_tolerance(buffer->dtype);
-        buffer->relative = absolute + relative > 0 ? relative : usual_tolerance(buffer->dtype);
-        has_expected |= buffer->expected != NULL;
     }
-    test->verify = custom->callbacks.verify;
-    test->user = custom->callbacks.verify_user;
-    test->reference_config = custom->reference.family ? &custom->reference : NULL;
-    test->reference = test->verify   ? KSI_REFERENCE_CALLBACK
-                      : has_expected ? KSI_REFERENCE_DATA
-                                     : KSI_REFERENCE_CONFIG;
     return KS_OK;
 }
 
@@ -284,9 +298,10 @@ ks_status ksi_custom_test_launch(const ks_device *device, const ks_problem *prob
         void *address = buffers ? buffers[i] : NULL;
         ks_status status = KS_OK;
         if (argument->kind == KS_ARGUMENT_SCALAR)
-            status = store_scalar(argument, variables, *next++);
+            status = find_scalar(argument, variables, *next, (const void **)next);
         else if (argument->kind != KS_ARGUMENT_CONSTANT)
-            memcpy(*next++, &address, sizeof address);
+            memcpy(*next, &address, sizeof address);
+        next += argument->kind != KS_ARGUMENT_CONSTANT;
         if (status != KS_OK)
             return ksi_fail_in(status, "the argument %s", argument->name);
     }

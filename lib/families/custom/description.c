@@ -9,7 +9,8 @@
 
 #include "base/file.h"
 #include "base/sized.h"
-#include "families/custom/family.h"
+#include "expression/expression.h"
+#include "model/family.h"
 
 enum { MAX_RESTRICTIONS = 1000, MAX_NAME_BYTES = 255 };
 
@@ -184,7 +185,8 @@ static ks_status add_listed_parameter(ks_description *description, const char *n
         status = find_default(kept, default_value, &default_index);
     if (status == KS_OK)
         status = set(section(description, "parameters"), name,
-                     json_pack("{sO si}", "values", kept, "default", (int)default_index));
+                     json_pack("{sO si sb}", "values", kept, "default", (int)default_index,
+                               "states_default", default_value != NULL));
     json_decref(distinct);
     json_decref(kept);
     return status;
@@ -346,9 +348,10 @@ static ks_status add_source_file(ks_description *description, json_t *kernel, co
 static ks_status fill_kernel(ks_description *description, const ks_kernel_options *options,
                              json_t *kernel)
 {
-    KSI_TRY(options->source
-                ? add_source(description, kernel, options->source, strlen(options->source))
-                : add_source_file(description, kernel, options->source_path));
+    if (options->source)
+        KSI_TRY(add_source(description, kernel, options->source, strlen(options->source)));
+    else if (options->source_path)
+        KSI_TRY(add_source_file(description, kernel, options->source_path));
     for (size_t i = 0; i < options->include_dir_count; i++)
         KSI_TRY(add_include_dir(kernel, options->include_dirs ? options->include_dirs[i] : NULL));
     for (size_t i = 0; i < options->compiler_option_count; i++) {
@@ -356,7 +359,7 @@ static ks_status fill_kernel(ks_description *description, const ks_kernel_option
         KSI_TRY(check_text("a compiler option", option, true));
         KSI_TRY(append(json_object_get(kernel, "options"), json_string(option)));
     }
-    return set(description->json, "kernel", json_incref(kernel));
+    return KS_OK;
 }
 
 static json_t *axes_to_json(const char *const axes[3])
@@ -364,13 +367,16 @@ static json_t *axes_to_json(const char *const axes[3])
     return json_pack("[s? s? s?]", axes[0], axes[1], axes[2]);
 }
 
-ks_status ks_description_set_kernel(ks_description *description, const ks_kernel_options *options)
+/* Keeps the kernel in `owner`, under the key "kernel". */
+static ks_status add_kernel(ks_description *description, const ks_kernel_options *options,
+                            bool may_share_source, json_t *owner)
 {
-    KSI_REQUIRE(description);
-    KSI_REQUIRE(options);
     ks_kernel_options given;
     KSI_TRY(KSI_READ_SIZED(&given, options));
-    if (!given.source == !given.source_path)
+    bool shares_source = may_share_source && !given.source && !given.source_path;
+    if (shares_source && !given.entry)
+        return ksi_fail(KS_ERROR_ARGUMENT, "it needs an entry, or a source of its own");
+    if (!shares_source && !given.source == !given.source_path)
         return ksi_fail(KS_ERROR_ARGUMENT, "a kernel needs exactly one of source and source_path");
     const char *entry = given.entry ? given.entry : ksi_json_string_at(description->json, "name");
     KSI_TRY(check_text("the entry", entry, true));
@@ -389,8 +395,29 @@ ks_status ks_description_set_kernel(ks_description *description, const ks_kernel
     ksi_json_put(&kernel, "grid", axes_to_json(given.grid));
     ksi_json_put(&kernel, "grid_divisor", axes_to_json(given.grid_divisor));
     ks_status status = kernel ? fill_kernel(description, &given, kernel) : ksi_out_of_memory();
+    if (status == KS_OK)
+        status = set(owner, "kernel", json_incref(kernel));
     json_decref(kernel);
     return status;
+}
+
+ks_status ks_description_set_kernel(ks_description *description, const ks_kernel_options *options)
+{
+    KSI_REQUIRE(description);
+    KSI_REQUIRE(options);
+    return add_kernel(description, options, false, description->json);
+}
+
+ks_status ks_description_set_generator(ks_description *description, ks_generate_fn *generate,
+                                       void *user, const char *version)
+{
+    KSI_REQUIRE(description);
+    KSI_REQUIRE(generate);
+    KSI_TRY(ksi_check_utf8(version, "the version"));
+    KSI_TRY(set(description->json, "generator", json_string(version ? version : "")));
+    description->callbacks.generate = generate;
+    description->callbacks.generate_user = user;
+    return KS_OK;
 }
 
 ks_status ksi_description_drop_kernel(ks_description *description, const char *reason)
@@ -411,10 +438,14 @@ static ks_status check_argument(const ks_argument *argument)
         return ksi_fail(KS_ERROR_ARGUMENT, "its count of elements is impossibly large");
     if (argument->data && argument->value)
         return ksi_fail(KS_ERROR_ARGUMENT, "it takes a value or data, not both");
-    if (argument->expected && !is_output)
+    if (argument->expected && argument->expected_value)
+        return ksi_fail(KS_ERROR_ARGUMENT, "it takes an expected value or expected data, not both");
+    if ((argument->expected || argument->expected_value) && !is_output)
         return ksi_fail(KS_ERROR_ARGUMENT, "only an output can have expected data");
+    if (argument->fields && argument->dtype != KS_U8)
+        return ksi_fail(KS_ERROR_ARGUMENT, "with fields, its dtype must be u8 and its count bytes");
     if (argument->kind == KS_ARGUMENT_SCALAR) {
-        if (argument->count || (argument->data ? argument->data_count > 1 : !argument->value))
+        if (argument->count || !(argument->data || argument->value))
             return ksi_fail(KS_ERROR_ARGUMENT, "a scalar needs one value, and has no count");
     } else if (!argument->data != !argument->data_count ||
                !argument->expected != !argument->expected_count) {
@@ -422,14 +453,16 @@ static ks_status check_argument(const ks_argument *argument)
     } else if (!argument->count && !argument->data && !argument->expected) {
         return ksi_fail(KS_ERROR_ARGUMENT, "it needs a count, or data");
     }
+    KSI_TRY(ksi_check_utf8(argument->fields, "its fields"));
     KSI_TRY(check_syntax(argument->count));
+    KSI_TRY(check_syntax(argument->expected_value));
     return check_syntax(argument->value);
 }
 
 static ks_status fill_argument(ks_description *description, const ks_argument *given, json_t *json)
 {
     size_t size = ksi_dtype_size(given->dtype);
-    size_t data_count = given->kind == KS_ARGUMENT_SCALAR ? 1 : given->data_count;
+    size_t data_count = given->data_count ? given->data_count : 1; /* a scalar may leave it 0 */
     if (given->data)
         KSI_TRY(add_blob(description, json, "data", given->data, data_count * size));
     if (given->expected)
@@ -450,8 +483,10 @@ ks_status ks_description_add_argument(ks_description *description, const ks_argu
     if (status != KS_OK)
         return ksi_fail_in(status, "the argument %s", given.name);
 
-    json_t *json = json_pack("{ss si si ss? ss?}", "name", given.name, "kind", (int)given.kind,
-                             "dtype", (int)given.dtype, "count", given.count, "value", given.value);
+    json_t *json =
+        json_pack("{ss si si ss? ss? ss? ss?}", "name", given.name, "kind", (int)given.kind,
+                  "dtype", (int)given.dtype, "count", given.count, "value", given.value,
+                  "expected_value", given.expected_value, "fields", given.fields);
     status = json ? fill_argument(description, &given, json) : ksi_out_of_memory();
     json_decref(json);
     return status;
@@ -464,11 +499,21 @@ ks_status ks_description_set_check(ks_description *description, const ks_check_o
     KSI_TRY(KSI_READ_SIZED(&given, options));
     if (!(given.absolute >= 0 && given.relative >= 0 && isfinite(given.absolute + given.relative)))
         return ksi_fail(KS_ERROR_ARGUMENT, "a tolerance must be finite and not negative");
-    if (given.reference)
-        KSI_TRY(check_text("the reference", given.reference, false));
-    KSI_TRY(set(description->json, "check",
-                json_pack("{sf sf ss?}", "absolute", given.absolute, "relative", given.relative,
-                          "reference", given.reference)));
+    if (given.waived && (given.verify || given.kernel || given.reference))
+        return ksi_fail(KS_ERROR_ARGUMENT, "a check that is waived takes no reference or callback");
+    KSI_TRY(ksi_check_utf8(given.reference, "the reference"));
+    KSI_TRY(ksi_check_utf8(given.depends_on, "depends_on"));
+
+    json_t *check = json_pack("{sf sf ss? ss? sb}", "absolute", given.absolute, "relative",
+                              given.relative, "reference", given.reference, "depends_on",
+                              given.depends_on, "waived", given.waived);
+    ks_status status =
+        check && given.kernel ? add_kernel(description, given.kernel, true, check) : KS_OK;
+    if (status != KS_OK) {
+        json_decref(check);
+        return ksi_fail_in(status, "the reference kernel");
+    }
+    KSI_TRY(set(description->json, "check", check));
     description->callbacks.verify = given.verify;
     description->callbacks.verify_user = given.user;
     return KS_OK;

@@ -4,11 +4,14 @@
 
 #include "model/value.h"
 
+enum { KSI_MAX_METRICS = 32, KSI_MAX_HINTS = 256 };
+
 typedef struct ksi_callbacks {
     ks_restriction_fn *is_legal;
     ks_verify_fn *verify;
     ks_measure_fn *measure;
-    void *is_legal_user, *verify_user, *measure_user;
+    ks_generate_fn *generate;
+    void *is_legal_user, *verify_user, *measure_user, *generate_user;
 } ksi_callbacks;
 
 /* All but the callbacks is kept as JSON, which a family can share and a worker can be sent. Its

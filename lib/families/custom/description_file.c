@@ -1,5 +1,4 @@
-/* Reads our JSON description (docs/schemas/description.schema.json) into calls of the public API.
- */
+/* Reads our JSON description into calls of the public API. */
 #include "families/custom/description_file.h"
 
 #include <fcntl.h>
@@ -168,9 +167,15 @@ static ks_status read_strings(const ksi_description_file *file, const json_t *ke
     return KS_OK;
 }
 
-/* `strings` has room for the options, the directories and the source's path. */
-static ks_status set_kernel(const ksi_description_file *file, json_t *json,
-                            ks_kernel_options *options, char **strings)
+/* A kernel's options, and the strings that they point to. Starts as {0}. */
+typedef struct kernel_reading {
+    ks_kernel_options options;
+    char **strings; /* the compiler's options, the directories and the source's path */
+    size_t string_count;
+} kernel_reading;
+
+static ks_status fill_options(const ksi_description_file *file, json_t *json,
+                              ks_kernel_options *options, char **strings)
 {
     char **directories = strings + options->compiler_option_count;
     char **source_path = directories + options->include_dir_count;
@@ -184,11 +189,11 @@ static ks_status set_kernel(const ksi_description_file *file, json_t *json,
     KSI_TRY(read_expression(json, "shared_bytes", &options->shared_bytes));
     KSI_TRY(read_axes(json, "block", options->block));
     KSI_TRY(read_axes(json, "grid", options->grid));
-    KSI_TRY(read_axes(json, "grid_divisor", options->grid_divisor));
-    return ks_description_set_kernel(file->description, options);
+    return read_axes(json, "grid_divisor", options->grid_divisor);
 }
 
-ks_status ksi_read_kernel(const ksi_description_file *file, json_t *json)
+static ks_status read_options(const ksi_description_file *file, json_t *json,
+                              kernel_reading *kernel)
 {
     static const ksi_member members[] = {
         {"source", KSI_TEXT, false},         {"source_path", KSI_TEXT, false},
@@ -198,21 +203,35 @@ ks_status ksi_read_kernel(const ksi_description_file *file, json_t *json)
         {"shared_bytes", EXPRESSION, false},
     };
     KSI_CHECK_MEMBERS(json, members);
-    ks_kernel_options options = {
+    kernel->options = (ks_kernel_options){
         KS_KERNEL_OPTIONS_INIT,
         .source = ksi_json_string_at(json, "source"),
         .entry = ksi_json_string_at(json, "entry"),
         .compiler_option_count = json_array_size(json_object_get(json, "compiler_options")),
         .include_dir_count = json_array_size(json_object_get(json, "include_dirs")),
     };
-    size_t string_count = options.compiler_option_count + options.include_dir_count + 1;
-    char **strings = calloc(string_count, sizeof *strings);
-    if (!strings)
+    size_t count = kernel->options.compiler_option_count + kernel->options.include_dir_count + 1;
+    kernel->strings = calloc(count, sizeof *kernel->strings);
+    if (!kernel->strings)
         return ksi_out_of_memory();
-    ks_status status = set_kernel(file, json, &options, strings);
-    for (size_t i = 0; i < string_count; i++)
-        free(strings[i]);
-    free(strings);
+    kernel->string_count = count;
+    return fill_options(file, json, &kernel->options, kernel->strings);
+}
+
+static void release_options(kernel_reading *kernel)
+{
+    for (size_t i = 0; i < kernel->string_count; i++)
+        free(kernel->strings[i]);
+    free(kernel->strings);
+}
+
+ks_status ksi_read_kernel(const ksi_description_file *file, json_t *json)
+{
+    kernel_reading kernel = {0};
+    ks_status status = read_options(file, json, &kernel);
+    if (status == KS_OK)
+        status = ks_description_set_kernel(file->description, &kernel.options);
+    release_options(&kernel);
     return status;
 }
 
@@ -281,13 +300,16 @@ ks_status ksi_read_argument(const ksi_description_file *file, json_t *json)
         {"name", KSI_TEXT, true},          {"kind", KSI_TEXT, true},
         {"dtype", KSI_TEXT, true},         {"count", EXPRESSION, false},
         {"value", EXPRESSION, false},      {"data", KSI_ANYTHING, false},
-        {"expected", KSI_ANYTHING, false},
+        {"expected", KSI_ANYTHING, false}, {"expected_value", EXPRESSION, false},
+        {"fields", KSI_TEXT, false},
     };
     KSI_CHECK_MEMBERS(json, members);
     ks_argument argument = {KS_ARGUMENT_INIT, .name = ksi_json_string_at(json, "name"),
-                            .dtype = ksi_dtype_parse(ksi_json_string_at(json, "dtype"))};
+                            .dtype = ksi_dtype_parse(ksi_json_string_at(json, "dtype")),
+                            .fields = ksi_json_string_at(json, "fields")};
     KSI_TRY(read_expression(json, "count", &argument.count));
     KSI_TRY(read_expression(json, "value", &argument.value));
+    KSI_TRY(read_expression(json, "expected_value", &argument.expected_value));
     while (!ksi_same_word(kind_names[argument.kind], ksi_json_string_at(json, "kind")))
         if (++argument.kind == KSI_COUNT(kind_names))
             return ksi_fail(KS_ERROR_FORMAT,
@@ -311,17 +333,48 @@ ks_status ksi_read_argument(const ksi_description_file *file, json_t *json)
     return status;
 }
 
+/* A list of names becomes one text, with commas between them. */
+static ks_status join_names(const json_t *names, char **joined)
+{
+    ksi_text text = {0};
+    for (size_t i = 0; i < json_array_size(names); i++) {
+        const char *name = json_string_value(json_array_get(names, i));
+        if (!name) {
+            free(text.data);
+            return ksi_fail(KS_ERROR_FORMAT, "depends_on[%zu]: expected a string", i);
+        }
+        ksi_text_printf(&text, "%s%s", i ? "," : "", name);
+    }
+    return names ? ksi_text_finish(&text, joined) : KS_OK;
+}
+
 static ks_status read_check(const ksi_description_file *file, json_t *json)
 {
-    static const ksi_member members[] = {{"absolute", KSI_NUMBER, false},
-                                         {"relative", KSI_NUMBER, false},
-                                         {"reference", KSI_TEXT, false}};
+    static const ksi_member members[] = {
+        {"absolute", KSI_NUMBER, false}, {"relative", KSI_NUMBER, false},
+        {"reference", KSI_TEXT, false},  {"kernel", KSI_OBJECT, false},
+        {"depends_on", KSI_LIST, false}, {"waived", KSI_FLAG, false},
+    };
     KSI_CHECK_MEMBERS(json, members);
-    ks_check_options options = {KS_CHECK_OPTIONS_INIT,
-                                .absolute = json_number_value(json_object_get(json, "absolute")),
-                                .relative = json_number_value(json_object_get(json, "relative")),
-                                .reference = ksi_json_string_at(json, "reference")};
-    return ks_description_set_check(file->description, &options);
+    char *depends_on = NULL;
+    KSI_TRY(join_names(json_object_get(json, "depends_on"), &depends_on));
+    json_t *kernel_json = json_object_get(json, "kernel");
+    kernel_reading kernel = {0};
+    const ks_check_options options = {
+        KS_CHECK_OPTIONS_INIT,
+        .absolute = json_number_value(json_object_get(json, "absolute")),
+        .relative = json_number_value(json_object_get(json, "relative")),
+        .reference = ksi_json_string_at(json, "reference"),
+        .kernel = kernel_json ? &kernel.options : NULL,
+        .depends_on = depends_on,
+        .waived = json_is_true(json_object_get(json, "waived")),
+    };
+    ks_status status = kernel_json ? read_options(file, kernel_json, &kernel) : KS_OK;
+    status = status == KS_OK ? ks_description_set_check(file->description, &options)
+                             : ksi_fail_in(status, "kernel");
+    release_options(&kernel);
+    free(depends_on);
+    return status;
 }
 
 /* Reads the object under `key`, or each item of the list there. */
@@ -338,7 +391,7 @@ static ks_status read_section(const ksi_description_file *file, json_t *json, co
     return KS_OK;
 }
 
-static ks_status read_ours(ksi_description_file *file, json_t *json)
+ks_status ksi_read_description(ksi_description_file *file, json_t *json)
 {
     static const ksi_member members[] = {
         {"$schema", KSI_TEXT, false},     {"version", KSI_WHOLE, false},
@@ -369,28 +422,4 @@ static ks_status read_ours(ksi_description_file *file, json_t *json)
     KSI_TRY(read_section(file, json, "check", read_check));
     KSI_TRY(read_section(file, json, "objective", read_objective));
     return read_section(file, json, "hints", read_hint);
-}
-
-ks_status ks_description_load(const char *path, ks_description **description)
-{
-    KSI_REQUIRE_OUT(description);
-    KSI_REQUIRE(path);
-    json_t *json;
-    KSI_TRY(ksi_json_load(path, &json));
-    ksi_description_file file = {.path = path};
-    bool is_t1 =
-        json_object_get(json, "ConfigurationSpace") || json_object_get(json, "KernelSpecification");
-    ks_status status = is_t1 ? ksi_read_t1(&file, json) : read_ours(&file, json);
-    json_decref(json);
-
-    /* For the messages of ks_family_create(). */
-    if (status == KS_OK &&
-        json_object_set_new(file.description->json, "path", json_string_nocheck(path)) != 0)
-        status = ksi_out_of_memory();
-    if (status != KS_OK) {
-        ks_description_release(file.description);
-        return ksi_fail_in(status == KS_ERROR_ARGUMENT ? KS_ERROR_FORMAT : status, "%s", path);
-    }
-    *description = file.description;
-    return KS_OK;
 }

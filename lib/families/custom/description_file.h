@@ -19,4 +19,4 @@ ks_status ksi_read_kernel(const ksi_description_file *file, json_t *json);
 ks_status ksi_read_argument(const ksi_description_file *file, json_t *json);
 
 /* Creates file->description, which is the caller's to release also on failure. */
-ks_status ksi_read_t1(ksi_description_file *file, json_t *json);
+ks_status ksi_read_description(ksi_description_file *file, json_t *json);

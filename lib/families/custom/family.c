@@ -4,72 +4,34 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
+#include "model/config.h"
+#include "model/nearest.h"
 #include "model/recorded_family.h"
 
 static const ksi_trait dtype_trait = {"dtype", ksi_dtype_names, KSI_DTYPE_COUNT, .quiet = true,
                                       .distance = 4};
 
-int ksi_custom_find_slot(const ksi_custom_family *custom, const char *name)
+static void announce_default(const ksi_custom_family *custom, const ks_config *config,
+                             const char *reason)
 {
-    int parameter = ksi_family_find_parameter(&custom->family, name);
-    if (parameter >= 0)
-        return parameter;
-    for (size_t i = 0; i < custom->family.size_count; i++)
-        if (strcmp(custom->sizes[i].name, name) == 0)
-            return KSI_SLOT_SIZES + (int)i;
-    if (strcmp(name, "problem_size") == 0 || strcmp(name, "ProblemSize") == 0)
-        return KSI_SLOT_SIZE_LIST;
-    return strcmp(name, "dtype") == 0 ? KSI_SLOT_DTYPE : -1;
-}
-
-typedef struct scope {
-    const ksi_custom_family *custom;
-    ksi_parameter_set *uses;
-} scope;
-
-static int resolve(void *user, const char *name)
-{
-    scope *names = user;
-    int slot = ksi_custom_find_slot(names->custom, name);
-    if (slot >= 0 && slot < KSI_MAX_PARAMETERS && names->uses)
-        *names->uses |= UINT64_C(1) << slot;
-    return slot;
-}
-
-ks_status ksi_custom_compile(const ksi_custom_family *custom, const char *text,
-                             ksi_parameter_set *uses, ksi_expression **expression)
-{
-    *expression = NULL;
-    return text ? ksi_expression_compile(text, resolve, &(scope){custom, uses}, expression) : KS_OK;
-}
-
-void ksi_custom_bind(const ks_problem *problem, const ks_config *config,
-                     ksi_datum variables[KSI_SLOT_SIGNALS])
-{
-    const ks_family *family = problem->family;
-    const ksi_datum *lists = ksi_custom(family)->value_lists;
-    for (size_t i = 0; i < family->parameter_count; i++)
-        variables[i] = config ? lists[i].items[config->index[i]] : lists[i];
-    for (size_t i = 0; i < family->size_count; i++)
-        variables[KSI_SLOT_SIZES + i] = (ksi_datum){KSI_DATUM_INTEGER, .integer = problem->size[i]};
-    variables[KSI_SLOT_SIZE_LIST] =
-        (ksi_datum){KSI_DATUM_LIST, family->size_count, .items = &variables[KSI_SLOT_SIZES]};
-    variables[KSI_SLOT_DTYPE] =
-        ksi_datum_of(&(ks_value)KSI_STRING(ksi_dtype_names[problem->trait[0]]));
-}
-
-const json_t *ksi_custom_blob(const ksi_custom_family *custom, const json_t *object,
-                              const char *key)
-{
-    const json_t *index = json_object_get(object, key);
-    return index ? json_array_get(json_object_get(custom->json, "blobs"), json_integer_value(index))
-                 : NULL;
+    ksi_text text = {0};
+    ksi_config_print(&text, config);
+    if (!text.failed && !atomic_exchange(&custom->memory->warned_of_default, true))
+        ksi_log(
+            custom->stated_defaults ? KS_LOG_WARNING : KS_LOG_INFO,
+            "the default of %s is not legal, since %s; the nearest that is, %s, takes its place",
+            custom->family.name, reason, text.data);
+    free(text.data);
 }
 
 static void default_config(const ks_device *device, const ks_problem *problem, ks_config *config)
 {
-    (void)device;
-    *config = ksi_custom(problem->family)->default_config;
+    const ksi_custom_family *custom = ksi_custom(problem->family);
+    *config = custom->default_config;
+    const char *reason = ksi_custom_why_illegal(device, problem, config);
+    if (reason &&
+        ksi_config_make_legal(device, problem, 0, custom->stated_defaults, config) == KS_OK)
+        announce_default(custom, config, reason);
 }
 
 static ks_status fail_unusable(const ks_family *family)
@@ -81,17 +43,7 @@ static ks_status fail_unusable(const ks_family *family)
 static ks_status to_json(const ks_family *family, json_t **description)
 {
     const ksi_custom_family *custom = ksi_custom(family);
-    const ksi_callbacks *callbacks = &custom->callbacks;
-    const char *callback = callbacks->measure    ? "host function"
-                           : callbacks->verify   ? "verifying callback"
-                           : callbacks->is_legal ? "restriction callback"
-                                                 : NULL;
     *description = NULL;
-    if (callback)
-        return ksi_fail(KS_ERROR_UNSUPPORTED,
-                        "%s cannot be measured in a worker process, which could not call its %s; "
-                        "turn isolation off",
-                        family->name, callback);
     if (json_object_get(custom->json, "unusable_kernel") && !custom->kernel)
         return fail_unusable(family);
     *description = json_incref(custom->json);
@@ -123,9 +75,15 @@ static void destroy(ks_family *family)
     for (size_t i = 0; i < custom->described_argument_count; i++) {
         ksi_expression_destroy(custom->arguments[i].count);
         ksi_expression_destroy(custom->arguments[i].value);
+        ksi_expression_destroy(custom->arguments[i].expected_value);
         free(custom->arguments[i].generated);
+        free(custom->arguments[i].fields);
     }
-    free(custom->program);
+    ks_family_release(custom->reference_rule.kernel);
+    if (custom->memory)
+        ksi_custom_forget_generated(custom->memory);
+    free(custom->memory);
+    free(custom->program.text);
     ksi_source_stamp_clear(&custom->source);
     json_decref(custom->json);
     free(custom);
@@ -151,8 +109,13 @@ static ks_status refuse_test(const ks_problem *problem, ksi_test *test)
 #define LAUNCH_OPS .launch = ksi_custom_launch, .test_launch = ksi_custom_test_launch
 
 static const ksi_family_ops space_ops = {SPACE_OPS};
-static const ksi_family_ops kernel_ops = {SPACE_OPS, LAUNCH_OPS, .build = ksi_custom_build,
-                                          .test = ksi_custom_test};
+static const ksi_family_ops kernel_ops = {SPACE_OPS,
+                                          LAUNCH_OPS,
+                                          .build = ksi_custom_build,
+                                          .test = ksi_custom_test,
+                                          .check_signature = ksi_custom_check_signature,
+                                          .explain_compile_error =
+                                              ksi_custom_explain_compile_error};
 static const ksi_family_ops unusable_kernel_ops = {SPACE_OPS, LAUNCH_OPS, .build = refuse_build,
                                                    .test = refuse_test};
 
@@ -174,6 +137,8 @@ static ks_status read_parameters(ksi_custom_family *custom)
             items[i] = ksi_datum_of(&values[i]);
         }
         custom->default_config.index[index] = (uint16_t)ksi_json_number_at(parameter, "default");
+        if (json_is_true(json_object_get(parameter, "states_default")))
+            custom->stated_defaults |= UINT64_C(1) << index;
     }
     return KS_OK;
 }
@@ -227,16 +192,35 @@ static ks_status read_hints(ksi_custom_family *custom)
     return KS_OK;
 }
 
+static ks_status create_reference_kernel(ksi_custom_family *custom)
+{
+    json_t *json = ksi_custom_describe_reference(custom);
+    ks_status status =
+        json ? ks_family_create(&(ks_description){.json = json}, &custom->reference_rule.kernel)
+             : ksi_out_of_memory();
+    json_decref(json);
+    return status == KS_OK ? KS_OK : ksi_fail_in(status, "the reference kernel");
+}
+
+static ks_status read_kernel(ksi_custom_family *custom)
+{
+    custom->family.ops = &kernel_ops;
+    KSI_TRY(ksi_custom_read_arguments(custom));
+    KSI_TRY(ksi_custom_read_check(custom));
+    KSI_TRY(ksi_custom_read_kernel(custom));
+    bool has_reference_kernel = json_object_get(json_object_get(custom->json, "check"), "kernel");
+    return has_reference_kernel ? create_reference_kernel(custom) : KS_OK;
+}
+
 static ks_status read_code(ksi_custom_family *custom)
 {
     custom->kernel = json_object_get(custom->json, "kernel");
     if (custom->kernel && custom->callbacks.measure)
         return ksi_fail(KS_ERROR_ARGUMENT, "a family has a kernel or a host function, not both");
-    if (custom->kernel) {
-        custom->family.ops = &kernel_ops;
-        KSI_TRY(ksi_custom_read_arguments(custom));
-        return ksi_custom_read_kernel(custom);
-    }
+    if (custom->kernel)
+        return read_kernel(custom);
+    if (custom->callbacks.generate)
+        return ksi_fail(KS_ERROR_ARGUMENT, "a generator needs a kernel, even one with no code");
     if (custom->callbacks.measure)
         custom->family.source_hash =
             ksi_hash_string(KSI_HASH_START, ksi_json_string_at(custom->json, "version"));
@@ -247,6 +231,11 @@ static ks_status read_code(ksi_custom_family *custom)
 
 static ks_status fill(ksi_custom_family *custom, json_t *description)
 {
+    custom->memory = malloc(sizeof *custom->memory);
+    if (!custom->memory)
+        return ksi_out_of_memory();
+    *custom->memory = (ksi_custom_memory){.lock = PTHREAD_MUTEX_INITIALIZER};
+
     /* Members never change, so copying the lists of them is a snapshot. */
     const char *key;
     json_t *section;
@@ -295,9 +284,4 @@ ks_status ks_family_create(const ks_description *description, ks_family **family
     }
     destroy(&custom->family);
     return ksi_fail_in(status, "%s", ksi_description_origin(description->json));
-}
-
-ks_status ksi_custom_family_from_json(json_t *json, ks_family **family)
-{
-    return ks_family_create(&(ks_description){.json = json}, family);
 }

@@ -72,11 +72,12 @@ static ks_status add_metric(const ksi_metric *metric, const ksi_datum *variables
 {
     ks_value value;
     ks_status status = ksi_expression_value(metric->expression, variables, &value);
-    if (status == KS_OK)
-        status = ks_trial_set_signal(trial, metric->name, ksi_value_number(&value));
-    if (status != KS_OK && status != KS_ERROR_MEMORY)
+    if (status == KS_ERROR_MEMORY)
+        return status;
+    if (status != KS_OK)
         ksi_log(KS_LOG_WARNING, "the metric %s is left out: %s", metric->name, ks_last_error());
-    return status == KS_ERROR_MEMORY ? status : KS_OK;
+    return ks_trial_set_signal(trial, metric->name,
+                               status == KS_OK ? ksi_value_number(&value) : NAN);
 }
 
 ks_status ksi_custom_derive(ks_trial *trial)
@@ -97,8 +98,10 @@ ks_status ksi_custom_derive(ks_trial *trial)
         }
     }
     for (size_t i = 0; i < custom->metric_count; i++)
-        if (!done[i])
-            ksi_log(KS_LOG_INFO, "the metric %s is left out: there is no signal %s",
+        if (!done[i] && ksi_is_first_warning(&custom->memory->warned_metrics, i))
+            ksi_log(KS_LOG_WARNING,
+                    "the metric %s is left out: %s is no parameter, size or signal (the time is "
+                    "time_us)",
                     custom->metrics[i].name,
                     bind_signals(custom, &custom->metrics[i], trial, variables));
     return KS_OK;

@@ -1,11 +1,10 @@
-/* NVRTC has no C library, yet kernels written for nvcc begin with #include <stdint.h> and the like.
- */
+/* Stand-ins for standard headers. NVRTC has no C or C++ library, yet kernels written for nvcc begin
+ * with #include <stdint.h> and the like. */
 #pragma once
 
-#include "base/text.h"
+#include "model/launch.h"
 
-/* Appends what device code can use of the standard headers that `code` includes. */
-void ksi_print_standard_headers(ksi_text *program, const char *code);
+/* Ends with {0}, after at most 64. */
+extern const ksi_memory_header ksi_standard_headers[];
 
-/* Appends `code` without those includes. Its lines keep their numbers. */
-void ksi_print_without_standard_headers(ksi_text *program, const char *code);
+uint64_t ksi_hash_standard_headers(uint64_t hash);

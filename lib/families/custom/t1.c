@@ -1,15 +1,13 @@
 /* Reads a T1 problem description. Its space must be sound, but its kernel need not be: many files
  * are for OpenCL, or travel without their source, and are still good for counting and replaying. */
+#include "families/custom/t1.h"
+
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "families/custom/description_file.h"
-#include "families/custom/family.h"
-#include "model/problem.h"
+#include "expression/expression.h"
 #include "model/recorded_family.h"
-
-enum { MAX_CONSTANT_REFERENCE = 1 << 26 }; /* elements */
 
 static const char *const axis_names[3] = {"X", "Y", "Z"};
 
@@ -26,6 +24,20 @@ static void carry_over(json_t **object, const char *key, json_t *value)
         ksi_json_put(object, key, json_incref(value));
 }
 
+/* Values are often written as text, and so is the Default: "16" for 16, "True" for true. */
+static ks_status add_with_default_as_text(ks_description *description, const char *name,
+                                          const json_t *values, const char *text)
+{
+    json_t *list_text = json_sprintf("[%s]", text), *list = NULL;
+    ks_status status =
+        list_text ? ksi_expression_list(json_string_value(list_text), &list) : ksi_out_of_memory();
+    if (status == KS_OK)
+        status = ksi_description_add_parameter(description, name, values, json_array_get(list, 0));
+    json_decref(list_text);
+    json_decref(list);
+    return status;
+}
+
 static ks_status read_parameter(ks_description *description, const json_t *json)
 {
     const char *name = ksi_json_string_at(json, "Name");
@@ -38,11 +50,18 @@ static ks_status read_parameter(ks_description *description, const json_t *json)
     if (says(json, "Type", "int") || says(json, "Type", "uint"))
         KSI_TRY(ksi_settle_numbers(values));
 
-    /* Some files give a Default that is not among the values. */
     ks_status status = ksi_description_add_parameter(description, name, values, default_value);
-    if (status == KS_ERROR_ARGUMENT && default_value)
-        status = ksi_description_add_parameter(description, name, values, NULL);
-    return status;
+    if (status == KS_ERROR_ARGUMENT && json_is_string(default_value))
+        status =
+            add_with_default_as_text(description, name, values, json_string_value(default_value));
+    if (status == KS_OK || status == KS_ERROR_MEMORY || !default_value)
+        return status;
+
+    KSI_TRY(ksi_description_add_parameter(description, name, values, NULL));
+    if (!json_is_null(default_value))
+        ksi_log(KS_LOG_WARNING, "the Default of %s is not among its Values, so the first is used",
+                name);
+    return KS_OK;
 }
 
 static ks_status read_space(ks_description *description, const json_t *space)
@@ -194,30 +213,6 @@ static json_t *count_to_json(const json_t *size, int lanes)
     return json;
 }
 
-/* `count` copies of `value`, where the count is that of the description's own problem. */
-static ks_status repeat(const ks_description *description, const char *count_text, json_t *value,
-                        json_t *list)
-{
-    ks_family *family;
-    KSI_TRY(ks_family_create(description, &family));
-    ksi_datum variables[KSI_SLOT_SIGNALS];
-    ks_problem problem = ksi_problem_begin(family);
-    ksi_custom_bind(&problem, NULL, variables);
-    ksi_expression *expression;
-    int64_t count = 0;
-    ks_status status = ksi_custom_compile(ksi_custom(family), count_text, NULL, &expression);
-    if (expression)
-        status = ksi_expression_integer(expression, variables, &count);
-    if (count > MAX_CONSTANT_REFERENCE)
-        status = ksi_fail(KS_ERROR_LIMIT, "a Constant reference has at most %d elements",
-                          MAX_CONSTANT_REFERENCE);
-    for (int64_t i = 0; status == KS_OK && i < count; i++)
-        status = json_array_append(list, value) == 0 ? KS_OK : ksi_out_of_memory();
-    ksi_expression_destroy(expression);
-    ks_family_release(family);
-    return status;
-}
-
 static ks_status fail_fill_type(const json_t *json)
 {
     const char *fill = ksi_json_string_at(json, "FillType");
@@ -231,15 +226,14 @@ static ks_status add_reference(const ksi_description_file *file, const json_t *r
 {
     json_t *source = json_object_get(reference, "DataSource");
     json_t *value = json_object_get(reference, "FillValue");
-    if (says(reference, "FillType", "BinaryRaw") && source) {
+    if (says(reference, "FillType", "BinaryRaw") && source)
         carry_over(argument, "expected", source);
-    } else if (says(reference, "FillType", "Constant") && value) {
-        ksi_json_put(argument, "expected", json_array());
-        KSI_TRY(repeat(file->description, ksi_json_string_at(*argument, "count"), value,
-                       json_object_get(*argument, "expected")));
-    } else {
+    else if (says(reference, "FillType", "Generator") && source)
+        carry_over(argument, "expected_value", source);
+    else if (says(reference, "FillType", "Constant") && value)
+        carry_over(argument, "expected_value", value);
+    else
         return fail_fill_type(reference);
-    }
     double threshold = json_number_value(json_object_get(reference, "ValidationThreshold"));
     bool relative = says(reference, "ValidationMethod", "SideBySideRelativeComparison");
     return ks_description_set_check(file->description,
@@ -248,7 +242,8 @@ static ks_status add_reference(const ksi_description_file *file, const json_t *r
                                                         .relative = relative ? threshold : 0});
 }
 
-/* An array whose access is not stated may be read and written. */
+/* An array whose access is not stated may be read and written. One with a stated fill starts from
+ * that fill, since kernels add to arrays that their files call WriteOnly. */
 static const char *argument_kind(const json_t *json)
 {
     if (says(json, "MemoryType", "Scalar"))
@@ -257,7 +252,8 @@ static const char *argument_kind(const json_t *json)
         return "constant";
     if (says(json, "AccessType", "ReadOnly"))
         return "input";
-    return says(json, "AccessType", "WriteOnly") ? "output" : "inout";
+    bool has_fill = json_object_get(json, "FillType") != NULL;
+    return says(json, "AccessType", "WriteOnly") && !has_fill ? "output" : "inout";
 }
 
 static ks_status translate_argument(const json_t *json, size_t index, json_t **argument)
@@ -276,6 +272,8 @@ static ks_status translate_argument(const json_t *json, size_t index, json_t **a
         ksi_json_put(argument, "count", count_to_json(json_object_get(json, "Size"), lanes));
     if (says(json, "FillType", "BinaryRaw") && json_object_get(json, "DataSource"))
         carry_over(argument, "data", json_object_get(json, "DataSource"));
+    else if (says(json, "FillType", "Generator") && json_object_get(json, "DataSource"))
+        carry_over(argument, "value", json_object_get(json, "DataSource"));
     else if (is_scalar || says(json, "FillType", "Constant"))
         carry_over(argument, "value", json_object_get(json, "FillValue"));
     else if (json_object_get(json, "FillType") && !says(json, "FillType", "Random"))

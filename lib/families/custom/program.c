@@ -1,0 +1,177 @@
+/* The text that the compiler gets: the user's source, between what the library adds to it. */
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/embedded.h"
+#include "families/custom/family.h"
+#include "families/custom/standard_headers.h"
+
+ksi_source_text ksi_custom_source_text(const ksi_custom_family *custom)
+{
+    return (ksi_source_text){
+        .code = json_string_value(ksi_custom_blob(custom, custom->kernel, "source")),
+        .has_file = json_object_get(custom->kernel, "file") != NULL,
+        .options = json_object_get(custom->kernel, "options"),
+        .include_dirs = json_object_get(custom->kernel, "include_dirs"),
+        .family = &custom->family,
+    };
+}
+
+/* Whether a file of the user's is what an #include of that name, or a message's path, means. */
+static bool is_users_header(const ksi_source_stamp *stamp, const char *name, size_t length)
+{
+    for (size_t i = 0; i < stamp->header_count; i++) {
+        const char *path = stamp->headers[i].path, *end = path + strlen(path);
+        if ((size_t)(end - path) >= length && memcmp(end - length, name, length) == 0 &&
+            (end - length == path || *(end - length - 1) == '/'))
+            return true;
+    }
+    return false;
+}
+
+static bool is_in_name(char letter)
+{
+    return isalnum((unsigned char)letter) || letter == '_';
+}
+
+/* What follows the directive `word` on that line, or NULL. */
+static const char *after_directive(const char *line, const char *word)
+{
+    line += strspn(line, " \t");
+    if (*line++ != '#')
+        return NULL;
+    line += strspn(line, " \t");
+    if (strncmp(line, word, strlen(word)) != 0)
+        return NULL;
+    line += strlen(word);
+    return line + strspn(line, " \t");
+}
+
+/* If the line includes a header that is not the user's, gives the end of its name; else NULL. */
+static const char *after_library_include(const ksi_source_stamp *stamp, const char *line)
+{
+    const char *opener = after_directive(line, "include");
+    if (!opener || (*opener != '<' && *opener != '"'))
+        return NULL;
+    const char *name = opener + 1;
+    size_t length = strcspn(name, "\">\r\n");
+    bool is_closed = name[length] == '"' || name[length] == '>';
+    return is_closed && !is_users_header(stamp, name, length) ? name + length + 1 : NULL;
+}
+
+static void print_macros(ksi_text *text, const ks_family *family, ksi_parameter_set parameters)
+{
+    for (size_t i = 0; i < family->parameter_count; i++) {
+        const char *name = family->parameters[i].name;
+        if (ksi_parameter_is_in(parameters, i))
+            ksi_text_printf(text, "#define %s " KSI_PARAMETER_PREFIX "%s\n", name, name);
+    }
+}
+
+/* CUB and others use names such as BLOCK_THREADS and tile_size themselves, so the parameters'
+ * macros are undefined while such a header is read. NVRTC has no working #pragma push_macro. */
+static void print_shielded(ksi_text *text, const ks_family *family, ksi_parameter_set macros,
+                           const char *include, size_t length)
+{
+    for (size_t i = 0; i < family->parameter_count; i++)
+        if (ksi_parameter_is_in(macros, i))
+            ksi_text_printf(text, "#undef %s\n", family->parameters[i].name);
+    ksi_text_printf(text, "%.*s\n", (int)length, include);
+    print_macros(text, family, macros);
+}
+
+/* The parameter whose macro this line takes over with an #undef, as a set. */
+static ksi_parameter_set taken_over(const ks_family *family, const char *line)
+{
+    const char *name = after_directive(line, "undef");
+    for (size_t i = 0; name && i < family->parameter_count; i++) {
+        size_t length = strlen(family->parameters[i].name);
+        if (strncmp(name, family->parameters[i].name, length) == 0 && !is_in_name(name[length]))
+            return UINT64_C(1) << i;
+    }
+    return 0;
+}
+
+/* The source's lines keep their numbers. A #line is not obeyed where an #if skips it, so it is
+ * repeated after each #else, #elif and #endif. */
+static void print_source(ksi_text *text, const ks_family *family, const ksi_source_stamp *stamp,
+                         const char *code)
+{
+    ksi_parameter_set macros = ~(ksi_parameter_set)0;
+    long number = 1;
+    bool is_shifted = false;
+    print_macros(text, family, macros);
+    ksi_text_printf(text, "#line 1\n");
+    for (const char *line = code; *line; number++) {
+        macros &= ~taken_over(family, line);
+        const char *rest = macros ? after_library_include(stamp, line) : NULL;
+        if (rest) {
+            print_shielded(text, family, macros, line, (size_t)(rest - line));
+            ksi_text_printf(text, "#line %ld\n", number);
+            is_shifted = true;
+            line = rest;
+        }
+        size_t length = strcspn(line, "\n");
+        ksi_text_printf(text, "%.*s\n", (int)length, line);
+
+        const char *stated = after_directive(line, "line");
+        bool ends_branch = after_directive(line, "el") || after_directive(line, "endif");
+        if (stated && isdigit((unsigned char)*stated))
+            number = (long)(strtoul(stated, NULL, 10) % INT32_MAX) - 1;
+        else if (is_shifted && ends_branch && !memchr(line, '\\', length))
+            ksi_text_printf(text, "#line %ld\n", number + 1);
+        line += length + (line[length] == '\n');
+    }
+}
+
+ks_status ksi_write_program(const ks_family *family, const char *code,
+                            const ksi_source_stamp *stamp, ksi_program *program)
+{
+    program->header_set = 0;
+    for (size_t i = 0; ksi_standard_headers[i].name; i++) {
+        const char *name = ksi_standard_headers[i].name;
+        program->header_set |= (uint64_t)!is_users_header(stamp, name, strlen(name)) << i;
+    }
+
+    ksi_text text = {0};
+    ksi_text_printf(&text, "%s", ksi_embedded("signature.cuh")->text);
+    print_source(&text, family, stamp, code);
+    ksi_text_printf(&text, "\n#line 1 \"the entry\"\nKS_RECORD_SIGNATURE(%s)\n", program->entry);
+    return ksi_text_finish(&text, &program->text);
+}
+
+static bool has_word(const char *start, const char *end, const char *word)
+{
+    size_t length = strlen(word);
+    for (const char *at = start; (at = strstr(at, word)) && at < end; at++)
+        if ((at == start || !is_in_name(at[-1])) && !is_in_name(at[length]))
+            return true;
+    return false;
+}
+
+/* The message reads "NAME does not compile: PATH(LINE): error: ...", and then quotes that line. */
+void ksi_custom_explain_compile_error(const ks_family *family)
+{
+    static const char lead[] = " does not compile: ";
+    const char *message = ks_last_error(), *path = strstr(message, lead);
+    const char *quote = strchr(message, '\n');
+    if (!path || !quote)
+        return;
+    size_t name_length = (size_t)(path - message);
+    path += strlen(lead);
+    size_t length = strcspn(path, "(\n");
+    bool is_in_source = length == name_length && memcmp(path, message, length) == 0;
+    if (*path != '/' || is_in_source || is_users_header(&ksi_custom(family)->source, path, length))
+        return;
+
+    for (size_t i = 0; i < family->parameter_count; i++) {
+        const char *name = family->parameters[i].name;
+        if (has_word(quote, strchrnul(quote + 1, '\n'), name)) {
+            ksi_set_message("%.*s\n  The macro of the parameter %s clashes with a name in that "
+                            "header. Rename the parameter, or include the header at the top of "
+                            "the kernel's own source.%s",
+                            (int)(quote - message), message, name, quote);
+            return;
+        }
+    }
+}

@@ -1,0 +1,7 @@
+#pragma once
+
+#include "signals/gpu_answer.h"
+
+/* Runs the candidate once on refreshed data, and holds its output against the answer. A failure
+ * goes into its trial. */
+ks_status ksi_check_candidate(ksi_answer *answer, ksi_candidate *candidate);
