@@ -37,6 +37,11 @@ class Trial(dict[str, Any]):
         self.time_us: float = lib.ks_trial_time_us(pointer)
         self.spread: float = lib.ks_trial_spread(pointer)
         self.failure = decode(lib.ks_trial_failure(pointer))
+        self.cause = decode(lib.ks_trial_cause(pointer))
+        self.reference = decode(lib.ks_reference_name(lib.ks_trial_reference(pointer)))
+        self.reference_text = decode(lib.ks_trial_reference_text(pointer))
+        samples = range(lib.ks_trial_sample_count(pointer))
+        self.samples_us: list[float] = [lib.ks_trial_sample_us(pointer, i) for i in samples]
         self.reason = decode(lib.ks_trial_reason(pointer))
         self.bottleneck = decode(lib.ks_bottleneck_name(lib.ks_trial_bottleneck(pointer)))
         self.evidence = decode(lib.ks_trial_evidence(pointer))
@@ -49,6 +54,7 @@ class Trial(dict[str, Any]):
         super().__init__(self.config)
         row = {"time_us": self.time_us, "spread": self.spread, "outcome": self.outcome}
         words = {"bottleneck": self.bottleneck, "reason": self.reason, "failure": self.failure}
+        words["reference"] = self.reference
         for name, value in (self.signals | row | words | {"problem": str(self.problem)}).items():
             self.setdefault(name, value)
 

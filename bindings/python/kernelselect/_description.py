@@ -1,6 +1,8 @@
 """Families of your own: a CUDA kernel, or a host function that times a whole algorithm."""
 
 import ctypes
+import math
+import threading
 import weakref
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -9,12 +11,23 @@ from typing import Any
 from . import _abi
 from ._abi import encode, encode_path
 from ._collector import set_signals
-from ._enums import ARGUMENT_KINDS, BOTTLENECKS, OUTCOMES, dtype_name, dtype_number, number
+from ._enums import (
+    ARGUMENT_KINDS,
+    BOTTLENECKS,
+    OUTCOMES,
+    dtype_name,
+    dtype_number,
+    dtype_size,
+    number,
+)
+from ._errors import CancelledError
+from ._host_arrays import HostLayout
 from ._library import Handle, PathLike, callback, lib, paths, strings
 from ._model import Config, ConfigLike, Family, Problem, Value, settings, to_c_value
 
 Expression = str | int
-Restriction = str | Callable[[Problem, Config], object] | Callable[[Config], object]
+Axes = Expression | Sequence[Expression | None] | None
+Restriction = str | Callable[..., object]
 
 # Gets a host copy of each argument, before and after the launch: NumPy arrays for those that were
 # described with data, and addresses, valid during the call, for the others.
@@ -24,13 +37,19 @@ Verifier = Callable[[Problem, Config, list[Any], list[Any]], object]
 # of an outcome, such as "wrong".
 HostFunction = Callable[[Problem, Config], float | Mapping[str, float] | str]
 
+# Gives what differs from the description for one configuration: any of "source", "entry", "block",
+# "grid" and "shared_bytes", as in ks_kernel_instance.
+Generator = Callable[[Problem, Config], Mapping[str, Any]]
+
 
 @dataclass(frozen=True)
 class Argument:
-    """The data that tuning runs on, as in ks_argument. `data` and `expected` are NumPy arrays.
+    """The data that tuning runs on, as in ks_argument.
 
-    `kind` is "input", "output" (poisoned before each check), "inout" (restored before each check),
-    "scalar" or "constant". `count` and `value` are expressions over the problem's sizes.
+    `kind` is "input", "output" (poisoned before each check, unless it has contents), "inout"
+    (restored before each check), "scalar" or "constant". `count`, `value` and `expected_value` are
+    expressions over the problem's sizes; the last two may read `i`, the element's index. `data` and
+    `expected` are arrays of NumPy, CuPy or PyTorch, and the kernel sees `data` in its memory order.
     """
 
     kind: str
@@ -39,33 +58,66 @@ class Argument:
     value: Expression | float | None = None
     data: Any = None
     expected: Any = None
+    expected_value: Expression | float | None = None
 
 
-def _axes(expressions: Expression | Sequence[Expression | None] | None) -> Any:
+def _axes(expressions: Axes) -> Any:
     given = [expressions] if isinstance(expressions, Expression | None) else list(expressions)
     if len(given) > 3:
         raise ValueError(f"expected at most three axes, not {given}")
     return (ctypes.c_char_p * 3)(*map(encode, given))
 
 
-def _host_bytes(array: Any, what: str, dtype: object) -> tuple[ctypes.c_void_p, int]:
+def _kernel_options(
+    source: str | PathLike | None = None,
+    *,
+    entry: str | None = None,
+    compiler_options: Sequence[str] = (),
+    include_dirs: Sequence[PathLike] = (),
+    block: Axes = None,
+    grid: Axes = None,
+    grid_divisor: Axes = None,
+    shared_bytes: Expression | None = None,
+) -> _abi.ks_kernel_options:
+    is_code = isinstance(source, str) and ("\n" in source or not source.endswith(".cu"))
+    flags, folders = strings(compiler_options), paths(include_dirs)
+    return _abi.ks_kernel_options(
+        source=source if is_code else None,
+        source_path=None if is_code else source,
+        entry=entry,
+        compiler_options=flags,
+        compiler_option_count=len(flags),
+        include_dirs=folders,
+        include_dir_count=len(folders),
+        block=_axes(block),
+        grid=_axes(grid),
+        grid_divisor=_axes(grid_divisor),
+        shared_bytes=shared_bytes,
+    )
+
+
+def _packed(array: Any, layout: HostLayout, what: str) -> tuple[ctypes.c_void_p, int]:
+    """The array's address in the library's terms, and how many of the library's elements it has."""
     if array is None:
         return ctypes.c_void_p(), 0
-    if not hasattr(array, "__array_interface__"):
-        raise TypeError(f"expected a NumPy array for {what}, not {type(array).__name__}")
-    if dtype_name(array.dtype) != dtype_name(dtype):
-        raise TypeError(f"expected {what} of type {dtype_name(dtype)}, not {array.dtype}")
-    owner = ctypes.c_char_p(array.tobytes())  # a cast keeps this alive, but not bare bytes
-    return ctypes.cast(owner, ctypes.c_void_p), array.size
+    own = HostLayout.of(array, what)
+    if own.dtype != layout.dtype:
+        raise TypeError(f"expected {what} of type {layout.dtype}, not {own.dtype}")
+    data = layout.pack(array)
+    owner = ctypes.c_char_p(data or None)  # a cast keeps this alive, but not bare bytes
+    return ctypes.cast(owner, ctypes.c_void_p), len(data) // dtype_size(layout.elements()[0])
 
 
-def _host_view(like: Any, address: int) -> Any:
-    if like is None or not address:
-        return address
-    import numpy  # `like` is one of its arrays, so it is there
-
-    memory = (ctypes.c_char * like.nbytes).from_address(address)
-    return numpy.frombuffer(memory, like.dtype).reshape(like.shape).copy()
+def _fill_instance(instance: _abi.ks_kernel_instance, changes: Mapping[str, Any]) -> None:
+    for key, value in changes.items():
+        if key in ("block", "grid"):
+            sides = list(value) if isinstance(value, Iterable) else [value]
+            value = (*map(int, sides), *[1] * (3 - len(sides)))
+        elif key in ("source", "entry"):
+            value = encode(value)
+        elif key != "shared_bytes":
+            raise ValueError(f"a generator gives source, entry, block, grid or shared_bytes: {key}")
+        setattr(instance, key, value)
 
 
 class Description(Handle):
@@ -80,7 +132,7 @@ class Description(Handle):
         function = lib.ks_description_create if path is None else lib.ks_description_load
         self._create(function, encode(name) if path is None else encode_path(path))
         self._is_complete = path is None  # whether Python has seen every argument
-        self._arguments: dict[str, Argument] = {}
+        self._arguments: list[tuple[str, str, str, HostLayout | None]] = []  # name, dtype, kind
         self._callbacks: dict[str, object] = {}
         self._families: weakref.WeakValueDictionary[int, Family] = weakref.WeakValueDictionary()
 
@@ -123,7 +175,10 @@ class Description(Handle):
 
     def add_metric(self, name: str, expression: str) -> None:
         if not isinstance(expression, str):
-            raise TypeError(f'expected an expression for {name}, such as "2 * n / time_us"')
+            raise TypeError(
+                f'expected an expression for {name}, such as "2 * n / time_us"; '
+                "kernelselect.kernel_tuner takes functions"
+            )
         lib.ks_description_add_metric(self, encode(name), encode(expression))
 
     def set_objective(self, signal: str, maximize: bool = False) -> None:
@@ -140,45 +195,62 @@ class Description(Handle):
         entry: str | None = None,
         compiler_options: Sequence[str] = (),
         include_dirs: Sequence[PathLike] = (),
-        block: Expression | Sequence[Expression | None] | None = None,
-        grid: Expression | Sequence[Expression | None] | None = None,
-        grid_divisor: Expression | Sequence[Expression | None] | None = None,
+        block: Axes = None,
+        grid: Axes = None,
+        grid_divisor: Axes = None,
         shared_bytes: Expression | None = None,
     ) -> None:
         """`source` is the code itself, or its path: a pathlib.Path, or a name that ends in .cu."""
-        is_code = isinstance(source, str) and ("\n" in source or not source.endswith(".cu"))
-        flags, folders = strings(compiler_options), paths(include_dirs)
-        options = _abi.ks_kernel_options(
-            source=source if is_code else None,
-            source_path=None if is_code else source,
+        options = _kernel_options(
+            source,
             entry=entry,
-            compiler_options=flags,
-            compiler_option_count=len(flags),
-            include_dirs=folders,
-            include_dir_count=len(folders),
-            block=_axes(block),
-            grid=_axes(grid),
-            grid_divisor=_axes(grid_divisor),
+            compiler_options=compiler_options,
+            include_dirs=include_dirs,
+            block=block,
+            grid=grid,
+            grid_divisor=grid_divisor,
             shared_bytes=shared_bytes,
         )
         lib.ks_description_set_kernel(self, ctypes.byref(options))
 
+    def set_generator(self, generate: Generator, version: str | None = None) -> None:
+        """For a kernel whose code or geometry a function works out for each configuration."""
+        wrap, latest = self._wrapper(), threading.local()
+
+        def run(problem: int, config: int, address: int) -> int:
+            latest.instance = _abi.ks_kernel_instance.from_address(address)  # keeps its strings
+            _fill_instance(latest.instance, generate(*wrap(problem, config)))
+            return 0
+
+        function = self._callback("generate", _abi.ks_generate_fn, run, CancelledError.status)
+        lib.ks_description_set_generator(self, function, None, encode(version))
+
     def add_argument(self, name: str, argument: Argument) -> None:
         """In the order in which the kernel takes them."""
-        sample = argument.expected if argument.data is None else argument.data
-        dtype = argument.dtype if argument.dtype is not None else getattr(sample, "dtype", None)
         given = _abi.ks_argument(
             name=name,
             kind=number(argument.kind, ARGUMENT_KINDS, f"the kind of {name}"),
-            dtype=dtype_number(dtype),
             count=argument.count,
             value=argument.value,
+            expected_value=argument.expected_value,
         )
-        data, given.data_count = _host_bytes(argument.data, name, dtype)
-        expected, given.expected_count = _host_bytes(argument.expected, f"{name}'s answer", dtype)
-        given.data, given.expected = data, expected
+        sample = argument.expected if argument.data is None else argument.data
+        layout = None if sample is None else HostLayout.of(sample, name)
+        dtype = layout.dtype if layout and argument.dtype is None else dtype_name(argument.dtype)
+        if layout is None:
+            given.dtype = dtype_number(dtype)
+        elif layout.dtype != dtype:
+            raise TypeError(f"expected {name} of type {dtype}, not {layout.dtype}")
+        else:
+            elements, fields = layout.elements()
+            given.dtype, given.fields = dtype_number(elements), encode(fields)
+            data, given.data_count = _packed(argument.data, layout, name)
+            expected, given.expected_count = _packed(argument.expected, layout, f"{name}'s answer")
+            given.data, given.expected = data, expected
+            if math.prod(layout.shape) == 0:
+                given.count = b"0"
         lib.ks_description_add_argument(self, ctypes.byref(given))
-        self._arguments[name] = Argument(argument.kind, dtype_name(dtype), data=sample)
+        self._arguments.append((name, dtype, argument.kind, layout))
 
     def set_check(
         self,
@@ -187,17 +259,38 @@ class Description(Handle):
         rtol: float = 0,
         reference: ConfigLike | None = None,
         verify: Verifier | None = None,
+        kernel: str | Mapping[str, Any] | None = None,
+        depends_on: str | Iterable[str] | None = None,
+        waived: bool = False,
     ) -> None:
-        """Outputs are held against `verify`, else their expected data, else `reference`."""
-        text = settings(reference) if isinstance(reference, Mapping) else reference
-        options = _abi.ks_check_options(absolute=atol, relative=rtol, reference=text)
+        """Outputs are held against `verify`, else their expected data, else the reference.
+
+        That is `kernel`, or else the family's own, in the configuration `reference`. `kernel` is
+        another entry of the same source, or the keywords of set_kernel(). `depends_on` names the
+        parameters that change the right answer.
+        """
+        names = [depends_on] if isinstance(depends_on, str) else depends_on
+        options = _abi.ks_check_options(
+            absolute=atol,
+            relative=rtol,
+            reference=settings(reference) if isinstance(reference, Mapping) else reference,
+            depends_on=",".join(names) if names else None,
+            waived=waived,
+        )
+        if kernel is not None:
+            keywords: Mapping[str, Any] = {"entry": kernel} if isinstance(kernel, str) else kernel
+            options.kernel = ctypes.pointer(_kernel_options(**keywords))
         wrap, arguments = self._wrapper(), self._arguments
+
+        def copies(addresses: Any) -> list[Any]:
+            return [
+                layout.unpack(addresses[index]) if layout else addresses[index]
+                for index, (*_, layout) in enumerate(arguments)
+            ]
 
         def check(problem: int, config: int, before: Any, after: Any) -> bool:
             assert verify
-            samples = list(enumerate(argument.data for argument in arguments.values()))
-            old, new = ([_host_view(x, side[i]) for i, x in samples] for side in (before, after))
-            return bool(verify(*wrap(problem, config), old, new))
+            return bool(verify(*wrap(problem, config), copies(before), copies(after)))
 
         if verify:
             options.verify = self._callback("verify", _abi.ks_verify_fn, check, False)
@@ -226,9 +319,9 @@ class Description(Handle):
         family._is_host_function = "measure" in self._callbacks
         if self._is_complete:
             family._signature = [
-                (name, str(argument.dtype), argument.kind)
-                for name, argument in self._arguments.items()
-                if argument.kind != "constant"
+                (name, dtype, kind, layout.order if layout else ())
+                for name, dtype, kind, layout in self._arguments
+                if kind != "constant"
             ]
         self._families[family._as_parameter_.value or 0] = family
         return family

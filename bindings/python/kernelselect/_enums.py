@@ -1,5 +1,6 @@
 """The C enums, as their names in order of value. Python passes and gets the names."""
 
+import re
 from collections.abc import Sequence
 
 DTYPES = (
@@ -42,3 +43,8 @@ def dtype_name(dtype: object) -> str:
 
 def dtype_number(dtype: object) -> int:
     return 1 + number(dtype_name(dtype), ARRAY_DTYPES[1:], "the type")
+
+
+def dtype_size(name: str) -> int:
+    """In bytes, for one of ARRAY_DTYPES."""
+    return int(re.findall(r"\d+", name)[0]) // 8

@@ -118,7 +118,9 @@ class Family(Handle):
     _owner: object = None  # keeps its callbacks, or the collector that it came from, alive
     _has_callbacks = False
     _is_host_function = False
-    _signature: Sequence[tuple[str, str | None, str]] = ()  # name, dtype, kind
+
+    # For each argument: its name, dtype and kind, and its axes from the slowest in memory on.
+    _signature: Sequence[tuple[str, str | None, str, tuple[int, ...]]] = ()
 
     def __init__(self, name: str) -> None:
         self._create(lib.ks_family_builtin, encode(name))

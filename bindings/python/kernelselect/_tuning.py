@@ -22,6 +22,7 @@ from ._library import (
     paths,
     pending,
     pointers,
+    text_of,
 )
 from ._model import Config, Family, Problem, ProblemLike, Workload
 from ._results import Results, ResultsLike, as_results
@@ -188,6 +189,11 @@ class Run(Handle):
             raise ValueError("the run has no single winner; see its `winners`")
         return winners[0]
 
+    @property
+    def summary(self) -> str:
+        """What outputs were checked against, and the failures by cause, for people to read."""
+        return text_of(lib.ks_run_summary, self)
+
     def _for_each_problem(self, function: Any) -> list[Trial | None]:
         trials = (function(self, index) for index in range(lib.ks_run_problem_count(self)))
         return [Trial(trial, self.family) if trial else None for trial in trials]
@@ -269,9 +275,12 @@ def watched_run(
 
     options.progress = callback(_abi.ks_progress_fn, report, False, fatal=False)
     try:
-        return Run._start(function, tuner, family, options)
+        run = Run._start(function, tuner, family, options)
     finally:
         bar.close()
+    if progress is True:
+        print(run.summary, end="", file=sys.stderr)
+    return run
 
 
 def tune(
@@ -290,7 +299,7 @@ def tune(
     """Searches, races the finalists, and adds the winners to `results`.
 
     If `results` is a path, each problem is saved there as it finishes, so nothing that ends the run
-    loses it. `progress` is a callback, or True for a bar on stderr.
+    loses it. `progress` is a callback, or True for a bar and the summary on stderr.
     """
     family = expect(collector, Collector).family
     store = None if results is None else as_results(results)

@@ -67,6 +67,10 @@ def _as_logged(trial: Trial) -> Json:
         "failure": trial.failure,
         "signals": trial.signals,
     }
+    if trial.cause:
+        line["cause"] = trial.cause
+    if trial.reference_text:
+        line |= {"reference": trial.reference, "reference_text": trial.reference_text}
     numbers = {TIME: trial.time_us, "spread": trial.spread}
     profile = {"bottleneck": trial.bottleneck, "evidence": trial.evidence}
     line |= {name: value for name, value in numbers.items() if not math.isnan(value)}
