@@ -1,0 +1,69 @@
+"""run_kernel(): one launch, for its outputs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from .._collector import Collector
+from .._description import Description
+from ._arguments import describe_arguments, like
+from ._output import start_log
+from ._program import Program, find_block_names
+from ._refusals import refuse_keywords
+from ._space import Parameters
+
+
+def run_kernel(
+    kernel_name: str,
+    kernel_source: Any,
+    problem_size: Any,
+    arguments: Sequence[Any],
+    params: Mapping[str, Any],
+    grid_div_x: Any = None,
+    grid_div_y: Any = None,
+    grid_div_z: Any = None,
+    lang: str | None = None,
+    device: int = 0,
+    platform: int = 0,
+    smem_args: Mapping[str, Any] | None = None,
+    cmem_args: Mapping[str, Any] | None = None,
+    texmem_args: None = None,
+    compiler: None = None,
+    compiler_options: Sequence[str] | None = None,
+    defines: Mapping[str, Any] | None = None,
+    block_size_names: Sequence[str] | None = None,
+    quiet: bool = False,
+    log: int | None = None,
+) -> list[Any]:
+    """Launches the kernel once, on copies of the arguments, and gives what those then hold."""
+    refuse_keywords(lang, platform=platform, texmem_args=texmem_args, compiler=compiler)
+    start_log(kernel_name, log)
+    parameters = Parameters({name: [value] for name, value in params.items()})
+    program = Program(
+        kernel_name,
+        kernel_source,
+        problem_size,
+        (grid_div_x, grid_div_y, grid_div_z),
+        find_block_names(block_size_names, params),
+        smem_args,
+        compiler_options,
+        defines,
+    )
+    outputs: list[list[Any]] = []
+
+    def keep_outputs(_problem: object, _config: object, _before: object, after: list[Any]) -> bool:
+        outputs.append(after)
+        return False  # so that it is not launched again, to be timed
+
+    description = Description(kernel_name)
+    parameters.describe(description)
+    program.describe(description, parameters)
+    describe_arguments(description, arguments, cmem_args)
+    description.set_check(verify=keep_outputs)
+
+    collector = Collector(description.family(), device, warm_cache=True)
+    if not quiet:
+        print(f"Using: {collector.device.name}")
+    trial = collector.benchmark()
+    if not outputs:
+        raise RuntimeError(f"{trial.outcome}: {trial.failure}")
+    return [like(given, host) for given, host in zip(arguments, outputs[0], strict=False)]
