@@ -18,7 +18,7 @@ extern const char *const ksi_dtype_names[KSI_DTYPE_COUNT];
 /* 0 for what is no type. */
 static inline size_t ksi_dtype_size(ks_dtype dtype)
 {
-    return (size_t)dtype < KSI_DTYPE_COUNT ? ksi_dtypes[dtype].size : 0;
+    return ksi_dtypes[(size_t)dtype < KSI_DTYPE_COUNT ? dtype : KS_DTYPE_NONE].size;
 }
 
 static inline bool ksi_dtype_is_real(ks_dtype dtype)

@@ -95,7 +95,7 @@ def test_a_thread_without_a_cuda_context():
 def test_wrong_tensors():
     with pytest.raises(ValueError, match="expected b on a CUDA device"):
         ks.gemm(randn(8, 8), randn(8, 8).cpu())
-    with pytest.raises(TypeError, match="expected weight of type bfloat16, not float16"):
+    with pytest.raises(TypeError, match="expected weight of type bfloat16 or float32, not float16"):
         ks.layernorm(randn(8, 8), randn(8, dtype=torch.float16))
 
 

@@ -316,11 +316,13 @@ TEST(the_output_and_the_workspace_may_overlap_no_input)
     args.workspace_bytes = 4096;
     assert_ok(settle(&args));
     assert_refused(args, d, ADDRESS(UP, 128 * 256 - 16), KS_ERROR_ARGUMENT, "d overlaps up");
-    assert_refused(args, d, ADDRESS(A_SCALES, 63 * 4), KS_ERROR_ARGUMENT, "d overlaps a_scales");
-    assert_refused(args, d, ADDRESS(UP_SCALES, 127 * 4), KS_ERROR_ARGUMENT, "d overlaps up_scales");
+    assert_refused(args, d, ADDRESS(A_SCALES, 63 * sizeof(float)), KS_ERROR_ARGUMENT,
+                   "d overlaps a_scales");
+    assert_refused(args, d, ADDRESS(UP_SCALES, 127 * sizeof(float)), KS_ERROR_ARGUMENT,
+                   "d overlaps up_scales");
     assert_refused(args, workspace, ADDRESS(B, 16), KS_ERROR_ARGUMENT, "workspace overlaps b");
     assert_refused(args, alpha_on_gpu, ADDRESS(D, 8), KS_ERROR_ARGUMENT, "overlaps alpha_on_gpu");
-    args.d = ADDRESS(A_SCALES, 64 * 4);
+    args.d = ADDRESS(A_SCALES, 64 * sizeof(float));
     assert_ok(settle(&args));
 }
 
@@ -409,7 +411,7 @@ TEST(bad_grouped_arguments_are_named)
     assert_grouped_refused(ldb, INT64_MAX, KS_ERROR_ARGUMENT, "ldb is");
     assert_grouped_refused(stride_b, -8, KS_ERROR_ARGUMENT, "stride_b is -8");
     assert_grouped_refused(d, ADDRESS(ENDS, 28), KS_ERROR_ARGUMENT, "d overlaps ends");
-    assert_grouped_refused(d, ADDRESS(B, 7 * 384 * 272 * 2), KS_ERROR_ARGUMENT, "d overlaps b");
+    assert_grouped_refused(d, ADDRESS(B, 7UL * 384 * 272 * 2), KS_ERROR_ARGUMENT, "d overlaps b");
     assert_grouped_refused(struct_size, 0, KS_ERROR_ARGUMENT, "_INIT macro");
     assert_ok(settle_grouped(&(ks_grouped_gemm_args){KS_GROUPED_GEMM_ARGS_INIT, .rows = 8, .n = 8,
                                                      .k = 8, .dtype = KS_F16}));

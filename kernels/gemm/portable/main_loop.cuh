@@ -42,8 +42,8 @@ class Ring
 
   public:
     DEVICE Ring(const gemm_operands &op, const Job &job, u32 memory)
-        : a(job.batch.start_of<const Element>(op.a), op.a.ld,
-            {job.m, int(job.end_m - job.m)}, k_of(op, job)),
+        : a(job.batch.start_of<const Element>(op.a), op.a.ld, {job.m, int(job.end_m - job.m)},
+            k_of(op, job)),
           b(loader_of(op.b.data, op, job)), up(loader_of(op.up, op, job)), first(memory),
           filling(memory), draining(memory + (STAGES - 1) * STAGE_BYTES)
     {

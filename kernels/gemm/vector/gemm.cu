@@ -8,7 +8,7 @@
 #include "gemm/stream_k.cuh"
 
 // The threads with the same lines: so many in one warp, in so many warps.
-constexpr int LANES_ALONG = ALONG_STRIDE >= WARP         ? 1
+constexpr int LANES_ALONG = ALONG_STRIDE >= WARP          ? 1
                             : ALONG * ALONG_STRIDE < WARP ? ALONG
                                                           : WARP / ALONG_STRIDE;
 constexpr int PARTS = ALONG / LANES_ALONG;

@@ -166,8 +166,7 @@ ks_status ksi_gemm_test(const ks_problem *problem, ksi_test *test)
     ksi_buffer *buffers = test->buffers;
     buffers[A] = matrix("a", shape.dtype, outputs * a.batch.inner, a.ld, shape.a_aligned);
     buffers[B] = matrix("b", shape.b_dtype, b_count, b.ld, shape.b_aligned);
-    buffers[UP] =
-        matrix("up", shape.b_dtype, shape.gated * b_count, b.ld, shape.b_aligned);
+    buffers[UP] = matrix("up", shape.b_dtype, shape.gated * b_count, b.ld, shape.b_aligned);
     buffers[C] = matrix("c", shape.out_dtype, shape.has_c * outputs * m * n, n, shape.d_aligned);
     buffers[BIAS] = random_elements("bias", shape.out_dtype, biases);
     buffers[UP_BIAS] = random_elements("up_bias", shape.out_dtype, shape.gated * biases);

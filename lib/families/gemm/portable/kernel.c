@@ -16,8 +16,8 @@ static const ksi_kernel_parameter parameters[] = {
 /* A larger split would leave a warp too many sums, or shared memory too few stages. */
 static const struct {
     int m, n, most_split;
-} tiles[] = {{16, 16, 8},  {16, 32, 8},  {16, 64, 4},  {16, 128, 2},  {32, 16, 8},
-             {32, 32, 4},  {32, 64, 4},  {32, 128, 2}, {64, 32, 4},   {64, 64, 2},
+} tiles[] = {{16, 16, 8},  {16, 32, 8},  {16, 64, 4},   {16, 128, 2},  {32, 16, 8},
+             {32, 32, 4},  {32, 64, 4},  {32, 128, 2},  {64, 32, 4},   {64, 64, 2},
              {64, 128, 2}, {128, 64, 2}, {128, 128, 1}, {128, 256, 1}, {256, 128, 1}};
 
 /* 0 for a tile that is not offered. */

@@ -110,10 +110,10 @@ static double memory_cycles(const load *l)
     double a_run = shape->a_transposed ? l->tiling->tile_m * element : l->line_bytes;
     double b_run = shape->b_transposed ? l->line_bytes : (double)l->plan.jobs.job_n * element;
     double base = fit.memory + fit.idle_cost * (1 - l->spread.busy);
-    double lines = rows * reads(l, (double)l->plan.jobs.along_n) *
-                       (base + fit.short_run_cost * 128 / a_run) +
-                   l->b_copies * (double)gemm_product_width(shape) * reads(l, l->jobs_along_m) *
-                       (base + fit.short_run_cost * 128 / b_run);
+    double lines =
+        rows * reads(l, (double)l->plan.jobs.along_n) * (base + fit.short_run_cost * 128 / a_run) +
+        l->b_copies * (double)gemm_product_width(shape) * reads(l, l->jobs_along_m) *
+            (base + fit.short_run_cost * 128 / b_run);
     double bytes = lines * (double)shape->k * element +
                    base * rows * (double)(shape->n * gemm_output_bytes(shape)) * (1 + shape->has_c);
     return bytes * 1e6 * l->device->clock_mhz / l->device->memory_bytes_per_second;
@@ -140,11 +140,10 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
     double busy = busy_cycles(&l), ending = ending_cycles(&l);
 
     /* Fewer than four warps leave some of the SM's schedulers idle. */
-    double alone = fit.barrier_cycles +
-                   busy * (fmax((double)SM_SCHEDULERS / l.plan.warps, 1) +
-                           fit.lone_warp_cost * SM_SCHEDULERS / l.plan.warps);
-    double load_wait = copies_by_hand(shape) ? fit.by_hand_load_cycles
-                                             : fit.load_cycles / (l.tiling->stages - 1);
+    double alone = fit.barrier_cycles + busy * (fmax((double)SM_SCHEDULERS / l.plan.warps, 1) +
+                                                fit.lone_warp_cost * SM_SCHEDULERS / l.plan.warps);
+    double load_wait =
+        copies_by_hand(shape) ? fit.by_hand_load_cycles : fit.load_cycles / (l.tiling->stages - 1);
     double between = fit.job_cycles + ending + fit.routing_cycles * l.shape->grouped;
     double copied = (double)l.plan.jobs.count * (l.rows + l.cols) *
                     (double)(l.shape->k * gemm_element_bytes(shape));

@@ -18,10 +18,10 @@ static void plan_warps(const portable_tiling *tiling, portable_plan *plan)
     int wanted = (int)ksi_min(SM_SCHEDULERS, AMPLE_WARPS / tiling->split_k);
     int most_n = (int)ksi_max(n / USUAL_WARP_N, 1);
     int wanted_m = most_n > 1 ? wanted / 2 : wanted;
-    plan->warps_m = (int)ksi_min(m / SMALLEST_WARP_M,
-                                 ksi_max(ksi_ceil_div(m, LARGEST_WARP_SIDE), wanted_m));
-    plan->warps_n = (int)ksi_min(most_n, ksi_max(ksi_ceil_div(n, LARGEST_WARP_SIDE),
-                                                 wanted / plan->warps_m));
+    plan->warps_m =
+        (int)ksi_min(m / SMALLEST_WARP_M, ksi_max(ksi_ceil_div(m, LARGEST_WARP_SIDE), wanted_m));
+    plan->warps_n =
+        (int)ksi_min(most_n, ksi_max(ksi_ceil_div(n, LARGEST_WARP_SIDE), wanted / plan->warps_m));
     plan->warps = plan->warps_m * plan->warps_n * tiling->split_k;
 }
 
@@ -48,8 +48,8 @@ portable_plan ksi_portable_plan(const ks_device_info *device, const gemm_shape *
     plan_warps(tiling, &plan);
     plan_shared_memory(shape, tiling, &plan);
     int sums = tiling->tile_m * tiling->tile_n / (plan.warps_m * plan.warps_n * WARP);
-    plan.resident = gemm_resident_blocks(device, plan.warps, OTHER_REGISTERS + 3 * sums / 2,
-                                         plan.shared_bytes);
+    plan.resident =
+        gemm_resident_blocks(device, plan.warps, OTHER_REGISTERS + 3 * sums / 2, plan.shared_bytes);
 
     /* Each further worker writes partial sums, so there are no more than keep the SMs busy. */
     plan.workers = device->sm_count * ksi_min(plan.resident, ksi_ceil_div(AMPLE_WARPS, plan.warps));
