@@ -77,29 +77,40 @@ def hopper_grouped_gemm() -> Problem | None:
     return {"groups": groups, "rows": rows, "n": n, "k": k}, traits
 
 
+def tiny_gemm() -> Problem:
+    sides = {name: size(16, 512, 16) for name in "mnk"}
+    batch = chance.choice([1, size(2, int(2e7) // max(sides.values()) ** 2)])
+    return {**sides, "batch": batch}, "dtype=bf16,layout=nn"
+
+
 def portable_gemm() -> Problem | None:
-    """With the tiny and unaligned ones that it may win even on Hopper."""
-    kind = pick({"usual": 14, "gated": 1, "tiny": 3, "unaligned": 2})
+    """With many of the decoding, tiny and unaligned ones that it may win even on Hopper."""
+    kind = pick({"usual": 22, "decoding": 12, "thin": 12, "tiny": 4, "unaligned": 3})
     if kind == "tiny":
-        sides = {name: size(16, 512, 16) for name in "mnk"}
-        batch = chance.choice([1, size(2, int(2e7) // max(sides.values()) ** 2)])
-        return {**sides, "batch": batch}, "dtype=bf16,layout=nn"
+        return tiny_gemm()
+    if kind == "thin":
+        return thin_gemm()
     if kind == "unaligned":
         return {**{name: size(16, 3000) | 1 for name in "mnk"}, "batch": 1}, "dtype=bf16,layout=nt"
+    if kind == "decoding":
+        m, n, k = size(2, 192), size(768, 32768, 128), size(768, 16384, 128)
+        return (
+            None
+            if n * k > 1.3e8
+            else ({"m": m, "n": n, "k": k, "batch": 1}, "dtype=bf16,layout=nt")
+        )
     traits = pick(
         {
-            "dtype=bf16,layout=nt": 60,
-            "dtype=bf16,layout=nn": 12,
-            "dtype=bf16,layout=tn": 12,
-            "dtype=f32,layout=nt,math=tf32": 4,
-            "dtype=f32,layout=nn": 2,
+            "dtype=bf16,layout=nt": 8,
+            "dtype=bf16,layout=nn": 3,
+            "dtype=bf16,layout=tn": 4,
+            "dtype=bf16,layout=nt,activation=silu,gated=yes": 2,
+            "dtype=f32,layout=nt,math=tf32": 2,
+            "dtype=f32,layout=nn": 8,
         }
     )
     problem = gemm_of(traits)
-    if not problem or math.prod(problem[0].values()) > 3e10:
-        return None
-    gated = "dtype=bf16,layout=nt,activation=silu,gated=yes"
-    return (problem[0], gated) if kind == "gated" else problem
+    return problem if problem and math.prod(problem[0].values()) < 3e10 else None
 
 
 def portable_grouped_gemm() -> Problem | None:

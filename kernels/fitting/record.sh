@@ -19,10 +19,10 @@ mkdir -p "$data" "$plans"
 # Problems, binaries, and the most seconds.
 declare -A budgets=(
     [gemm.hopper]="480 1100 60"
-    [gemm.portable]="200 400 16"
-    [gemm.vector]="260 520 10"
+    [gemm.portable]="170 460 19"
+    [gemm.vector]="170 480 10"
     [grouped_gemm.hopper]="48 110 10"
-    [grouped_gemm.portable]="30 70 3"
+    [grouped_gemm.portable]="16 50 2"
     [layernorm]="220 280 22"
     [layernorm_backward]="140 160 16"
 )
