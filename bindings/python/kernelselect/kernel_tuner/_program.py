@@ -38,6 +38,14 @@ def _path_of(source: Any) -> Path | None:
     return Path(source) if is_name or isinstance(source, os.PathLike) else None
 
 
+def _refuse_other_languages(code: str) -> None:
+    """A source with no __global__ may still include its kernel, and a simulation needs no source."""
+    if "__global__" not in code and "__kernel" in code:
+        raise refusal("OpenCL", "kernels are CUDA")
+    if "__global__" not in code and "#include" not in code and code.strip():
+        raise refusal("Tuning host code", "see kernelselect.Description.set_host_function()")
+
+
 def _in_c(value: object) -> str:
     return str(value).lower() if str(value) in ("True", "False") else str(value)
 
@@ -67,6 +75,8 @@ class Program:
         main, *others = self.source if isinstance(self.source, list) else [self.source]
         self.path = _path_of(main)
         self.code = self.path.read_text("utf-8-sig", "replace") if self.path else main
+        if isinstance(self.code, str):
+            _refuse_other_languages(self.code)
         self.included = [Path(other) for other in others]
         if unknown := set(self.smem_args or ()) - {"size"}:
             raise refusal(f'smem_args["{unknown.pop()}"]', 'give "size" alone')
@@ -116,8 +126,6 @@ class Program:
         code = self.code(dict(params)) if callable(self.code) else self.code
         if not isinstance(code, str):
             raise TypeError(f"expected code, a file or a function as kernel_source, not {code!r}")
-        if "__kernel" in code and "__global__" not in code:
-            raise refusal("OpenCL", "kernels are CUDA")
 
         # The library defines these itself, and hides the parameters from headers such as CUB's.
         predefined = [*params, "kernel_tuner"]

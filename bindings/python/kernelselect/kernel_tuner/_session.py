@@ -107,12 +107,12 @@ class Session:
     def _search(
         self, collector: Collector, keep: Callable[[Trial], bool], seconds: float | None
     ) -> None:
-        try:
-            untried = len(collector.space())
-        except NotFoundError as error:
-            if not self.results:
-                raise ValueError(str(error)) from None
-            return
+        untried = len(collector.space())
+        if not untried and not self.results:
+            config = Config(
+                collector.family, {n: v[0] for n, v in collector.family.parameters.items()}
+            )
+            raise ValueError(f"the space is empty: {config.why_illegal(None, collector.device)}")
         if self.verbose:
             print(f"The space has {untried + len(self.results)} configurations.")
         benchmarks = self.strategy.evaluations(untried + len(self.results)) - len(self.results)

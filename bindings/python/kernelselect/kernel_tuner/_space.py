@@ -1,13 +1,17 @@
 """A script's tune_params and restrictions."""
 
+import ctypes
+import functools
 import inspect
 import math
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
+from .. import _abi
 from .._description import Description
 from .._errors import Error
-from .._model import Config, Value
+from .._library import bare, lib
+from .._model import Config, Value, from_c_value
 from .._restrictions import call_by_name, required_names
 from ._formulas import KNOWN_NAMES, Params
 from ._refusals import refusal, refuse_parameters
@@ -110,6 +114,24 @@ def _holds(rules: Iterable[Rule], params: Params) -> bool:
         return False
 
 
+def _set_callback(description: Description, parameters: Parameters, is_legal: Rule) -> None:
+    """It is called for every combination of values, so it does without Problem and Config."""
+    find_value = bare["ks_config_value"]
+    find_value.restype = ctypes.c_void_p
+    names = [(name, name.encode()) for name in parameters.values]
+
+    @functools.cache
+    def value_at(name: str, address: int) -> Any:
+        return parameters.values[name][from_c_value(_abi.ks_value.from_address(address))]
+
+    def check(_problem: int, config: int) -> object:
+        handle = ctypes.c_void_p(config)
+        return is_legal({name: value_at(name, find_value(handle, key)) for name, key in names})
+
+    function = description._callback("is_legal", _abi.ks_restriction_fn, check, False)
+    lib.ks_description_set_restriction_callback(description, function, None)
+
+
 class Restrictions:
     def __init__(self, given: Any, parameters: Parameters) -> None:
         is_list = isinstance(given, Iterable) and not isinstance(given, str)
@@ -132,6 +154,4 @@ class Restrictions:
             else:
                 in_python.append(rule)
         if in_python:
-            description.set_restriction_callback(
-                lambda _, config: _holds(in_python, parameters.of(config))
-            )
+            _set_callback(description, parameters, lambda params: _holds(in_python, params))

@@ -140,7 +140,6 @@ def tune_kernel(
     )
     if not set(program.block_names) & set(tune_params):
         warnings.warn("no parameter sets the block's size, so it has 256 threads", stacklevel=2)
-    session.restrictions.add(program.block_limit(tune_params))
     stored = _open_cache(cache, program, session) if cache else None
     description = Description(kernel_name)
     parameters.describe(description)
@@ -156,6 +155,7 @@ def tune_kernel(
         }
     else:
         signals = observed_signals(observers)
+        session.restrictions.add(program.block_limit(tune_params))
         program.describe(description, parameters)
         describe_check(description, arguments, cmem_args, answer, atol, verify)
         gpu = Device(device)
