@@ -12,6 +12,19 @@ static bool is_metric(const ks_family *family, const char *key)
     return ksi_family_find_parameter(family, key) < 0;
 }
 
+/* kernelselect.kernel_tuner adds the reason, as in "wrong: y[0] is 2, and should be 1". */
+static ks_status read_failure(ks_trial *trial, const char *error, const char *reason)
+{
+    for (ks_outcome outcome = KS_OUTCOME_OK + 1; reason && outcome <= KS_OUTCOME_TIMED_OUT;
+         outcome++) {
+        size_t length = strlen(ks_outcome_name(outcome));
+        if (strncmp(reason, ks_outcome_name(outcome), length) == 0 &&
+            strncmp(reason + length, ": ", 2) == 0)
+            return ksi_trial_fail(trial, outcome, reason + length + 2);
+    }
+    return ksi_foreign_fail_as_named(trial, error);
+}
+
 static ks_status read_cache_entry(const ksi_foreign_reader *file, json_t *entry)
 {
     ks_trial *trial;
@@ -29,7 +42,7 @@ static ks_status read_cache_entry(const ksi_foreign_reader *file, json_t *entry)
 
     const char *error = ksi_json_string_at(entry, "__error__");
     if (error)
-        return ksi_foreign_fail_as_named(trial, error);
+        return read_failure(trial, error, ksi_json_string_at(entry, "failure"));
     return ksi_foreign_set_time(file, trial, json_object_get(entry, "time"),
                                 json_object_get(entry, "times"));
 }

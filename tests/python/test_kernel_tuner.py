@@ -228,13 +228,18 @@ def test_a_cache_is_resumed_even_if_cut_and_the_real_package_reads_it(script, tm
     read = read_cache(cache, open_cache=False)
     assert read["tune_params"] == {"block_size_x": [32, 96, 64, 128]}
     assert isinstance(read["cache"]["96"]["__error__"], theirs.util.CompilationFailedConfig)
-    assert len(read["cache"]) == len(ks.Collector.replay(cache).space("64")) == 4
+    assert len(read["cache"]) == 4
+    assert (
+        "static assertion failed"
+        in ks.Collector.replay(cache).benchmark(64, "block_size_x=96").failure
+    )
 
 
 def test_a_run_in_which_nothing_compiles_raises_the_compilers_error(script):
     shown = script("""
         try:
-            tune_kernel("k", "\\n" + source.replace("{}", "{ oops; }"), 1, y, {"block_size_x": [1, 2]})
+            broken = "\\n" + source.replace("{}", "{ oops; }")
+            tune_kernel("k", broken, 1, y, {"block_size_x": [1, 2]})
         except RuntimeError as error:
             print(error)
     """)

@@ -99,7 +99,7 @@ def test_what_is_still_growing_is_shown_as_far_as_it_goes(log, report, command, 
     log.write_bytes(b"".join(lines[:9]) + lines[9][:40])
     assert len(sources.read(log)[0].searches[0].times) == 8
     page = report("run", log, "begun.jsonl").read_text()
-    assert (page.count("Not finished"), page.count('<div class="figure">')) == (3, 6)
+    assert (page.count("Not finished"), page.count('<div class="figure">')) == (3, 5)
 
 
 def test_a_log_reads_the_same_however_it_was_saved(log, tmp_path):

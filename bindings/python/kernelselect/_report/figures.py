@@ -108,10 +108,10 @@ def best_so_far(section: Section) -> Iterator[Figure]:
     yield Figure(
         "best-so-far",
         "Progress of the search",
-        "The median over problems and seeds, in a band from the lower to the upper quartile. 1 is "
-        "the optimum where that is known, and else the best time seen."
-        + " It shows the largest budget."
-        * (len(section.setting.get("budgets", ())) > 1),
+        "The median over problems and seeds, in a band from the lower to the upper quartile. "
+        * any(len(each) > 1 for each in curves.values())
+        + "1 is the optimum where that is known, and else the best time seen."
+        + " It shows the largest budget." * (len(section.setting.get("budgets", ())) > 1),
         {
             "width": WIDTH,
             "data": {"values": rows},
@@ -167,7 +167,7 @@ def speed_ups(section: Section) -> Iterator[Figure]:
         | {"low": min(each), "speed": round(geometric_mean(each), 4), "high": max(each)}
         for (budget, problem, strategy), each in ratios.items()
     ]
-    if not rows:
+    if len(section.choices) < 2 or not rows:  # a single run's gain is at the top of the page
         return
     title = "speed-up over the default" if has_default else "fraction of the best speed"
     color = _by_strategy(section)

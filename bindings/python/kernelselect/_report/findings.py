@@ -17,6 +17,8 @@ MOST_FAILURE_CHARACTERS = 4000
 FEW_TRIALS_PER_VALUE = 3
 
 COSTS = ("compile_seconds", "benchmark_seconds")  # signals about the tuning, not the kernel
+REGISTERS = ("registers", "num_regs")  # the second is Kernel Tuner's name
+DETAILS = ("spill_bytes", "code_bytes", "shared_bytes", "occupancy", "threads", "blocks")
 
 # For each outcome: what happened, and what to look at if it happened to every configuration.
 FAILURES = {
@@ -189,9 +191,10 @@ def _best_configurations(tuning: Tuning, winner: Json) -> Iterator[Html]:
         ("time, µs", [trial[TIME] for trial in trials]),
         ("spread", [None if each is None else Number(each, f"{each:.1%}") for each in spreads]),
         ("over default", [_ratio(tuning.gain(trial, tuning.default)) for trial in trials]),
-        *(signal(name) for name in metrics if name == "registers"),
+        *(signal(name) for name in metrics if name in REGISTERS),
         *((name, [setting(t["config"].get(name)) for t in trials]) for name in tuning.varied),
-        *(signal(name) for name in metrics if name != "registers"),
+        *(signal(name) for name in metrics if name not in (*REGISTERS, *DETAILS)),
+        *(signal(name) for name in metrics if name in DETAILS),
         ("bottleneck", [trial.get("bottleneck") for trial in trials]),
     ]
 

@@ -39,7 +39,7 @@ def _path_of(source: Any) -> Path | None:
 
 
 def _refuse_other_languages(code: str) -> None:
-    """A source with no __global__ may still include its kernel, and a simulation needs no source."""
+    """A source may include its kernel from another file, and a simulation needs none."""
     if "__global__" not in code and "__kernel" in code:
         raise refusal("OpenCL", "kernels are CUDA")
     if "__global__" not in code and "#include" not in code and code.strip():

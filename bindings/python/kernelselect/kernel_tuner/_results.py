@@ -47,15 +47,13 @@ def observed_signals(observers: Iterable[Any] | None) -> dict[str, str]:
     signals = {}
     for observer in observers or ():
         kind = type(observer).__name__
-        if kind == "RegisterObserver":
-            signals["num_regs"] = "registers"
-        elif kind == "NVMLObserver":
+        if kind == "NVMLObserver":
             power = getattr(getattr(observer, "continuous_observer", None), "observables", [])
             for name in [*observer.observables, *power]:
                 if name not in NVML_SIGNALS:
                     raise refusal(f"the observable {name}", f"ask for {', '.join(NVML_SIGNALS)}")
                 signals[name] = NVML_SIGNALS[name]
-        else:
+        elif kind != "RegisterObserver":  # every result has num_regs
             raise refusal(f"the observer {kind}", "kernelselect.tune_kernel() takes functions")
     return signals
 
@@ -66,11 +64,10 @@ def result_of(trial: Trial, params: Params, signals: Mapping[str, str]) -> Param
         result["time"] = trial.time_us / 1e3
         result["times"] = [sample / 1e3 for sample in trial.samples_us]
         result |= {key: trial.signals.get(name, math.nan) for key, name in signals.items()}
-        if "num_regs" in signals:
-            result["num_regs"] = int(result["num_regs"])
+        result["num_regs"] = int(trial.signals["registers"])
     else:
         result["__error__"] = as_error(ERRORS[trial.outcome != "compile_failed"])
-        result["failure"] = trial.failure
+        result["failure"] = f"{trial.outcome}: {trial.failure}"
     result |= {f"{phase}_time": 1e3 * trial.signals.get(f"{phase}_seconds", 0) for phase in PHASES}
     return result | {"timestamp": str(datetime.now(timezone.utc))}
 

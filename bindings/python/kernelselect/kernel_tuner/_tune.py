@@ -17,7 +17,7 @@ from ._formulas import Params
 from ._output import start_log
 from ._program import Program, find_block_names
 from ._refusals import refuse_keywords
-from ._results import NVML_SIGNALS, PHASES, Objective, observed_signals
+from ._results import PHASES, Objective, observed_signals
 from ._session import SCORE, Session
 from ._space import Parameters, Restrictions, as_text
 from ._strategies import Strategy
@@ -174,7 +174,7 @@ def tune_kernel(
             objective=SCORE,
             maximize=session.objective.maximize,
             warm_cache=True,  # Kernel Tuner launches on one set of arrays
-            energy=bool(set(signals) & set(NVML_SIGNALS)),
+            energy=bool(signals),
             isolate=True,
             time_limit_seconds=SECONDS_PER_LAUNCH * (iterations + 1),
         )
