@@ -58,6 +58,7 @@ def test_other_processes_launch_what_one_has_tuned(tmp_path):
         ("linear_and_norm.py", "torch", "match PyTorch"),
         ("fp8_mlp.py", "torch", "match PyTorch"),
         ("mixture_of_experts.py", "torch", "match PyTorch"),
+        ("accelerate_llama.py", "transformers", "fused activation, gating"),
         ("tune_transpose.py", "cupy", "neighbor"),
     ],
 )

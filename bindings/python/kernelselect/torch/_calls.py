@@ -1,0 +1,138 @@
+"""The operators as layers call them, with the arguments of torch.ops.kernelselect.
+
+A compiler gets the registered operator. An eager call skips the dispatcher, which would cost as
+much as the launch. Whatever we cannot serve takes PyTorch's own operations.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from . import _gradients, _routing, _stock
+from ._modes import Tensors, autocast, can_launch, can_trace, needs_gradient
+from ._operators import ops
+
+# Autograd costs the host more in Python than in C++. Only from these sizes on is the GPU busy for
+# long enough to hide that.
+LEAST_TRAINED_PRODUCT = 1 << 32  # m * n * k
+LEAST_TRAINED_NORM = 1 << 22  # elements
+
+
+def _is_worth_recording(x: Tensor, weight: Tensor, *others: Tensor | None) -> bool:
+    """For a call that is under autograd or autocast. Inference under autocast is left to PyTorch,
+    which keeps its cast weights from one call to the next."""
+    return needs_gradient(x, weight, *others) and x.numel() * len(weight) >= LEAST_TRAINED_PRODUCT
+
+
+def _is_plain_inference(x: Tensor, weight: Tensor, *others: Tensor | None) -> bool:
+    if needs_gradient(x, weight, *others):
+        return False
+    return not torch.is_autocast_enabled() or (
+        x.dtype is weight.dtype is torch.get_autocast_dtype("cuda")
+    )
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    residual: Tensor | None = None,
+    activation: str = "none",
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    tensors = x, weight, bias, residual
+    if is_compiling():
+        if can_trace(tensors):
+            return ops.linear(*tensors, activation, out_dtype)
+    elif can_launch(tensors):
+        if _is_plain_inference(*tensors):
+            return _routing.LINEAR(tensors, activation, out_dtype)
+        if _is_worth_recording(*tensors):
+            recorded = (
+                _gradients.autocast_linear if torch.is_autocast_enabled() else _gradients.linear
+            )
+            return recorded(*tensors, activation, out_dtype)
+    return _stock.linear(*tensors, activation, out_dtype)
+
+
+def gated_linear(
+    x: Tensor,
+    gate: Tensor,
+    up: Tensor,
+    gate_bias: Tensor | None,
+    up_bias: Tensor | None,
+    activation: str,
+) -> Tensor:
+    tensors = x, gate, up, gate_bias, up_bias
+    if is_compiling():
+        if can_trace(tensors):
+            return ops.gated_linear(*tensors, activation)
+    elif can_launch(tensors) and _is_plain_inference(*tensors):
+        return _routing.GATED_LINEAR(tensors, activation)
+    return linear(x, gate, gate_bias, None, activation) * linear(x, up, up_bias)
+
+
+def halved_linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+    tensors = x, weight, bias
+    if is_compiling():
+        if can_trace(tensors):
+            return ops.halved_linear(*tensors, activation)
+    elif can_launch(tensors) and _is_plain_inference(*tensors):
+        return _routing.HALVED_LINEAR(tensors, activation)
+    gate, up = linear(*tensors).chunk(2, -1)
+    return _stock.activate(gate, activation) * up
+
+
+def norm(
+    x: Tensor,
+    weight: Tensor | None,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    eps: float,
+    rms: bool,
+) -> list[Tensor]:
+    tensors: Tensors = x, weight, bias, residual
+    if is_compiling() and can_trace(tensors):
+        return ops.norm(*tensors, eps, rms)
+    if not rms and torch.is_autocast_enabled() and x.is_cuda:  # which then works in float32
+        if residual is not None and not x.dtype == residual.dtype == torch.float32:
+            total = x + residual
+            return [*norm(total, weight, bias, None, eps, rms), total]
+        if {each.dtype for each in tensors if each is not None} != {torch.float32}:
+            tensors = tuple(autocast(each, torch.float32) for each in tensors)
+    if not is_compiling() and can_launch(tensors):
+        if not needs_gradient(*tensors):
+            return _routing.NORM(tensors, eps, rms)
+        if x.numel() >= LEAST_TRAINED_NORM:
+            return _gradients.norm(*tensors, eps, rms)
+    return _routing.NORM.stock(*tensors, eps, rms)
+
+
+def gemm(a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str) -> Tensor:
+    tensors = a, b, bias, c
+    if not (can_trace(tensors) if is_compiling() else can_launch(tensors)):
+        return _stock.gemm(*tensors, activation)
+    if is_compiling() or not _is_plain_inference(*tensors):
+        return ops.gemm(*tensors, activation)
+    return _routing.GEMM(tensors, activation)
+
+
+def _for_inference(operator: _routing.Operator, tensor_count: int) -> Callable[..., Any]:
+    """The registered operator serves every device, and knows to refuse a gradient."""
+    op = getattr(ops, operator.name)
+
+    def call(*arguments: Any) -> Any:
+        tensors = arguments[:tensor_count]
+        if is_compiling() or not can_launch(tensors) or needs_gradient(*tensors):
+            return op(*arguments)
+        return operator(tensors, *arguments[tensor_count:])
+
+    return call
+
+
+fp8_linear = _for_inference(_routing.FP8_LINEAR, 9)
+grouped_gemm = _for_inference(_routing.GROUPED_GEMM, 7)
+quantize = _for_inference(_routing.QUANTIZE, 1)

@@ -1,0 +1,217 @@
+"""The operators in a form that autograd can follow.
+
+An activation's gradient needs its input, which a fused kernel never writes. So activations and
+gating run apart here, on the results of plain products.
+"""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from . import _stock
+from ._modes import FLOATS, Tensors, can_launch, needs_gradient
+from ._routing import GEMM, LINEAR, NORM_BACKWARD, NORM_WITH_STATISTICS, Operator
+from ._stock import activate, cast, plus
+
+
+def _call(operator: Operator, tensors: Tensors, *options: Any) -> Any:
+    """Through the dispatcher only if it has work to do, such as tracing."""
+    if can_launch(tensors) and not needs_gradient(*tensors) and not torch.is_autocast_enabled():
+        return operator(tensors, *options)
+    return getattr(torch.ops.kernelselect, operator.name)(*tensors, *options)
+
+
+def _product(x: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
+    return _call(LINEAR, (x, weight, None, None), "none", dtype)
+
+
+class _Linear(torch.autograd.Function):
+    """It casts x and the weight itself, so that the products of the backward pass can write their
+    gradients in the original types. The copies are outputs for the sake of second derivatives."""
+
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor | None,
+        residual: Tensor | None,
+        dtype: torch.dtype | None,
+        out_dtype: torch.dtype | None,
+    ) -> Tensors:
+        ctx.set_materialize_grads(False)
+        ctx.dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype
+        factors = (x.to(dtype), weight.to(dtype)) if dtype else (x, weight)
+        ctx.save_for_backward(*factors)
+        bias = cast(bias, out_dtype or dtype) if dtype else bias
+        y = _call(LINEAR, (*factors, bias, residual), "none", out_dtype)
+        copies = zip(factors, (x, weight), strict=True)
+        y = y.detach()  # PyTorch's result may be a view, which no later layer could write in place
+        return y, *(None if copy is given else copy for copy, given in copies)
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None, dx: Tensor | None, dweight: Tensor | None) -> Tensors:
+        if dy is None:
+            return dx, dweight, None, None, None, None
+        x, weight = ctx.saved_tensors
+        (n, k), (x_dtype, weight_dtype, bias_dtype) = weight.shape, ctx.dtypes
+        wants_x, wants_weight, wants_bias, wants_residual = ctx.needs_input_grad[:4]
+        dproduct = dy.sum_to_size(*x.shape[:-1], n).to(x.dtype)
+        rows = x.shape[:-1].numel()
+        drows, x_rows = dproduct.reshape(rows, n), x.reshape(rows, k)
+        if wants_x:
+            dx = plus(_product(dproduct, weight.t(), x_dtype), dx)
+        if wants_weight and weight.is_contiguous():
+            dweight = plus(_product(drows.t(), x_rows.t(), weight_dtype), dweight)
+        elif wants_weight:  # in the weight's own layout, or autograd would copy it into that
+            dweight = plus(_product(x_rows.t(), drows.t(), weight_dtype).t(), dweight)
+        dbias = drows.sum(0, dtype=bias_dtype) if wants_bias else None
+        return dx, dweight, dbias, dy if wants_residual else None, None, None
+
+
+def linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: str,
+    out_dtype: torch.dtype | None,
+    dtype: torch.dtype | None = None,
+) -> Tensor:
+    """`dtype` is autocast's, if x and the weight are still to be cast."""
+    if weight.dim() != 2 or (bias is not None and bias.shape != weight.shape[:1]):
+        if dtype:
+            x, weight, bias = x.to(dtype), weight.to(dtype), cast(bias, dtype)
+        return _stock.linear(x, weight, bias, residual, activation, out_dtype)
+    return activate(_Linear.apply(x, weight, bias, residual, dtype, out_dtype)[0], activation)
+
+
+def autocast_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None,
+    activation: str,
+    out_dtype: torch.dtype | None,
+) -> Tensor:
+    """As under autocast in PyTorch, a float32 residual makes the sum float32."""
+    device = x.device.type
+    dtype = torch.get_autocast_dtype(device) if {x.dtype, weight.dtype} <= {*FLOATS} else None
+    if dtype and residual is not None and residual.dim() and residual.dtype == torch.float32:
+        out_dtype = out_dtype or torch.float32
+    with torch.autocast(device, enabled=False):
+        if not dtype or needs_gradient(x, weight, bias, residual):
+            return linear(x, weight, bias, residual, activation, out_dtype, dtype=dtype)
+        tensors = x.to(dtype), weight.to(dtype), cast(bias, out_dtype or dtype), residual
+        return _call(LINEAR, tensors, activation, out_dtype)
+
+
+def gated_linear(
+    x: Tensor,
+    gate: Tensor,
+    up: Tensor,
+    gate_bias: Tensor | None,
+    up_bias: Tensor | None,
+    activation: str,
+) -> Tensor:
+    gated = linear(x, gate, gate_bias, None, activation, None)
+    return gated * linear(x, up, up_bias, None, "none", None)
+
+
+def halved_linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: str) -> Tensor:
+    gate, up = linear(x, weight, bias, None, "none", None).chunk(2, -1)
+    return activate(gate, activation) * up
+
+
+class _BatchedProduct(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, b: Tensor) -> Tensor:
+        ctx.save_for_backward(a, b)
+        return _call(GEMM, (a, b, None, None), "none")
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor) -> Tensors:
+        """Autograd sums each gradient over the axes along which its factor was broadcast."""
+        a, b = ctx.saved_tensors
+        factors = zip(((dy, b.mT), (a.mT, dy)), ctx.needs_input_grad, strict=True)
+        return tuple(
+            _call(GEMM, (*pair, None, None), "none") if is_wanted else None
+            for pair, is_wanted in factors
+        )
+
+
+def gemm(a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str) -> Tensor:
+    if a.dim() == 1 or b.dim() == 1:
+        return _stock.gemm(a, b, bias, c, activation).contiguous()
+    if b.dim() == 2 and (bias is None or bias.shape == b.shape[1:]):
+        return linear(a, b.t(), bias, c, activation, None)
+    return activate(plus(plus(_BatchedProduct.apply(a, b), bias), c), activation)
+
+
+def _differentiable_norm_gradients(ctx: Any, dy: Tensor, inputs: Tensors) -> Tensors:
+    # Views, since x may itself depend on the weight, and that path must not be counted here.
+    views = [None if each is None else each.view_as(each) for each in inputs]
+    wanted = [each for each in views if needs_gradient(each)]
+    x, weight, bias = views
+    y = _stock.normalized(x, weight, bias, ctx.eps, ctx.rms)
+    found = iter(torch.autograd.grad(y, wanted, dy, create_graph=True) if wanted else ())
+    return tuple(next(found) if needs_gradient(each) else None for each in views)
+
+
+class _Norm(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any,
+        x: Tensor,
+        weight: Tensor | None,
+        bias: Tensor | None,
+        residual: Tensor | None,
+        eps: float,
+        rms: bool,
+    ) -> Tensors:
+        ctx.set_materialize_grads(False)
+        y, mean, rstd, *total = _call(NORM_WITH_STATISTICS, (x, weight, bias, residual), eps, rms)
+        ctx.save_for_backward(total[0] if total else x, weight, bias, mean, rstd)
+        ctx.eps, ctx.rms = eps, rms
+        return y, *total
+
+    @staticmethod
+    def backward(ctx: Any, dy: Tensor | None, dtotal: Tensor | None = None) -> Tensors:
+        x, weight, bias, mean, rstd = ctx.saved_tensors
+        if dy is None:
+            dx, dweight, dbias = dtotal, None, None
+        elif torch.is_grad_enabled():  # for second derivatives
+            dx, dweight, dbias = _differentiable_norm_gradients(ctx, dy, (x, weight, bias))
+            dx = dtotal if dx is None else plus(dx, dtotal)
+        else:
+            tensors = dy, x, weight, mean, rstd, dtotal
+            dx, *others = _call(NORM_BACKWARD, tensors, ctx.rms, bias is not None)
+            dweight = None if weight is None else others[0]
+            dbias = None if bias is None else others[-1]
+        return dx, dweight, dbias, dx if ctx.needs_input_grad[3] else None, None, None
+
+
+def norm(*arguments: Any) -> list[Tensor]:
+    return list(_Norm.apply(*arguments))
+
+
+class _WithoutGradient(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, operator: Operator, *arguments: Any) -> Any:
+        ctx.name = operator.name
+        result = getattr(torch.ops.kernelselect, operator.name)(*arguments)
+        return tuple(result) if operator.gives_list else result
+
+    @staticmethod
+    def backward(ctx: Any, *_gradients: Tensor) -> None:
+        raise RuntimeError(
+            f"kernelselect::{ctx.name} has no gradient: it is for inference, so run the model "
+            "under torch.no_grad()"
+        )
+
+
+def refused(operator: Operator, *arguments: Any) -> Any:
+    """The operator's result, which raises if a gradient is asked of it."""
+    result = _WithoutGradient.apply(operator, *arguments)
+    return list(result) if operator.gives_list else result

@@ -1,0 +1,150 @@
+"""The mixins for single layers. `_traced()` is a layer's part in the graph of its parent."""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+from torch.compiler import is_compiling
+
+from . import _calls, _stock
+from ._classes import Accelerated
+from ._compiler_pass import default_rms_epsilon
+from ._modes import can_trace
+from ._operators import ops
+from ._rms_formula import Formula, formula_of
+from ._tracing import Tracer, has_attributes
+
+
+def is_hopper(x: Tensor) -> bool:
+    return bool(x.is_cuda and torch.cuda.get_device_properties(x.device).major == 9)
+
+
+class Linear(Accelerated):
+    weight: Tensor
+    bias: Tensor | None
+
+    @staticmethod
+    def _rows(weight: Any) -> Any:
+        """The weight with a row for each output."""
+        return weight
+
+    def forward(self, input: Tensor) -> Tensor:
+        if is_compiling() and not (can_trace((input,)) and is_hopper(input)):
+            return super().forward(input)  # we would seldom win, and hinder the compiler's fusions
+        return _calls.linear(input, self._rows(self.weight), self.bias)
+
+    def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
+        weight = self._rows(this.weight)
+        return tracer.call(ops.linear, input, weight, this.bias, None, "none", None)
+
+    def _description(self) -> str:
+        return "linear"
+
+
+class Conv1D(Linear):
+    """GPT-2's linear layer, whose weight is transposed."""
+
+    @staticmethod
+    def _rows(weight: Any) -> Any:
+        return weight.t()
+
+
+class Norm(Accelerated):
+    def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
+        """The weight, bias, epsilon and whether it is RMSNorm; or None if we cannot serve x."""
+        raise NotImplementedError
+
+    def _normalize(self, x: Tensor, residual: Tensor | None) -> list[Tensor]:
+        """The result, and then the sum if there is a residual."""
+        is_alike = residual is None or (
+            type(x) is type(residual) is Tensor
+            and (x.shape, x.dtype) == (residual.shape, residual.dtype)
+        )
+        if not is_alike:
+            total = x + residual
+            return [*self._normalize(total, None), total]
+        if type(x) is Tensor and x.is_cuda and not x.is_nested and (given := self._arguments(x)):
+            weight, bias, eps, rms = given
+            return _calls.norm(x, weight, bias, residual, eps, rms)
+        total = _stock.plus(x, residual)
+        return [super().forward(total), total]
+
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        if kwargs or len(args) != 1 or is_compiling():
+            return self._for_compiler(*args, **kwargs)
+        return self._normalize(args[0], None)[0]
+
+    def _for_compiler(self, *args: Any, **kwargs: Any) -> Tensor:
+        """Our pass over the compiler's graph takes the norms that it can do better."""
+        return super().forward(*args, **kwargs)
+
+    def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
+        return this._normalize(input, None)[0]
+
+
+class LayerNorm(Norm):
+    def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
+        if x.shape[-1:] != self.normalized_shape:
+            return None
+        return self.weight, self.bias, self.eps, False
+
+    def _description(self) -> str:
+        return "LayerNorm"
+
+
+class RMSNorm(Norm):
+    def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
+        if x.shape[-1:] != self.normalized_shape:
+            return None
+        eps = default_rms_epsilon(x.dtype) if self.eps is None else self.eps
+        return self.weight, None, eps, True
+
+    def _description(self) -> str:
+        return "RMSNorm"
+
+
+class SpelledOutRMSNorm(RMSNorm):
+    """One that is written as its formula, as in each model of transformers."""
+
+    _formula: Formula | None = None
+
+    def _adopt(self) -> None:
+        self._formula = formula_of(self)
+
+    def _release(self) -> None:
+        self.__dict__.pop("_formula", None)
+
+    def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
+        """Formulas differ in the type that they give for mixed types, and under autocast."""
+        formula = self._formula
+        if formula is None or not has_attributes(self, formula.attributes):
+            return None
+        if x.dtype != torch.float32 and torch.is_autocast_enabled():
+            return None
+        if formula.weight is None:
+            return None, None, formula.eps, True
+        weight = getattr(self, formula.weight)
+        if weight.dtype != x.dtype or weight.shape != x.shape[-1:]:
+            return None
+        return weight.float() + 1 if formula.adds_one else weight, None, formula.eps, True
+
+    def _for_compiler(self, *args: Any, **kwargs: Any) -> Tensor:
+        if len(args) == 1 and not kwargs and can_trace(args) and (given := self._arguments(*args)):
+            weight, _, eps, _ = given
+            if weight is None or weight.dtype == args[0].dtype:
+                return F.rms_norm(args[0], args[0].shape[-1:], weight, eps)
+        return super()._for_compiler(*args, **kwargs)
+
+
+class SpelledOutGelu(Accelerated):
+    """The tanh form, which transformers writes for GPT-2 as eight operations."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.gelu(input, approximate="tanh")
+
+    def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
+        return self.forward(input)
+
+    def _description(self) -> str:
+        return "GELU"

@@ -1,0 +1,62 @@
+"""What PyTorch is doing at the moment, which decides whether a kernel may be launched directly."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.autograd import forward_ad
+from torch.utils._device import DeviceContext
+
+FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+_PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None)})
+_TRACED = (*_PLAIN, FakeTensor)  # torch.export passes fake tensors in place of plain ones
+
+Tensors = tuple[Any, ...]  # an operator's tensors: any but the first may be None
+
+
+def is_transforming() -> bool:
+    """Under torch.func or forward-mode differentiation, for which we have no rules."""
+    return bool(torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0)
+
+
+def _is_watched() -> bool:
+    """Whether a tracer, a FLOP counter or the like expects to see every operation."""
+    if torch._C._len_torch_dispatch_stack() or torch._C._is_tracing():
+        return True
+    return torch._C._is_torch_function_mode_enabled() and not all(
+        isinstance(mode, DeviceContext)  # which only sets the default device
+        for mode in torch.overrides._get_current_function_mode_stack()
+    )
+
+
+def can_launch(tensors: Tensors) -> bool:
+    return (
+        _PLAIN.issuperset(map(type, tensors))
+        and tensors[0].is_cuda
+        and not _is_watched()
+        and not is_transforming()
+    )
+
+
+def can_trace(tensors: Tensors) -> bool:
+    """Whether a compiled graph should hold our operator. A compiler does more with PyTorch's own
+    than with one that would only fall back on them."""
+    first = tensors[0]
+    return (
+        all(type(each) in _TRACED for each in tensors)
+        and first.is_cuda
+        and first.dtype != torch.float64
+        and first.layout == torch.strided
+        and not first.is_nested
+        and not torch._C._are_functorch_transforms_active()
+    )
+
+
+def needs_gradient(*arguments: Any) -> bool:
+    return bool(torch.is_grad_enabled() and torch._C._any_requires_grad(*arguments))
+
+
+def autocast(x: Tensor | None, dtype: torch.dtype) -> Tensor | None:
+    """As autocast treats an operator's argument."""
+    return x.to(dtype) if x is not None and x.dtype in FLOATS else x

@@ -1,0 +1,110 @@
+"""Runs an operator on real tensors, by our kernel or by PyTorch's. This is the warm path."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .._errors import DeviceLostError, Error
+from . import _launches, _stock
+from ._choices import Choice, choice_for, choices
+from ._launches import Launch, allows_tf32
+from ._modes import Tensors
+
+ROUTES_KEPT = 1 << 16
+ALIGNMENT = 16
+LOWEST_ADDRESS = 1 << 32  # below it is only the offset of a view whose storage has been freed
+
+Route = tuple[Launch, Choice] | tuple[None, None]
+_routes: dict[tuple[Any, ...], Route] = {}
+
+
+def forget() -> None:
+    _routes.clear()
+    choices.clear()
+
+
+class Operator:
+    def __init__(self, name: str, gives_list: bool = False) -> None:
+        self.name, self.gives_list = name, gives_list
+        self.stock: Callable[..., Any] = getattr(_stock, name)
+        self.describe: Callable[..., Launch] = getattr(_launches, name)
+
+    def route(self, tensors: Tensors, options: tuple[Any, ...]) -> Route:
+        if any(each is not None and each.numel() == 0 for each in tensors):
+            return None, None
+        try:
+            launch = self.describe(*tensors, *options)
+        except (TypeError, ValueError, RuntimeError, Error):
+            return None, None  # PyTorch serves it, or says what is wrong with it
+        return launch, choice_for(launch.problem, tensors[0].get_device())
+
+    def run_stock(self, tensors: Tensors, options: tuple[Any, ...]) -> Any:
+        """With packed results, as from our kernel."""
+        result = self.stock(*tensors, *options)
+        return [each.contiguous() for each in result] if self.gives_list else result.contiguous()
+
+    def __call__(self, tensors: Tensors, *options: Any) -> Any:
+        """The first tensor is on a GPU, and none is of a subclass."""
+        first = tensors[0]
+        key = [self, options, first.dtype is torch.float32 and allows_tf32()]
+        addresses, all_bits = [], 0
+        try:
+            for tensor in tensors:
+                if tensor is None:
+                    key.append(None)
+                    continue
+                key += tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
+                addresses.append(address := tensor.data_ptr())
+                all_bits |= address
+        except RuntimeError:  # it is sparse or nested
+            return self.stock(*tensors, *options)
+        if all_bits % ALIGNMENT or min(addresses) < LOWEST_ADDRESS:
+            return self.run_stock(tensors, options)
+
+        if not (route := _routes.get(found_by := tuple(key))):
+            if len(_routes) >= ROUTES_KEPT:
+                _routes.clear()
+            route = _routes[found_by] = self.route(tensors, options)
+        launch, choice = route
+        if launch is None or choice is None:
+            return self.run_stock(tensors, options)
+        choice.calls += 1
+        if not choice.is_final:
+            return choice.run_undecided(
+                lambda: self._run_ours(launch, choice, addresses, tensors, options),
+                lambda: self.run_stock(tensors, options),
+            )
+        if choice.is_ours:
+            return self._run_ours(launch, choice, addresses, tensors, options)
+        return self.run_stock(tensors, options)
+
+    def _run_ours(
+        self,
+        launch: Launch,
+        choice: Choice,
+        addresses: list[int],
+        tensors: Tensors,
+        options: tuple[Any, ...],
+    ) -> Any:
+        try:
+            results = launch.enqueue(choice.plan, tensors[0], addresses)
+        except DeviceLostError:
+            raise
+        except Error as error:
+            choice.give_up(error)
+            return self.run_stock(tensors, options)
+        return results if self.gives_list else results[0]
+
+
+GEMM = Operator("gemm")
+LINEAR = Operator("linear")
+GATED_LINEAR = Operator("gated_linear")
+HALVED_LINEAR = Operator("halved_linear")
+FP8_LINEAR = Operator("fp8_linear")
+GROUPED_GEMM = Operator("grouped_gemm")
+QUANTIZE = Operator("quantize", gives_list=True)
+NORM = Operator("norm", gives_list=True)
+FP8_NORM = Operator("fp8_norm", gives_list=True)
+NORM_WITH_STATISTICS = Operator("norm_with_statistics", gives_list=True)
+NORM_BACKWARD = Operator("norm_backward", gives_list=True)

@@ -1,0 +1,147 @@
+"""The pass over torch.compile's graphs. CPU tensors pose as a Hopper GPU's, so that the graphs hold
+our operators, which then run on PyTorch's."""
+
+import copy
+from collections import Counter
+
+import pytest
+
+torch = pytest.importorskip("torch")
+
+import torch.nn.functional as F
+from torch_checks import WIDTH, blocks, error, language_model
+
+import kernelselect.torch as kt
+from kernelselect.torch import _calls, _compiler_pass, _fp8_layers, _layers
+from kernelselect.torch._nodes import kind_of
+
+
+@pytest.fixture(autouse=True)
+def pretend(monkeypatch):
+    for module in _calls, _layers, _fp8_layers:
+        monkeypatch.setattr(module, "can_trace", lambda _: True)
+    for module in _layers, _fp8_layers:
+        monkeypatch.setattr(module, "is_hopper", lambda _: True)
+
+
+def after_the_pass(function, *arguments, tolerance=1e-5, dynamic=False):
+    """Counts the operations of each kind, having checked that the pass kept the result."""
+    kinds = Counter()
+
+    def backend(module, inputs):
+        def run(*given):
+            return module(*(each.clone() if torch.is_tensor(each) else each for each in given))[0]
+
+        def both_ways(*given):
+            before = run(*given)
+            _compiler_pass.rewrite(module.graph)
+            module.graph.lint()
+            module.recompile()
+            kinds.update(map(kind_of, module.graph.nodes))
+            assert error(run(*given), before) < tolerance
+            return module(*given)
+
+        return both_ways
+
+    with torch.no_grad():
+        torch.compile(function, backend=backend, fullgraph=True, dynamic=dynamic)(*arguments)
+    return kinds
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_blocks_become_products_and_norms(dynamic):
+    kinds = after_the_pass(kt.accelerate(blocks()), torch.randn(8, WIDTH), dynamic=dynamic)
+    assert (kinds["linear"], kinds["halved_linear"]) == (5, 1)
+    assert (kinds["norm"], kinds["layer_norm"]) == (2, 1)  # the first follows no kernel of ours
+    assert not any(kinds[each] for each in ("add", "mul", "gelu", "silu", "dropout"))
+
+
+@pytest.mark.parametrize(
+    ("family", "fp8", "expected"),
+    [
+        ("llama", False, {"gated_linear": 2, "linear": 11, "norm": 3, "silu": 0}),
+        ("llama", True, {"fp8_linear": 13, "fp8_norm": 3, "quantize": 6, "silu": 0}),
+        ("phi3", True, {"fp8_linear": 9, "fp8_norm": 3, "silu": 0}),
+        ("gpt2", False, {"linear": 9, "norm": 3, "gelu": 0}),
+    ],
+)
+def test_transformers(family, fp8, expected):
+    model = kt.accelerate(language_model(family), fp8)
+    tokens = torch.randint(256, (2, 8))
+    kinds = after_the_pass(lambda t: model(t, use_cache=False).logits, tokens)
+    assert {kind: kinds[kind] for kind in expected} == expected
+
+
+def used_twice(x, w, r):
+    y = kt.linear(x, w)
+    return F.relu(y) * y.sum()
+
+
+def input_overwritten(x, w, r):
+    y = kt.linear(x, w)
+    x.zero_()
+    return y + r
+
+
+def scaled_residual(x, w, r):
+    return torch.add(kt.linear(x, w), r, alpha=2)
+
+
+def residual_after_activation(x, w, r):
+    return F.silu(kt.linear(x, w)) + r
+
+
+def gate_in_second_half(x, w, r):
+    up, gate = kt.linear(x, w).chunk(2, -1)
+    return F.silu(gate) * up
+
+
+def halves_of_rows(x, w, r):
+    gate, up = kt.linear(x, w).chunk(2, 0)
+    return F.silu(gate) * up
+
+
+def gates_of_other_inputs(x, w, r):
+    return F.silu(kt.linear(x, w)) * kt.linear(r, w)
+
+
+def quantized_before_and_after_a_change(x, w, r):
+    first = kt.fp8_linear(*kt.quantize(x), *kt.quantize(w))
+    x.mul_(r)
+    return torch.cat([first, kt.fp8_linear(*kt.quantize(x), *kt.quantize(w))])
+
+
+@pytest.mark.parametrize(
+    ("function", "kept"),
+    [
+        (used_twice, "relu"),
+        (input_overwritten, "add"),
+        (scaled_residual, "add"),
+        (residual_after_activation, "add"),
+        (gate_in_second_half, "mul"),
+        (halves_of_rows, "mul"),
+        (gates_of_other_inputs, "mul"),
+        (quantized_before_and_after_a_change, "quantize"),
+    ],
+)
+def test_what_only_looks_fusable_is_kept(function, kept):
+    assert after_the_pass(function, *(torch.randn(16, 16) for _ in range(3)))[kept]
+
+
+def test_a_sum_goes_into_the_norm_after_it():
+    def function(x, r, w):
+        total = x + r
+        return kt.linear(F.layer_norm(total, (16,)), w) * total
+
+    kinds = after_the_pass(function, *(torch.randn(16, 16) for _ in range(3)))
+    assert (kinds["norm"], kinds["add"]) == (1, 0)
+
+
+@torch.no_grad()
+def test_inductor_runs_the_pass():
+    stock, x = blocks(), torch.randn(8, WIDTH)
+    compiled = torch.compile(kt.accelerate(copy.deepcopy(stock)), fullgraph=True)
+    assert error(compiled(x), stock(x)) < 1e-5
+    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+        compiled(x)
+    assert "kernelselect::halved_linear" in {event.name for event in profile.events()}
