@@ -19,8 +19,8 @@ mkdir -p "$data" "$plans"
 # Problems, binaries, and the most seconds.
 declare -A budgets=(
     [gemm.hopper]="480 1100 60"
-    [gemm.portable]="170 460 19"
-    [gemm.vector]="170 480 10"
+    [gemm.portable]="140 420 16"
+    [gemm.vector]="140 440 9"
     [grouped_gemm.hopper]="48 110 10"
     [grouped_gemm.portable]="16 50 2"
     [layernorm]="220 280 22"

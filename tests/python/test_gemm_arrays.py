@@ -9,6 +9,7 @@ from test_arrays import RANDOM, Array, Foreign, pretend, random, views, waits  #
 
 import kernelselect as ks
 from kernelselect import _frameworks
+from kernelselect._library import bare
 
 
 class Fp8(Array):
@@ -114,6 +115,15 @@ def test_alpha_and_beta_may_be_arrays_or_any_kind_of_number(waits):  # noqa: F81
     assert_allclose(ks.gemm(a, b, c=c, alpha=Foreign(alpha), beta=beta), right, rtol=1e-5)
     on_host = {"alpha": numpy.float32(alpha[0]), "beta": numpy.array(beta[0, 0])}
     assert_allclose(ks.gemm(a, b, c=c, **on_host), right, rtol=1e-5)
+
+
+def test_constant_b_is_promised_for_one_call_only(monkeypatch):
+    promises = []
+    monkeypatch.setattr(bare, "ks_gemm", lambda *call: promises.append(call[1]._obj.constant_b))
+    a, b = random(2, 5, 5)
+    ks.gemm(a, b, constant_b=True)
+    ks.gemm(a, b)
+    assert promises == [True, False]
 
 
 def test_c_and_the_bias_have_the_type_of_the_result():
