@@ -3,6 +3,7 @@ needs, and then measures and gives its rows of the table."""
 
 import copy
 import dataclasses
+import gc
 import os
 import random
 import statistics
@@ -42,6 +43,7 @@ def forget_races() -> None:
     """Those that were run while the cases shared the GPU."""
     kt.wait()
     kt.configure()
+    gc.collect()
     torch.cuda.empty_cache()
 
 

@@ -50,7 +50,7 @@ def after_the_pass(function, *arguments, tolerance=1e-5, dynamic=False):
 
 @pytest.mark.parametrize("dynamic", [False, True])
 def test_blocks_become_products_and_norms(dynamic):
-    kinds = after_the_pass(kt.accelerate(blocks()), torch.randn(8, WIDTH), dynamic=dynamic)
+    kinds = after_the_pass(kt.accelerate(blocks().eval()), torch.randn(8, WIDTH), dynamic=dynamic)
     assert (kinds["linear"], kinds["halved_linear"]) == (5, 1)
     assert (kinds["norm"], kinds["layer_norm"]) == (2, 1)  # the first follows no kernel of ours
     assert not any(kinds[each] for each in ("add", "mul", "gelu", "silu", "dropout"))
