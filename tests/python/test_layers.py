@@ -66,6 +66,4 @@ def test_no_files_call_each_other_in_a_circle():
         for name, path in objects.items()
     }
     assert len(homes) > len(objects)
-    # A user's family is one object, whose methods are spread over these files.
-    calls = {name: called for name, called in calls.items() if "families/custom/" not in name}
     graphlib.TopologicalSorter(calls).prepare()  # its CycleError names the files
