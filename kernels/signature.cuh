@@ -27,7 +27,7 @@ KS_INTEGER_CATEGORY(int)
 KS_INTEGER_CATEGORY(long)
 KS_INTEGER_CATEGORY(long long)
 
-// Strips qualifiers.
+// Strips qualifiers and references.
 template <class KsT> struct ks_plain {
     typedef KsT ks_type;
 };
@@ -37,12 +37,14 @@ template <class KsT> struct ks_plain<volatile KsT> : ks_plain<KsT> {
 };
 template <class KsT> struct ks_plain<const volatile KsT> : ks_plain<KsT> {
 };
+template <class KsT> struct ks_plain<KsT &> : ks_plain<KsT> {
+};
 
 // The type of the member x, as of float4, or else the type itself.
 template <class KsT, class = void> struct ks_lane : ks_plain<KsT> {
 };
 template <class KsT>
-struct ks_lane<KsT, decltype(void(sizeof(&KsT::x)))> : ks_plain<decltype(KsT::x)> {
+struct ks_lane<KsT, decltype(void(sizeof(((KsT *)0)->x)))> : ks_plain<decltype(KsT::x)> {
 };
 
 // Bits 0 to 3: the lane's category. 4 to 7: 1 for a pointer. 8 to 31: the lane's size. From 32 on:
@@ -61,6 +63,8 @@ template <class KsT> struct ks_argument_code : ks_value_code<KsT> {
 template <class KsT> struct ks_argument_code<KsT *> {
     static constexpr unsigned long long ks_code =
         ks_value_code<typename ks_plain<KsT>::ks_type>::ks_code | 1 << 4;
+};
+template <class KsT> struct ks_argument_code<KsT &> : ks_argument_code<KsT *> {
 };
 
 template <unsigned long long...> struct ks_codes {

@@ -12,7 +12,7 @@ typedef struct ksi_references {
 
 /* The configuration that the family's reference_rule names for a candidate. */
 ks_status ksi_reference_for(const ks_device *, const ks_problem *, const ks_config *candidate,
-                            ks_config *reference);
+                            ks_config *config);
 
 /* Sets the trial's reference_config, if its family needs one. Unless the user has named the
  * reference, one that does not work gives way to the trial's own configuration, and if that does

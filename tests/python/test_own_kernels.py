@@ -38,12 +38,16 @@ PAIR = numpy.dtype([("key", "i4"), ("weight", "f8")], align=True)
         ("float2 *", F32.astype("F"), None),
         ("bool *", F32 > 0, None),
         ("void *", F32, None),
+        ("float &", F32, None),
+        ("Point *", F32, None),
+        ("struct Opaque *", F32, None),
         ("size_t", numpy.uint64(1), None),
     ],
 )
 @pytest.mark.parametrize("linkage", ["", 'extern "C"'])
 def test_arguments_are_held_against_the_signature(taken, given, words, linkage, caplog):
     source = "struct Pair { int key; double weight; };\n"
+    source += "struct Point { float at[2]; __device__ float x() const { return at[0]; } };\n"
     source += f"{linkage} __global__ void k(float *y, {taken} given) {{}}"
     assert compiled(source, [F32, given]).outcome == "ok"
     assert len(caplog.messages) == bool(words)
@@ -71,6 +75,24 @@ def test_blocks_of_one_thread_are_warned_of(caplog):
 def test_a_parameter_may_share_its_name_with_something_in_a_header(header, name):
     source = f'#include <{header}>\nstatic_assert({name} == 7 && __LINE__ == 2, "");\n{EMPTY}'
     assert compiled(source, parameters=BLOCK | {name: [7]}).failure == ""
+
+
+@pytest.mark.parametrize(
+    ("lines", "value"),
+    [
+        ("#ifndef BLOCK_THREADS\n#define BLOCK_THREADS 1\n#endif\n#include <cub/util_type.cuh>", 7),
+        ("#if 1\n#define BLOCK_THREADS 1\n#endif\n#include <algorithm>", 1),
+        ("#if 0\n#undef BLOCK_THREADS\n#endif\n#include <algorithm>", 7),
+    ],
+)
+def test_the_source_has_the_last_word_on_a_parameters_macro(lines, value):
+    source = f'{lines}\nstatic_assert(BLOCK_THREADS == {value} && __LINE__ == 5, "");\n{EMPTY}'
+    assert compiled(source, parameters=BLOCK | {"BLOCK_THREADS": [7]}).failure == ""
+
+
+def test_a_missing_header_or_kernel_is_named_in_the_sources_own_terms():
+    assert "k(2): catastrophic error" in compiled(f"\n#include <absent>\n{EMPTY}").failure
+    assert "must name exactly one kernel" in compiled(EMPTY, entry="other").failure
 
 
 def test_a_clash_that_cannot_be_avoided_is_named(tmp_path):

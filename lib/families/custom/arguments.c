@@ -60,7 +60,7 @@ static ks_status find_scalar(const ksi_custom_argument *argument, const ksi_datu
 {
     ks_value value;
     *bytes = word;
-    if (argument->value)
+    if (!argument->data)
         return evaluate_element(argument->value, variables, argument->dtype, &value, word);
     size_t size = (size_t)argument->data_count * ksi_dtype_size(argument->dtype);
     if (size <= sizeof(uint64_t))

@@ -54,6 +54,7 @@ typedef struct ksi_custom_argument {
 /* A source, made ready for the compiler. */
 typedef struct ksi_program {
     char *text;
+    uint64_t text_hash;
     const char *entry;
     uint64_t header_set; /* the stand-ins for standard headers that no file of the user's hides */
 } ksi_program;

@@ -1,7 +1,6 @@
 /* How a user's kernel is compiled and launched. */
 #include <stdlib.h>
 
-#include "base/embedded.h"
 #include "base/hash.h"
 #include "families/custom/family.h"
 #include "families/custom/standard_headers.h"
@@ -102,8 +101,7 @@ ks_status ksi_custom_build(const ks_device *device, const ks_problem *problem,
         KSI_TRY(ksi_source_hash_now(&text, &custom->source, &hash));
 
     /* A cached binary also depends on the code that the library adds to the user's. */
-    hash ^= custom->constants_hash ^ ksi_embedded("signature.cuh")->hash;
-    build->source_hash = ksi_hash_optional(ksi_hash_standard_headers(hash), program->entry);
+    build->source_hash = ksi_mix(hash ^ custom->constants_hash) ^ program->text_hash;
 
     const char *file = ksi_json_string_at(custom->kernel, "file");
     build->name = file ? file : custom->family.name;

@@ -3,8 +3,12 @@
 #include <stdlib.h>
 
 #include "base/embedded.h"
+#include "base/hash.h"
 #include "families/custom/family.h"
 #include "families/custom/standard_headers.h"
+
+/* What the compiler's messages call the line that names the kernel. */
+#define ENTRY_FILE "the entry"
 
 ksi_source_text ksi_custom_source_text(const ksi_custom_family *custom)
 {
@@ -59,37 +63,43 @@ static const char *after_library_include(const ksi_source_stamp *stamp, const ch
     return is_closed && !is_users_header(stamp, name, length) ? name + length + 1 : NULL;
 }
 
-static void print_macros(ksi_text *text, const ks_family *family, ksi_parameter_set parameters)
+/* Defined where the source itself has defined or undefined a parameter's name. Only the
+ * preprocessor knows whether such a line lies in a branch that is skipped. */
+#define TAKEN_OVER "KS_TAKEN_OVER_"
+
+static void print_macros(ksi_text *text, const ks_family *family, bool defines)
 {
     for (size_t i = 0; i < family->parameter_count; i++) {
         const char *name = family->parameters[i].name;
-        if (ksi_parameter_is_in(parameters, i))
-            ksi_text_printf(text, "#define %s " KSI_PARAMETER_PREFIX "%s\n", name, name);
+        ksi_text_printf(text, "#ifndef " TAKEN_OVER "%s\n", name);
+        if (defines)
+            ksi_text_printf(text, "#define %s " KSI_PARAMETER_PREFIX "%s\n#endif\n", name, name);
+        else
+            ksi_text_printf(text, "#undef %s\n#endif\n", name);
     }
 }
 
 /* CUB and others use names such as BLOCK_THREADS and tile_size themselves, so the parameters'
  * macros are undefined while such a header is read. NVRTC has no working #pragma push_macro. */
-static void print_shielded(ksi_text *text, const ks_family *family, ksi_parameter_set macros,
-                           const char *include, size_t length)
+static void print_shielded(ksi_text *text, const ks_family *family, const char *include,
+                           size_t length, long number)
 {
-    for (size_t i = 0; i < family->parameter_count; i++)
-        if (ksi_parameter_is_in(macros, i))
-            ksi_text_printf(text, "#undef %s\n", family->parameters[i].name);
-    ksi_text_printf(text, "%.*s\n", (int)length, include);
-    print_macros(text, family, macros);
+    print_macros(text, family, false);
+    ksi_text_printf(text, "#line %ld\n%.*s\n", number, (int)length, include);
+    print_macros(text, family, true);
 }
 
-/* The parameter whose macro this line takes over with an #undef, as a set. */
-static ksi_parameter_set taken_over(const ks_family *family, const char *line)
+/* The parameter whose name this line defines or undefines, or NULL. */
+static const char *taken_over(const ks_family *family, const char *line)
 {
-    const char *name = after_directive(line, "undef");
-    for (size_t i = 0; name && i < family->parameter_count; i++) {
-        size_t length = strlen(family->parameters[i].name);
-        if (strncmp(name, family->parameters[i].name, length) == 0 && !is_in_name(name[length]))
-            return UINT64_C(1) << i;
+    const char *word = after_directive(line, "undef");
+    word = word ? word : after_directive(line, "define");
+    for (size_t i = 0; word && i < family->parameter_count; i++) {
+        const char *name = family->parameters[i].name;
+        if (strncmp(word, name, strlen(name)) == 0 && !is_in_name(word[strlen(name)]))
+            return name;
     }
-    return 0;
+    return NULL;
 }
 
 /* The source's lines keep their numbers. A #line is not obeyed where an #if skips it, so it is
@@ -97,19 +107,21 @@ static ksi_parameter_set taken_over(const ks_family *family, const char *line)
 static void print_source(ksi_text *text, const ks_family *family, const ksi_source_stamp *stamp,
                          const char *code)
 {
-    ksi_parameter_set macros = ~(ksi_parameter_set)0;
     long number = 1;
     bool is_shifted = false;
-    print_macros(text, family, macros);
+    print_macros(text, family, true);
     ksi_text_printf(text, "#line 1\n");
     for (const char *line = code; *line; number++) {
-        macros &= ~taken_over(family, line);
-        const char *rest = macros ? after_library_include(stamp, line) : NULL;
+        const char *taken = taken_over(family, line), *rest = after_library_include(stamp, line);
+        if (taken)
+            ksi_text_printf(text, "#define " TAKEN_OVER "%s\n", taken);
         if (rest) {
-            print_shielded(text, family, macros, line, (size_t)(rest - line));
+            print_shielded(text, family, line, (size_t)(rest - line), number);
+            line = rest;
+        }
+        if (taken || rest) {
             ksi_text_printf(text, "#line %ld\n", number);
             is_shifted = true;
-            line = rest;
         }
         size_t length = strcspn(line, "\n");
         ksi_text_printf(text, "%.*s\n", (int)length, line);
@@ -136,8 +148,11 @@ ks_status ksi_write_program(const ks_family *family, const char *code,
     ksi_text text = {0};
     ksi_text_printf(&text, "%s", ksi_embedded("signature.cuh")->text);
     print_source(&text, family, stamp, code);
-    ksi_text_printf(&text, "\n#line 1 \"the entry\"\nKS_RECORD_SIGNATURE(%s)\n", program->entry);
-    return ksi_text_finish(&text, &program->text);
+    ksi_text_printf(&text, "\n#line 1 \"" ENTRY_FILE "\"\nKS_RECORD_SIGNATURE(%s)\n",
+                    program->entry);
+    KSI_TRY(ksi_text_finish(&text, &program->text));
+    program->text_hash = ksi_hash_standard_headers(ksi_hash_string(KSI_HASH_START, program->text));
+    return KS_OK;
 }
 
 static bool has_word(const char *start, const char *end, const char *word)
@@ -160,6 +175,12 @@ void ksi_custom_explain_compile_error(const ks_family *family)
     size_t name_length = (size_t)(path - message);
     path += strlen(lead);
     size_t length = strcspn(path, "(\n");
+    if (strncmp(path, ENTRY_FILE "(", length + 1) == 0) {
+        ksi_set_message("%.*s\n  The entry must name exactly one kernel of the source, with its "
+                        "namespace and its template arguments.",
+                        (int)(quote - message), message);
+        return;
+    }
     bool is_in_source = length == name_length && memcmp(path, message, length) == 0;
     if (*path != '/' || is_in_source || is_users_header(&ksi_custom(family)->source, path, length))
         return;

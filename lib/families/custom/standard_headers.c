@@ -67,6 +67,13 @@ static const char mathematics[] =
          "using ::fmod; using ::exp2; using ::expm1; using ::log1p; using ::trunc; using ::rint;\n"
          "using ::copysign; using ::hypot; }\n";
 
+static const char algorithms[] =
+    ONCE "namespace std {\n"
+         "template <class T> __device__ constexpr const T &min(const T &a, const T &b)\n"
+         "{ return b < a ? b : a; }\n"
+         "template <class T> __device__ constexpr const T &max(const T &a, const T &b)\n"
+         "{ return a < b ? b : a; } }\n";
+
 /* libcu++ has these, in a namespace of its own. */
 #define FROM_LIBCUDACXX(name)                                                                      \
     {                                                                                              \
@@ -115,6 +122,7 @@ const ksi_memory_header ksi_standard_headers[] = {
     FROM_LIBCUDACXX("tuple"),
     FROM_LIBCUDACXX("type_traits"),
     FROM_LIBCUDACXX("utility"),
+    {"algorithm", algorithms},
     {"cub/cub.cuh", cub},
     {"cuda.h", ""}, /* it declares the driver's API, for the host */
     {0},
