@@ -121,10 +121,13 @@ class Session:
 
         has_wrong_output = False
 
-        def report(_info: RunInfo, trial: Trial) -> bool:
+        def report(info: RunInfo, trial: Trial) -> bool:
             nonlocal has_wrong_output
             has_wrong_output |= trial.outcome == "wrong"
-            return keep(trial)
+
+            # The results have no place for the final race, so the run is stopped before it.
+            is_done = info.benchmarks == benchmarks and info.failures < benchmarks
+            return keep(trial) and not is_done
 
         try:
             summary = tune(

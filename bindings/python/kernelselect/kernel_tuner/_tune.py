@@ -117,6 +117,8 @@ def tune_kernel(
     refuse_keywords(
         lang, platform=platform, texmem_args=texmem_args, compiler=compiler, parallel=parallel
     )
+    if iterations < 1:
+        raise ValueError(f"expected at least one iteration, not {iterations}")
     start_log(kernel_name, log)
     parameters = Parameters(tune_params)
     session = Session(
