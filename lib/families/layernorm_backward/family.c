@@ -10,20 +10,6 @@ static void shape_of(const ks_problem *problem, void *shape)
     *(backward_shape *)shape = ksi_backward_shape(problem);
 }
 
-void ksi_backward_define_problem(ksi_build *build, const backward_shape *shape)
-{
-    ksi_build_define(build, "DTYPE", shape->dtype);
-    ksi_build_define(build, "WEIGHT_DTYPE", shape->weight_dtype);
-    ksi_build_define(build, "RMS", shape->rms);
-    ksi_build_define(build, "HAS_WEIGHT", shape->has_weight && shape->wants_dx);
-    ksi_build_define(build, "HAS_DRESIDUAL", shape->has_dresidual);
-    ksi_build_define(build, "WANTS_DX", shape->wants_dx);
-    ksi_build_define(build, "WANTS_DWEIGHT", shape->wants_dweight);
-    ksi_build_define(build, "WANTS_DBIAS", shape->wants_dbias);
-    ksi_build_define(build, "ALIGNED", shape->aligned);
-    ksi_build_define(build, "RAGGED", shape->cols % shape->width != 0);
-}
-
 static layernorm_backward_params params_of(const ks_layernorm_backward_args *args)
 {
     int64_t group_rows = args->group_rows;

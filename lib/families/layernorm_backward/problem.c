@@ -158,3 +158,17 @@ ks_status ksi_backward_read_arguments(const ks_layernorm_backward_args *given, b
     KSI_TRY(ksi_backward_settle_problem(problem));
     return check_buffers(args, launching && args->cols > 0);
 }
+
+void ksi_backward_define_problem(ksi_build *build, const backward_shape *shape)
+{
+    ksi_build_define(build, "DTYPE", shape->dtype);
+    ksi_build_define(build, "WEIGHT_DTYPE", shape->weight_dtype);
+    ksi_build_define(build, "RMS", shape->rms);
+    ksi_build_define(build, "HAS_WEIGHT", shape->has_weight && shape->wants_dx);
+    ksi_build_define(build, "HAS_DRESIDUAL", shape->has_dresidual);
+    ksi_build_define(build, "WANTS_DX", shape->wants_dx);
+    ksi_build_define(build, "WANTS_DWEIGHT", shape->wants_dweight);
+    ksi_build_define(build, "WANTS_DBIAS", shape->wants_dbias);
+    ksi_build_define(build, "ALIGNED", shape->aligned);
+    ksi_build_define(build, "RAGGED", shape->cols % shape->width != 0);
+}
