@@ -30,7 +30,7 @@ executable(
   'kselect',
   objects: kselect.extract_all_objects(recursive: false),
   link_with: bundled_library,
-  dependencies: [jansson, math],
+  dependencies: [jansson, math, dependency('zlib')],
   link_args: look_beside,
   kwargs: in_package,
 )

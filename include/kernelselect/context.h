@@ -42,12 +42,12 @@ typedef struct ks_context_options {
 
     const ks_budget *miss_budget;
     ks_miss miss;
-    uint32_t reserved; /* padding in 1.0, and never read */
 
     /* Let cuBLASLt run a GEMM where it was measured to be faster, while our kernel is compiled, and
      * on a GPU for which there is only the portable kernel and no record. Its launches take locks
-     * and allocate. KS_CUBLASLT=1 in the environment sets this too. Since 1.1. */
-    bool cublaslt;
+     * and allocate. KS_CUBLASLT=1 in the environment sets this too. It is a boolean, made wide so
+     * that it starts past the padding of release 1.0. Since 1.1. */
+    int64_t cublaslt;
 } ks_context_options;
 #define KS_CONTEXT_OPTIONS_INIT KS_SIZED(ks_context_options)
 

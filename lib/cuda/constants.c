@@ -69,7 +69,9 @@ ks_status ksi_constants_fill(ksi_constants *constants, CUstream stream)
 {
     CUcontext context;
     unsigned long long id;
-    KSI_TRY(KSI_CU(StreamGetCtx, stream, &context));
+    /* Even asking about the legacy stream fails while a blocking stream is being captured. */
+    KSI_TRY(ksi_is_default_stream(stream) ? KSI_CU(CtxGetCurrent, &context)
+                                          : KSI_CU(StreamGetCtx, stream, &context));
     KSI_TRY(KSI_CU(CtxGetId, context, &id));
     for (size_t i = 0; i < CONTEXTS_KEPT; i++)
         if (constants->filled[i] == 1 + id)

@@ -26,6 +26,11 @@ ksi_gpu_scope ksi_gpu_relax_capture(void);
 
 ks_status ksi_context_push_for_stream(ksi_gpu *gpu, CUstream stream);
 
+static inline bool ksi_is_default_stream(CUstream stream)
+{
+    return !stream || stream == CU_STREAM_LEGACY || stream == CU_STREAM_PER_THREAD;
+}
+
 static inline bool ksi_has_current_context(const ksi_gpu *gpu)
 {
     CUdevice current;

@@ -185,7 +185,7 @@ void ksi_gpu_leave(const ksi_gpu_scope *scope)
 
 ks_status ksi_context_push_for_stream(ksi_gpu *gpu, CUstream stream)
 {
-    if (stream && stream != CU_STREAM_LEGACY && stream != CU_STREAM_PER_THREAD) {
+    if (!ksi_is_default_stream(stream)) {
         CUcontext owner;
         KSI_TRY(KSI_CU(StreamGetCtx, stream, &owner));
         KSI_TRY(KSI_CU(CtxPushCurrent, owner));

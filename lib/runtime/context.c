@@ -97,7 +97,7 @@ static ks_status create_with_cublaslt(ks_context_options options, ks_context **c
     return status;
 }
 
-static ks_status read_cublaslt_variable(bool *allowed)
+static ks_status read_cublaslt_variable(int64_t *allowed)
 {
     const char *value = secure_getenv("KS_CUBLASLT");
     if (value && *value && strcmp(value, "0") != 0 && strcmp(value, "1") != 0)

@@ -20,7 +20,7 @@ import pytest
 import kernelselect as ks
 
 ROOT = Path(__file__).resolve().parents[2]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(ROOT.glob("docs/*.md"))]
 FENCE = re.compile(r"^ *```(\S*)\n(.*?)^ *```$", re.MULTILINE | re.DOTALL)
 SNIPPETS = [
     (f"{page.name}:{page.read_text().count(chr(10), 0, found.start()) + 1}", *found.groups())

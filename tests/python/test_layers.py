@@ -53,7 +53,8 @@ def symbols(path, *options):
 
 
 def test_no_files_call_each_other_in_a_circle():
-    (folder,) = (Path(os.environ["KS_BUILD_DIR"]) / "lib").glob("libkernelselect.so.*.p")
+    library = Path(os.environ["KS_BUILD_DIR"], "lib/libkernelselect.so.1").resolve()
+    folder = Path(f"{library}.p")
     names = [str(path.relative_to(LIB)) for path in LIB.rglob("*.c")]
     objects = {name: folder / f"{name.replace('/', '_')}.o" for name in names}
     homes = {

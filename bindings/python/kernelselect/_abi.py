@@ -201,8 +201,7 @@ class ks_context_options(Sized):
         (int64, "cache_limit_bytes"),
         (POINTER(ks_budget), "miss_budget"),
         (enum, "miss"),
-        (ctypes.c_uint32, "reserved"),
-        (boolean, "cublaslt"),
+        (int64, "cublaslt"),
     )
 
 
