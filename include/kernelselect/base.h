@@ -69,6 +69,7 @@ typedef enum ks_status {
 /* The version of the library that is loaded, such as "1.0.0". */
 KS_API const char *ks_version(void);
 
+/* Gives a static string, such as "not_found". */
 KS_API const char *ks_status_name(ks_status status);
 
 /* The cause of this thread's latest failure. Valid until its next call into the library. */
@@ -113,6 +114,7 @@ typedef enum ks_dtype {
     KS_E5M2 = 14  /* FP8, up to 57,344. Since 1.1. */
 } ks_dtype;
 
+/* Gives a static string, such as "bf16". */
 KS_API const char *ks_dtype_name(ks_dtype dtype);
 
 typedef enum ks_value_type {

@@ -54,18 +54,24 @@ typedef struct ks_collector_options {
 } ks_collector_options;
 #define KS_COLLECTOR_OPTIONS_INIT KS_SIZED(ks_collector_options)
 
-/* With a stand-in device, the collector of a CUDA kernel can compile and nothing more. */
+/* Gives a collector that measures `family` on `device`; the caller releases it. With a stand-in
+ * device, the collector of a CUDA kernel can compile and nothing more. */
 KS_API ks_status ks_collector_create(const ks_family *family, const ks_device *device,
                                      const ks_collector_options *options, ks_collector **collector);
 
 /* Answers from a trial log, a Kernel Tuner cache or a T4 file, gzipped or not. It needs no GPU. */
 KS_API ks_status ks_collector_replay(const char *path, ks_collector **collector);
 
+/* The family that it measures, which the collector owns. */
 KS_API const ks_family *ks_collector_family(const ks_collector *collector);
+
+/* The device that it measures on, or that of its recording. The collector owns it. */
 KS_API const ks_device *ks_collector_device(const ks_collector *collector);
 
-/* The problems of a recording; a live collector has none. */
+/* The number of problems in a recording; a live collector has none. */
 KS_API size_t ks_collector_problem_count(const ks_collector *collector);
+
+/* The recording's problem at `index`, which the collector owns. */
 KS_API const ks_problem *ks_collector_problem(const ks_collector *collector, size_t index);
 
 /* The best time in a recording, to score a finished search against. NaN for a live collector. */
@@ -84,9 +90,10 @@ typedef struct ks_observer {
 } ks_observer;
 #define KS_OBSERVER_INIT KS_SIZED(ks_observer)
 
+/* Adds a copy of `observer` to every later timing. Its `user` must outlive the collector. */
 KS_API ks_status ks_collector_observe(ks_collector *collector, const ks_observer *observer);
 
-/* Compile facts alone. */
+/* Gives a trial with compile facts alone. Here and below, the caller releases each trial. */
 KS_API ks_status ks_collector_compile(ks_collector *collector, const ks_problem *problem,
                                       const ks_config *config, ks_trial **trial);
 
@@ -107,6 +114,7 @@ KS_API ks_status ks_collector_race(ks_collector *collector, const ks_problem *pr
 /* The whole life of a worker process, talking over `descriptor`. `kselect worker` is this call. */
 KS_API ks_status ks_worker_serve(int descriptor);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_collector_release(ks_collector *collector);
 
 KS_END_DECLS

@@ -51,8 +51,11 @@ typedef struct ks_context_options {
 } ks_context_options;
 #define KS_CONTEXT_OPTIONS_INIT KS_SIZED(ks_context_options)
 
+/* Opens the results and the GPU, and gives a context that the caller releases. It compiles
+ * nothing. */
 KS_API ks_status ks_context_create(const ks_context_options *options, ks_context **context);
 
+/* The context's GPU, which the context owns. */
 KS_API const ks_device *ks_context_device(const ks_context *context);
 
 /* As ks_tune(), on the context's GPU and into its results, so options->results stays NULL, and
@@ -96,8 +99,11 @@ typedef struct ks_context_stats {
 } ks_context_stats;
 #define KS_CONTEXT_STATS_INIT KS_SIZED(ks_context_stats)
 
+/* Fills the caller's `stats` with the counts since the context was made. */
 KS_API ks_status ks_context_get_stats(const ks_context *context, ks_context_stats *stats);
 
+/* Gives up the caller's reference. The kernels are unloaded with the last one, which may be a
+ * plan's, so their launches must have finished by then. */
 KS_API void ks_context_release(ks_context *context);
 
 typedef struct ks_plan_options {
@@ -107,10 +113,12 @@ typedef struct ks_plan_options {
 } ks_plan_options;
 #define KS_PLAN_OPTIONS_INIT KS_SIZED(ks_plan_options)
 
-/* Waits for the kernel, whatever the context's `miss` says. */
+/* Gives a plan for `problem`, which the caller releases. It waits for the kernel, whatever the
+ * context's `miss` says. */
 KS_API ks_status ks_plan_create(ks_context *context, const ks_problem *problem,
                                 const ks_plan_options *options, ks_plan **plan);
 
+/* The plan's configuration and why it was chosen. The plan owns it. */
 KS_API const ks_choice_info *ks_plan_get_choice(const ks_plan *plan);
 
 /* Launches a kernel of your own. As for cuLaunchKernel(), `arguments` points to each argument.
@@ -118,6 +126,7 @@ KS_API const ks_choice_info *ks_plan_get_choice(const ks_plan *plan);
 KS_API ks_status ks_plan_launch(const ks_plan *plan, void **arguments, size_t argument_count,
                                 ks_stream stream);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_plan_release(ks_plan *plan);
 
 KS_END_DECLS

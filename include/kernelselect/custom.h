@@ -35,6 +35,8 @@ KS_API ks_status ks_description_add_restriction(ks_description *description,
 
 typedef bool ks_restriction_fn(void *user, const ks_problem *problem, const ks_config *config);
 
+/* Sets the one restriction that is a function: `is_legal` is called with `user` for each
+ * configuration. */
 KS_API ks_status ks_description_set_restriction_callback(ks_description *description,
                                                          ks_restriction_fn *is_legal, void *user);
 
@@ -42,6 +44,7 @@ KS_API ks_status ks_description_set_restriction_callback(ks_description *descrip
 KS_API ks_status ks_description_add_metric(ks_description *description, const char *name,
                                            const char *expression);
 
+/* Tunes for `signal`, such as a metric, instead of time. */
 KS_API ks_status ks_description_set_objective(ks_description *description, const char *signal,
                                               bool maximize);
 
@@ -76,6 +79,7 @@ typedef struct ks_kernel_options {
 } ks_kernel_options;
 #define KS_KERNEL_OPTIONS_INIT KS_SIZED(ks_kernel_options)
 
+/* Makes the family a CUDA kernel. The options are copied. */
 KS_API ks_status ks_description_set_kernel(ks_description *description,
                                            const ks_kernel_options *options);
 
@@ -165,6 +169,7 @@ typedef struct ks_check_options {
 } ks_check_options;
 #define KS_CHECK_OPTIONS_INIT KS_SIZED(ks_check_options)
 
+/* Says how candidates are checked. The options are copied. */
 KS_API ks_status ks_description_set_check(ks_description *description,
                                           const ks_check_options *options);
 
@@ -177,6 +182,7 @@ KS_API ks_status ks_description_set_host_function(ks_description *description,
                                                   ks_measure_fn *measure, void *user,
                                                   const char *version);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_description_release(ks_description *description);
 
 /* With neither a kernel nor a host function, the family still has a space, and can be tuned with

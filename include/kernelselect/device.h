@@ -27,7 +27,8 @@ typedef struct ks_device_info {
 /* The GPU of this thread's CUDA context, or the first GPU if the thread has no context. */
 #define KS_CURRENT_DEVICE (-1)
 
-/* KS_ERROR_UNAVAILABLE where there is no driver or no GPU. */
+/* Gives the GPU with CUDA's number `ordinal`, which the caller releases. KS_ERROR_UNAVAILABLE where
+ * there is no driver or no GPU. */
 KS_API ks_status ks_device_open(int32_t ordinal, ks_device **device);
 
 /* A stand-in, to select and compile for a GPU that is not present. Case, underscores and the
@@ -42,7 +43,10 @@ KS_API ks_status ks_device_host(ks_device **device);
  * configurations of a GEMM: in spaces, choices, collectors and contexts. Since 1.1. */
 KS_API ks_status ks_device_allow_cublaslt(const ks_device *device, ks_device **allowing);
 
+/* The device's facts, which it owns. */
 KS_API const ks_device_info *ks_device_get_info(const ks_device *device);
+
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_device_release(ks_device *device);
 
 KS_END_DECLS

@@ -18,19 +18,30 @@ typedef struct ks_parameter {
     size_t value_count;
 } ks_parameter;
 
-/* "gemm" or "layernorm". For kernels of your own, see custom.h. */
+/* Gives "gemm" or "layernorm" or, since 1.1, "grouped_gemm" or "layernorm_backward". The caller
+ * releases it. For kernels of your own, see custom.h. */
 KS_API ks_status ks_family_builtin(const char *name, ks_family **family);
 
+/* The name under which its results are stored. The family owns it. */
 KS_API const char *ks_family_name(const ks_family *family);
+
+/* The number of parameters, of all its kernels together. */
 KS_API size_t ks_family_parameter_count(const ks_family *family);
+
+/* The parameter at `index`, which the family owns. */
 KS_API const ks_parameter *ks_family_parameter(const ks_family *family, size_t index);
+
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_family_release(ks_family *family);
 
 /* Reads "m=4096,n=4096,k=4096,dtype=bf16,layout=nt", or bare sizes in the family's order, as in
  * "512x512" or "512x512,dtype=f32". NULL or "" gives the family's own default, if it has one. */
 KS_API ks_status ks_problem_parse(const ks_family *family, const char *text, ks_problem **problem);
 
+/* Gives a copy that the caller releases, as to keep a borrowed problem. */
 KS_API ks_status ks_problem_copy(const ks_problem *problem, ks_problem **copy);
+
+/* The problem's family, borrowed from it. */
 KS_API const ks_family *ks_problem_family(const ks_problem *problem);
 
 /* The size of that name, or -1 if the family has none. */
@@ -42,6 +53,7 @@ KS_API const char *ks_problem_trait(const ks_problem *problem, const char *name)
 /* The one spelling of the problem, which ks_problem_parse() reads back. */
 KS_API ks_status ks_problem_text(const ks_problem *problem, char **text);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_problem_release(ks_problem *problem);
 
 /* What the family would run with no tuning and no model. */
@@ -55,8 +67,13 @@ KS_API ks_status ks_config_default(const ks_device *device, const ks_problem *pr
 KS_API ks_status ks_config_parse(const ks_family *family, const char *text, const ks_config *base,
                                  ks_config **config);
 
+/* Gives a copy that the caller releases, as to keep a borrowed configuration. */
 KS_API ks_status ks_config_copy(const ks_config *config, ks_config **copy);
+
+/* The configuration's family, borrowed from it. */
 KS_API const ks_family *ks_config_family(const ks_config *config);
+
+/* The value of that parameter, borrowed from the configuration; NULL if there is none. */
 KS_API const ks_value *ks_config_value(const ks_config *config, const char *parameter);
 
 /* Depends on names and values alone: the same in every process, after values are added, and after a
@@ -70,6 +87,7 @@ KS_API ks_status ks_config_text(const ks_config *config, char **text);
 KS_API ks_status ks_config_check(const ks_config *config, const ks_device *device,
                                  const ks_problem *problem);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_config_release(ks_config *config);
 
 KS_END_DECLS

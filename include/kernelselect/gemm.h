@@ -98,10 +98,11 @@ KS_API ks_status ks_gemm(ks_context *context, const ks_gemm_args *args, ks_strea
 /* The workspace that the fastest choice needs, often 0. With less, a slower kernel runs. */
 KS_API ks_status ks_gemm_workspace(ks_context *context, const ks_gemm_args *args, size_t *bytes);
 
-/* The problem that these arguments pose, to tune or plan for. NULL pointers count as aligned. */
+/* Gives the problem that these arguments pose, to tune or plan for; the caller releases it. NULL
+ * pointers count as aligned. */
 KS_API ks_status ks_gemm_problem(const ks_gemm_args *args, ks_problem **problem);
 
-/* The arguments must pose the plan's problem. */
+/* As ks_gemm(), with the plan's kernel. The arguments must pose the plan's problem. */
 KS_API ks_status ks_plan_gemm(const ks_plan *plan, const ks_gemm_args *args, ks_stream stream);
 
 KS_END_DECLS

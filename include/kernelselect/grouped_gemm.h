@@ -45,15 +45,17 @@ typedef struct ks_grouped_gemm_args {
 #define KS_GROUPED_GEMM_ARGS_INIT KS_SIZED(ks_grouped_gemm_args)
 
 /* Enqueues the products on `stream`. The buffers stay the caller's, and are in use until the launch
- * has run. If groups, rows or n is 0 it does nothing. There may be up to 65,536 groups. */
+ * has run. If groups, rows or n is 0 it does nothing. There may be up to 65,536 groups. Since
+ * 1.1. */
 KS_API ks_status ks_grouped_gemm(ks_context *context, const ks_grouped_gemm_args *args,
                                  ks_stream stream);
 
 /* Gives the problem that these arguments pose, to tune or plan for. NULL pointers count as aligned.
- * The caller releases it. */
+ * The caller releases it. Since 1.1. */
 KS_API ks_status ks_grouped_gemm_problem(const ks_grouped_gemm_args *args, ks_problem **problem);
 
-/* As ks_grouped_gemm(), with the plan's kernel. The arguments must pose the plan's problem. */
+/* As ks_grouped_gemm(), with the plan's kernel. The arguments must pose the plan's problem. Since
+ * 1.1. */
 KS_API ks_status ks_plan_grouped_gemm(const ks_plan *plan, const ks_grouped_gemm_args *args,
                                       ks_stream stream);
 

@@ -62,10 +62,11 @@ KS_API void ks_layernorm_args_init(ks_layernorm_args *args, size_t size);
 /* Enqueues the normalization. If rows or cols is 0 it does nothing. */
 KS_API ks_status ks_layernorm(ks_context *context, const ks_layernorm_args *args, ks_stream stream);
 
-/* The problem that these arguments pose, to tune or plan for. NULL pointers count as aligned. */
+/* Gives the problem that these arguments pose, to tune or plan for; the caller releases it. NULL
+ * pointers count as aligned. */
 KS_API ks_status ks_layernorm_problem(const ks_layernorm_args *args, ks_problem **problem);
 
-/* The arguments must pose the plan's problem. */
+/* As ks_layernorm(), with the plan's kernel. The arguments must pose the plan's problem. */
 KS_API ks_status ks_plan_layernorm(const ks_plan *plan, const ks_layernorm_args *args,
                                    ks_stream stream);
 

@@ -22,6 +22,7 @@ typedef struct ks_results_options {
 } ks_results_options;
 #define KS_RESULTS_OPTIONS_INIT KS_SIZED(ks_results_options)
 
+/* Reads the layers, and gives results that the caller releases. */
 KS_API ks_status ks_results_open(const ks_results_options *options, ks_results **results);
 
 /* Merges what was added into the writable file, under a lock, and replaces the file atomically.
@@ -79,6 +80,7 @@ typedef struct ks_export_options {
 } ks_export_options;
 #define KS_EXPORT_OPTIONS_INIT KS_SIZED(ks_export_options)
 
+/* Gives the records as text in a format. Free it with ks_text_release(). */
 KS_API ks_status ks_results_export(const ks_results *results, const ks_export_options *options,
                                    char **text);
 
@@ -105,6 +107,7 @@ KS_API ks_status ks_results_diff(const ks_results *before, const ks_results *aft
 /* A family made from the records of that name alone. It can be selected for, but not launched. */
 KS_API ks_status ks_results_family(const ks_results *results, const char *name, ks_family **family);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_results_release(ks_results *results);
 
 typedef enum ks_origin {
@@ -116,6 +119,7 @@ typedef enum ks_origin {
     KS_ORIGIN_CALLER = 5 /* a plan made for a configuration that the caller named */
 } ks_origin;
 
+/* Gives a static string, such as "neighbor". */
 KS_API const char *ks_origin_name(ks_origin origin);
 
 /* Owned by the library, which may append fields. Without a record, the record_ fields are NULL
@@ -138,7 +142,10 @@ KS_API ks_status ks_results_choose(const ks_results *results, const ks_device *d
                                    const ks_problem *problem, size_t workspace_bytes,
                                    ks_choice **choice);
 
+/* The configuration and where it came from. The choice owns it. */
 KS_API const ks_choice_info *ks_choice_get_info(const ks_choice *choice);
+
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_choice_release(ks_choice *choice);
 
 KS_END_DECLS

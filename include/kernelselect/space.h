@@ -10,17 +10,21 @@ KS_BEGIN_DECLS
 
 typedef struct ks_space ks_space;
 
-/* KS_ERROR_LIMIT for more than ten million legal configurations, or for restrictions that take
- * more than a few seconds' work to apply. */
+/* Gives the space, which the caller releases. KS_ERROR_LIMIT for more than ten million legal
+ * configurations, or for restrictions that take more than a few seconds' work to apply. */
 KS_API ks_status ks_space_create(const ks_device *device, const ks_problem *problem,
                                  ks_space **space);
 
+/* The number of legal configurations. */
 KS_API size_t ks_space_count(const ks_space *space);
+
+/* Gives the configuration at `index`, which the caller releases. */
 KS_API ks_status ks_space_config(const ks_space *space, size_t index, ks_config **config);
 
-/* KS_ERROR_NOT_FOUND if the configuration is not in the space. */
+/* Gives the configuration's index, or KS_ERROR_NOT_FOUND if it is not in the space. */
 KS_API ks_status ks_space_find(const ks_space *space, const ks_config *config, size_t *index);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_space_release(ks_space *space);
 
 KS_END_DECLS

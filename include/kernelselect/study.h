@@ -14,6 +14,7 @@ typedef struct ks_experiment ks_experiment;
 /* Reads and checks an experiment's JSON file. Paths in it are relative to the file. */
 KS_API ks_status ks_experiment_load(const char *path, ks_experiment **experiment);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_experiment_release(ks_experiment *experiment);
 
 /* Called on the running thread as work goes on; `task` says what is being done. Return false to

@@ -45,11 +45,19 @@ typedef enum ks_reference {
 /* Gives a static string, such as "config". Since 1.1. */
 KS_API const char *ks_reference_name(ks_reference reference);
 
+/* Gives a static string, such as "wrong". */
 KS_API const char *ks_outcome_name(ks_outcome outcome);
+
+/* Gives a static string, such as "bandwidth". */
 KS_API const char *ks_bottleneck_name(ks_bottleneck bottleneck);
 
+/* The problem that was measured, which the trial owns. */
 KS_API const ks_problem *ks_trial_problem(const ks_trial *trial);
+
+/* The configuration that was measured, which the trial owns. */
 KS_API const ks_config *ks_trial_config(const ks_trial *trial);
+
+/* Whether the candidate passed, or how it failed. */
 KS_API ks_outcome ks_trial_outcome(const ks_trial *trial);
 
 /* What went wrong, such as the compiler's log or the first wrong element; "" if nothing did. */
@@ -59,9 +67,11 @@ KS_API const char *ks_trial_failure(const ks_trial *trial);
  * causes; "" if nothing went wrong. The trial owns it. Since 1.1. */
 KS_API const char *ks_trial_cause(const ks_trial *trial);
 
-/* What its output was held against. The text, which the trial owns, says it in words that follow
- * "checked against", or is "" if that is unknown. Since 1.1. */
+/* What its output was held against. Since 1.1. */
 KS_API ks_reference ks_trial_reference(const ks_trial *trial);
+
+/* The same in words that follow "checked against", or "" if that is unknown. The trial owns it.
+ * Since 1.1. */
 KS_API const char *ks_trial_reference_text(const ks_trial *trial);
 
 /* Why the strategy proposed it; "" outside a tuning run. */
@@ -73,11 +83,13 @@ KS_API double ks_trial_time_us(const ks_trial *trial);
 /* The interquartile range of the samples over their median. */
 KS_API double ks_trial_spread(const ks_trial *trial);
 
-/* The samples behind the time, in the order taken; NaN past the last. A trial that comes from a
- * file has none. Since 1.1. */
+/* The number of samples behind the time. A trial that comes from a file has none. Since 1.1. */
 KS_API size_t ks_trial_sample_count(const ks_trial *trial);
+
+/* The sample at `index`, in the order taken; NaN past the last. Since 1.1. */
 KS_API double ks_trial_sample_us(const ks_trial *trial, size_t index);
 
+/* What limits the kernel, if it was profiled. */
 KS_API ks_bottleneck ks_trial_bottleneck(const ks_trial *trial);
 
 /* The counters and thresholds behind that class, in words. */
@@ -87,13 +99,18 @@ KS_API const char *ks_trial_evidence(const ks_trial *trial);
  * "occupancy", "blocks", "compile_seconds"), "benchmark_seconds", counters under CUPTI's names,
  * what observers add, and the family's derived metrics. One that the trial lacks reads as NaN. */
 KS_API double ks_trial_signal(const ks_trial *trial, const char *name);
+
+/* The number of signals that it has. */
 KS_API size_t ks_trial_signal_count(const ks_trial *trial);
+
+/* The name of the signal at `index`, which the trial owns. */
 KS_API const char *ks_trial_signal_name(const ks_trial *trial, size_t index);
 
 /* For observers and host families. A value that is not finite leaves the trial without the signal,
  * which fails the candidate if that is the objective. */
 KS_API ks_status ks_trial_set_signal(ks_trial *trial, const char *name, double value);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_trial_release(ks_trial *trial);
 
 KS_END_DECLS

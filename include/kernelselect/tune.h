@@ -27,10 +27,13 @@ KS_API ks_status ks_selector_create(const ks_selector_options *options, ks_selec
 /* Adds a recording of other sizes or GPUs to learn from: any file ks_collector_replay() reads. */
 KS_API ks_status ks_selector_add_prior(ks_selector *selector, const char *path);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_selector_release(ks_selector *selector);
 
 /* "default", "random", "grid", "exhaustive", "genetic", "annealing", "swarm" or "local". */
 KS_API ks_status ks_baseline_create(const char *name, ks_baseline **baseline);
+
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_baseline_release(ks_baseline *baseline);
 
 #define KS_UNLIMITED (-1)
@@ -59,6 +62,7 @@ typedef enum ks_stop {
     KS_STOP_CANCELLED = 5
 } ks_stop;
 
+/* Gives a static string, such as "seconds". */
 KS_API const char *ks_stop_name(ks_stop stop);
 
 /* Owned by the library, which may append fields. */
@@ -109,28 +113,39 @@ typedef struct ks_tune_options {
  * gives KS_OK and the best so far, if there is one. With a recording, no problems means all. */
 KS_API ks_status ks_tune(ks_collector *collector, const ks_tune_options *options, ks_run **run);
 
-/* The same loop, driven by the host: begin, ask and tell until the ask gives NULL, finish.
- * What an ask gives is valid until the tell. The host does the measuring, so the finish ranks what
- * it was told, without a race. */
+/* The same loop, driven by the host: begin, ask and tell until the ask gives NULL, finish. The
+ * caller releases the run. */
 KS_API ks_status ks_run_begin(ks_collector *collector, const ks_tune_options *options,
                               ks_run **run);
+
+/* Gives the next candidate to measure, borrowed until the tell, or NULL when the search is over. */
 KS_API ks_status ks_run_ask(ks_run *run, const ks_problem **problem, const ks_config **config);
+
+/* Reports what came of the last ask. `time_us` counts only with KS_OUTCOME_OK. */
 KS_API ks_status ks_run_tell(ks_run *run, ks_outcome outcome, double time_us);
+
+/* Ends the run. The host did the measuring, so it ranks what it was told, without a race. */
 KS_API ks_status ks_run_finish(ks_run *run);
 
 /* Safe from any thread and from a signal handler. */
 KS_API void ks_run_cancel(const ks_run *run);
 
+/* What the run has spent, and why it stopped. The run owns it. */
 KS_API const ks_run_info *ks_run_get_info(const ks_run *run);
+
+/* The number of problems, which keep the order that they were given in. */
 KS_API size_t ks_run_problem_count(const ks_run *run);
 
-/* For the problem at that index: the winner (so far), and the default as it was timed beside it.
- * NULL if there is none. */
+/* The winner so far of the problem at that index, or NULL. The run owns it. */
 KS_API const ks_trial *ks_run_best(const ks_run *run, size_t problem);
+
+/* The default of that problem, as it was timed beside the winner, or NULL. The run owns it. */
 KS_API const ks_trial *ks_run_default(const ks_run *run, size_t problem);
 
-/* The benchmarked configurations, in order. */
+/* The number of benchmarked configurations. */
 KS_API size_t ks_run_trial_count(const ks_run *run);
+
+/* The trial at `index`, in the order of benchmarking. The run owns it. */
 KS_API const ks_trial *ks_run_trial(const ks_run *run, size_t index);
 
 /* Gives lines for people to read: what outputs were checked against, and the failures by cause,
@@ -138,6 +153,7 @@ KS_API const ks_trial *ks_run_trial(const ks_run *run, size_t index);
  * Since 1.1. */
 KS_API ks_status ks_run_summary(const ks_run *run, char **text);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_run_release(ks_run *run);
 
 KS_END_DECLS

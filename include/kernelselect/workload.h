@@ -13,15 +13,19 @@ typedef struct ks_workload ks_workload;
 KS_API ks_status ks_workload_load(const ks_family *family, const char *path,
                                   ks_workload **workload);
 
+/* The number of problems. */
 KS_API size_t ks_workload_count(const ks_workload *workload);
 
-/* Arrays, as ks_tune_options takes them. */
+/* Its problems, as an array that ks_tune_options takes. The workload owns them. */
 KS_API const ks_problem *const *ks_workload_problems(const ks_workload *workload);
+
+/* Their weights, likewise. */
 KS_API const double *ks_workload_weights(const ks_workload *workload);
 
 /* "" if the file gives none. */
 KS_API const char *ks_workload_class(const ks_workload *workload, size_t index);
 
+/* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_workload_release(ks_workload *workload);
 
 KS_END_DECLS

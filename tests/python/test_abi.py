@@ -40,6 +40,16 @@ def test_exactly_the_declared_functions_are_exported():
     assert functions == {f"{name}@@KERNELSELECT_{node}" for name, node in nodes.items()}
 
 
+def test_each_function_has_a_comment_and_later_ones_name_their_release():
+    text = "".join(map(Path.read_text, HEADERS))
+    found = re.findall(r"^/\*((?:(?!\*/)[\s\S])*)\*/\nKS_API .*?(ks_\w+)\(", text, re.M)
+    comments = {name: " ".join(comment.replace("*", "").split()) for comment, name in found}
+    assert set(comments) == set(FUNCTIONS)
+    later = re.findall(r"(ks_\w+);", (INCLUDE.parent / "lib/kernelselect.map").read_text())
+    assert later
+    assert [name for name in later if "Since 1.1" not in comments[name]] == []
+
+
 def test_the_headers_have_the_librarys_version():
     major, minor = re.findall(r"#define KS_VERSION_M\w+ (\d+)", CODE)
     assert lib.ks_version().decode().startswith(f"{major}.{minor}.")
