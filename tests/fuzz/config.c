@@ -13,6 +13,18 @@ static void read_back(const ks_config *config)
     ks_text_release(printed);
 }
 
+/* Here the text may name another kernel than its base has, and leave parameters out. */
+static void parse_built_in(const char *text)
+{
+    ks_family *family;
+    ks_config base, parsed;
+    REQUIRE(ks_family_builtin("gemm", &family) == KS_OK);
+    REQUIRE(ksi_config_parse(family, "kernel=hopper,band=4", NULL, &base) == KS_OK);
+    if (ksi_config_parse(family, text, &base, &parsed) == KS_OK)
+        read_back(&parsed);
+    ks_family_release(family);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
@@ -30,6 +42,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     ks_family_release(family);
     ks_description_release(description);
+    parse_built_in(text);
     free(text);
     return 0;
 }

@@ -31,6 +31,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         export_all(results);
         export_log(path);
     }
+    const ks_import_options by_metric = {KS_IMPORT_OPTIONS_INIT, .objective = "registers",
+                                         .maximize = true};
+    if (ks_results_import(results, path, &by_metric) == KS_OK)
+        export_all(results);
     ks_results_release(results);
     replay(path);
     return 0;

@@ -7,6 +7,7 @@ fuzz_targets = [
   'import',
   'problem',
   'results',
+  'resume',
   'source',
   'workload',
 ]

@@ -1,5 +1,5 @@
 /* A problem's text. What is accepted prints as a text that gives the same problem, and the cost
- * model can choose for it. */
+ * model chooses only what is legal for it. */
 #include "model/problem.h"
 #include "fuzz.h"
 
@@ -20,7 +20,8 @@ static void pose(const char *name, const char *typed)
         ks_choice *choice;
         REQUIRE(ks_device_from_name("H200", &device) == KS_OK);
         REQUIRE(open_buffer(NULL, 0, &results) == KS_OK);
-        ks_results_choose(results, device, &problem, SIZE_MAX, &choice);
+        if (ks_results_choose(results, device, &problem, SIZE_MAX, &choice) == KS_OK)
+            REQUIRE(ks_config_check(ks_choice_get_info(choice)->config, device, &problem) == KS_OK);
         ks_choice_release(choice);
         ks_results_release(results);
         ks_device_release(device);
@@ -32,7 +33,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     char *text = strndup((const char *)data, size);
     pose("gemm", text);
+    pose("grouped_gemm", text);
     pose("layernorm", text);
+    pose("layernorm_backward", text);
     free(text);
     return 0;
 }

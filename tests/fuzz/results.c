@@ -35,6 +35,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         choose(results, family, "4000x128,dtype=f16");
     REQUIRE(ks_family_builtin("layernorm", &family) == KS_OK);
     choose(results, family, "100x2046,dtype=f16");
+    REQUIRE(ks_family_builtin("gemm", &family) == KS_OK);
+    choose(results, family, "20x6144x4096,dtype=bf16,layout=nt");
     ks_results_release(results);
     return 0;
 }
