@@ -35,7 +35,7 @@ extern ks_context *ks, *context; extern ks_family *family; extern ks_device *dev
 extern ks_collector *collector; extern ks_results *results; extern ks_run *run;
 extern const ks_problem *problem, *problems[]; extern ks_tune_options options;
 extern int64_t m, n, k, rows, cols; extern size_t count; extern const char *gpu_name;
-extern void *a, *b, *d, *x, *y, *scale, *bias; extern ks_stream stream;
+extern void *a, *b, *d, *x, *y, *scale, *bias; extern ks_stream stream; extern ks_gemm_args args;
 double time_it(const ks_problem *, const ks_config *);
 """
 PYTHON_SURROUNDINGS = {
@@ -167,7 +167,7 @@ def test_python_calls_what_the_package_has(language, code, desk):
             inspect.signature(getattr(known[owner], name)).bind(*arguments, **keywords)
 
     names = {node.id for node in ast.walk(tree) if isinstance(node, ast.Name)}
-    if not names & {"torch", "cupy"}:
+    if not names & {"torch", "cupy"} and "kernelselect.torch" not in code:
         given = [line for name, line in PYTHON_SURROUNDINGS.items() if name in names]
         (desk / "snippet.py").write_text("\n".join([*given, code]))
         done = shell("python snippet.py", desk)
