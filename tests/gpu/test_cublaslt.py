@@ -38,14 +38,19 @@ def check(context, a, b, *, rank=0, workspace_mib=32, tf32=False, activation=Non
     problem = ks.gemm_problem(a, b, **options)
     plan = ks.Plan(context, problem, ks.Config("gemm", config))
     alpha = a.shape[-1] ** -0.5
-    right = alpha * a.double() @ b.double()
-    right += sum(arrays[name].double() for name in ("c", "bias") if name in arrays)
+    terms = [alpha * a.double() @ b.double()]
+    terms += [arrays[name].double() for name in ("c", "bias") if name in arrays]
+    right = sum(terms)
     loaded = context.stats.kernels_loaded
     got = ks.gemm(a, b, alpha=alpha, plan=plan, **options)
     is_exact = a.dtype == torch.float32 and not tf32
     rtol = torch.finfo(got.dtype).eps if got.dtype != torch.float32 else 1e-6
     atol = 2e-5 if is_exact and activation != "gelu" else 8e-3 if tf32 else 2e-3
-    torch.testing.assert_close(got.double(), ACTIVATIONS[activation](right), atol=atol, rtol=rtol)
+    right = ACTIVATIONS[activation](right)
+    allowed = atol + rtol * right.abs()
+    if len(terms) > 1 and any(each.data_ptr() % 16 for each in (a, b, *arrays.values())):
+        allowed += rtol * sum(map(torch.abs, terms))  # it may round between the additions
+    assert ((got.double() - right).abs() / allowed).max() <= 1
     if got._base is not None and "out" in arrays:
         assert (got._base == GUARD).sum() == got._base.numel() - got.numel()
     return context.stats.kernels_loaded > loaded

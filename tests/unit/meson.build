@@ -44,6 +44,6 @@ endforeach
 
 executable('evaluate', 'evaluate.c', dependencies: internal_dep)
 
-if cc.has_header('cublasLt.h', dependencies: cuda_headers)
+if cc.check_header('cublasLt.h', dependencies: cuda_headers)
   static_library('cublaslt_abi', 'cublaslt_abi.c', dependencies: [internal_dep, cuda_headers])
 endif
