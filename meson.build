@@ -52,8 +52,11 @@ if cudart.found()
   )
 endif
 cublaslt = cc.find_library('cublasLt', dirs: toolkit_library_dirs, required: false)
-if cublaslt.found()
+# The header may be the system's, of a CUDA too new for this toolkit.
+if cublaslt.found() and cc.check_header('cublasLt.h', dependencies: cuda_headers)
   cublaslt = declare_dependency(dependencies: [cublaslt, cudart])
+else
+  cublaslt = dependency('', required: false)
 endif
 
 subdir('include')
