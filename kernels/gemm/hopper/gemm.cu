@@ -44,7 +44,7 @@ extern "C" __global__ void __launch_bounds__(GEMM_ADDING_THREADS)
 
 DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Jobs jobs, u32 warp)
 {
-    const u32 consumer = warp / (WARPGROUP / WARP);
+    const u32 consumer = warp / WARPGROUP_WARPS;
     const auto tile_of = [&](const Job &job) {
         return place.tile_of(job).moved(consumer * CONSUMER_ROWS, 0);
     };
@@ -59,7 +59,7 @@ DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Jobs 
     loop.finish(sums);
     strip.take(sums);
 #else
-    Writer writer(p, consumer);
+    Writer writer(p, warp);
     while (jobs.any_left()) {
         const Job job = jobs.current;
         const Finisher finisher(p.op, tile_of(job));

@@ -8,38 +8,58 @@
 #include "gemm/hopper/schedule.cuh"
 #include "gemm/hopper/wgmma.cuh"
 
-// A consumer warp's end of the ring.
-struct RingReader : Ring {
+// A consumer warp's end of the ring. With a small tile, the instructions between two steps' wgmmas
+// take as long as those do. So the addresses move along with the stage, rather than being worked
+// out from it.
+class RingReader : public Ring
+{
+  public:
     const hopper_params &p;
     const Place &place;
     const u32 consumer;
 
     DEVICE RingReader(const hopper_params &p, const Place &place, Ring ring, u32 consumer)
-        : Ring(ring), p(p), place(place), consumer(consumer)
+        : Ring(ring), p(p), place(place), consumer(consumer),
+          left_start(descriptor_address(left(0))),
+          right_start(descriptor_address(data() + LEFT_BYTES)),
+          releases(threadIdx.x % WARP < team_size(p)),
+          producers_barriers(address_in_block(empty().address,
+                                              releases ? place.team_start + threadIdx.x % WARP : 0))
     {
     }
 
     DEVICE u32 first_row(int block) const { return consumer * CONSUMER_ROWS + block * WGMMA_ROWS; }
     DEVICE u32 left(int block) const { return data() + first_row(block) * HOPPER_LINE_BYTES; }
-
-    DEVICE u64 right(int slice) const
-    {
-        return describe_operand<RightLayout>(data() + LEFT_BYTES, slice);
-    }
+    DEVICE u64 right(int slice) const { return describe_operand<RightLayout>(right_start, slice); }
 
     template <int Cols>
     DEVICE void multiply(Sums &sums, int block, int slice, bool accumulate) const
     {
-        multiply_add<Cols>(sums, describe_operand<LeftLayout>(left(block), slice), right(slice),
+        const u32 start = left_start + block * (WGMMA_ROWS * HOPPER_LINE_BYTES / DESCRIPTOR_UNIT);
+        multiply_add<Cols>(sums, describe_operand<LeftLayout>(start, slice), right(slice),
                            accumulate);
     }
 
-    // Tells each producer of the team that this warp is done with a stage.
-    DEVICE void release(Barrier empty) const
+    // Tells each producer of the team that this warp is done with a stage. Each has a lane for it.
+    DEVICE void release(u32 done_stage) const
     {
-        if (threadIdx.x % WARP < team_size(p))
-            empty.arrive_in_block(place.team_start + threadIdx.x % WARP);
+        if (releases)
+            Barrier{producers_barriers + STAGE_BARRIER_BYTES * done_stage}.arrive_in_cluster();
     }
+
+    DEVICE void advance()
+    {
+        const int before = stage;
+        Ring::advance();
+        const int moved = (int(stage) - before) * int(STAGE_BYTES / DESCRIPTOR_UNIT);
+        left_start += moved;
+        right_start += moved;
+    }
+
+  private:
+    u32 left_start, right_start;
+    const bool releases;
+    const u32 producers_barriers;
 };
 
 // A group's jobs differ in height, which with SWAP is the width of a wgmma. The loops then take the
@@ -74,7 +94,7 @@ class MainLoop
             ring.wait_until_full();
             add_stage<TILE_COLS>(sums, job.end_m - job.m);
             __syncwarp(); // all lanes have read their scales
-            ring.release(ring.empty());
+            ring.release(ring.stage);
             meanwhile();
         }
     }
@@ -140,7 +160,7 @@ class MainLoop
 #pragma unroll
             for (int block = 0; block < ROW_BLOCKS; block++)
                 add_block(sums[block], block);
-            ring.release(ring.empty());
+            ring.release(ring.stage);
             meanwhile();
         }
     }
@@ -199,27 +219,29 @@ class MainLoop
     {
         // With fewer steps than stages, a consumer could pass its named barrier twice before the
         // next one came to it once.
-        constexpr u32 NEVER = ~0u;
-        const bool takes_turns = ring.p.stagger_steps && job.steps >= ring.stages;
-        const u32 pause_step = takes_turns && turn > 0 ? job.steps - ring.p.stagger_steps : NEVER;
-        const u32 resume_step = takes_turns && turn + 1 < CONSUMERS ? job.steps - 1 : NEVER;
+        const bool takes_turns = job.steps >= ring.stages;
+        int until_pause = takes_turns && turn > 0 ? job.steps - ring.p.stagger_steps : -1;
+        bool is_first = true;
 #pragma unroll
         for (Sums &block : sums)
             prepare_to_overwrite(block);
 #pragma unroll 1
-        for (u32 step = 0; step < job.steps; step++, ring.advance()) {
-            if (step == pause_step)
+        for (u32 left = job.steps; left > 0; left--, is_first = false) {
+            asm volatile("" : "+r"(until_pause)); // or it is worked out again in each step
+            if (CONSUMERS > 1 && until_pause-- == 0)
                 sync_on<2>(TURN_BARRIER + turn - 1);
             ring.wait_until_full();
-            multiply_stage<TILE_COLS>(sums, step > 0, job.end_m - job.m);
-            if (step == resume_step)
-                arrive_at<2>(TURN_BARRIER + turn);
+            multiply_stage<TILE_COLS>(sums, !is_first, job.end_m - job.m);
+            const u32 done = previous;
+            previous = ring.stage;
+            ring.advance();
             wait_for_products<1>();
-            if (step > 0)
-                ring.release(previous);
-            previous = ring.empty();
+            if (!is_first)
+                ring.release(done);
             meanwhile();
         }
+        if (takes_turns && turn + 1 < CONSUMERS)
+            arrive_at<2>(TURN_BARRIER + turn);
     }
 
     DEVICE void finish(ConsumerSums &sums)
@@ -234,7 +256,7 @@ class MainLoop
   private:
     RingReader ring;
     const u32 turn;
-    Barrier previous;
+    u32 previous = 0; // the stage of the step before
 
     // With split-K, a consumer that only sends its sums to another block goes first.
     static DEVICE u32 turn_of(const RingReader &ring)

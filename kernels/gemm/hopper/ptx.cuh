@@ -3,7 +3,7 @@
 
 #include "common.cuh"
 
-constexpr int WARPGROUP = 4 * WARP;
+constexpr int WARPGROUP_WARPS = 4, WARPGROUP = WARPGROUP_WARPS * WARP;
 
 template <int Count> DEVICE void give_up_registers()
 {
@@ -74,11 +74,10 @@ struct Barrier {
                      : "memory");
     }
 
-    DEVICE void arrive_in_block(u32 rank) const
+    // For a barrier whose address comes from address_in_block().
+    DEVICE void arrive_in_cluster() const
     {
-        asm volatile(
-            "mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address_in_block(address, rank))
-            : "memory");
+        asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
     }
 
     // Arrives once this thread's earlier copy_float() calls have landed.

@@ -5,6 +5,8 @@
 
 extern __shared__ __align__(1024) u8 shared_memory[];
 
+constexpr u32 STAGE_BARRIER_BYTES = 16;
+
 // A cursor on the ring. A stage is full once its loads have landed. It is empty once the consumers
 // of all blocks that multicast to one another are done with it, since any of them may fill it.
 struct Ring {
@@ -20,14 +22,17 @@ struct Ring {
     }
 
     DEVICE u32 data() const { return start + stage * STAGE_BYTES; }
-    DEVICE Barrier full() const { return {barriers + 16 * stage}; }
-    DEVICE Barrier empty() const { return {barriers + 16 * stage + 8}; }
+    DEVICE Barrier full() const { return {barriers + STAGE_BARRIER_BYTES * stage}; }
+    DEVICE Barrier empty() const { return {barriers + STAGE_BARRIER_BYTES * stage + 8}; }
 
     DEVICE void wait_until_full() const { full().wait(lap); }
     DEVICE void wait_until_empty() const { empty().wait(lap ^ 1); }
 
     // Split-K's barriers follow the ring's.
-    DEVICE Barrier delivered(u32 warp) const { return {barriers + 16 * stages + 8 * warp}; }
+    DEVICE Barrier delivered(u32 warp) const
+    {
+        return {barriers + STAGE_BARRIER_BYTES * stages + 8 * warp};
+    }
 
     DEVICE void advance()
     {

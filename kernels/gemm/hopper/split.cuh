@@ -17,7 +17,7 @@ class Strip
                  u32 warp)
         : op(p.op), finisher(finisher), delivered(ring.delivered(warp)), senders(p.split - 1)
     {
-        const Tile strip = finisher.tile.moved(warp % (WARPGROUP / WARP) * HOPPER_STRIP, 0);
+        const Tile strip = finisher.tile.moved(warp % WARPGROUP_WARPS * HOPPER_STRIP, 0);
         // The shuffle keeps the compiler from putting this off until the end.
         corner = reinterpret_cast<Output *>(
             __shfl_sync(ALL_LANES, u64(finisher.epilogue.address_in_d(strip.m(), strip.n())), 0));

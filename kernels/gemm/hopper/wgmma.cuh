@@ -116,15 +116,23 @@ DEVICE void multiply_add_registers(Sums &sums, u64 low, u64 high, u64 right)
                  : "+l"(low), "+l"(high), "+l"(right)SUM_OPERANDS(TILE_COLS));
 }
 
-// The shared memory descriptor of one slice of k.
-template <class Layout> DEVICE u64 describe_operand(u32 address, int slice)
+// wgmma addresses shared memory in units of 16 bytes, from the start of the block's own.
+constexpr u32 DESCRIPTOR_UNIT = 16;
+
+DEVICE u32 descriptor_address(u32 address)
+{
+    constexpr u32 OFFSET_IN_BLOCK = 0x3ffff; // the bits above are the block's rank in its cluster
+    return (address & OFFSET_IN_BLOCK) / DESCRIPTOR_UNIT;
+}
+
+// The shared memory descriptor of one slice of k. `start` comes from descriptor_address().
+template <class Layout> DEVICE u64 describe_operand(u32 start, int slice)
 {
     constexpr u64 SWIZZLE = Layout::LINE_BYTES == 128 ? 1 : 2; // of 128 bytes, or of 64
-    constexpr u64 UNIT = 16, EIGHT_LINES = 8 * Layout::LINE_BYTES;
+    constexpr u64 UNIT = DESCRIPTOR_UNIT, EIGHT_LINES = 8 * Layout::LINE_BYTES;
     constexpr u32 TO_NEXT_SLICE = Layout::K_STRIDED ? 2 * EIGHT_LINES : SLICE_BYTES;
     constexpr u32 TO_NEXT_BOX = Layout::K_STRIDED ? Layout::BOX_BYTES : UNIT;
-    constexpr u32 OFFSET_IN_BLOCK = 0x3ffff; // the bits above are the block's rank in its cluster
-    const u32 start = (address & OFFSET_IN_BLOCK) / UNIT + slice * TO_NEXT_SLICE / UNIT;
+    start += slice * TO_NEXT_SLICE / UNIT;
     return SWIZZLE << 62 | (EIGHT_LINES / UNIT) << 32 | u32(start + (TO_NEXT_BOX / UNIT << 16));
 }
 

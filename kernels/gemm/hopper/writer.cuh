@@ -13,8 +13,8 @@ constexpr int TAIL_COLS = OUTPUT_COLS - (PIECES_ACROSS - 1) * HOPPER_PIECE;
 class Writer
 {
   public:
-    DEVICE Writer(const hopper_params &p, u32 consumer)
-        : p(p), consumer(consumer),
+    DEVICE Writer(const hopper_params &p, u32 warp)
+        : p(p), consumer(warp / WARPGROUP_WARPS), leads(warp % WARPGROUP_WARPS == 0),
           buffers(p.stages * STAGE_BYTES + consumer * p.piece_buffers * HOPPER_PIECE_BYTES)
     {
     }
@@ -67,15 +67,17 @@ class Writer
     static constexpr int FIRST_HELD = PIECES - HELD_PIECES;
 
     const hopper_params &p;
-    const u32 consumer, buffers;
+    const u32 consumer;
+    const bool leads; // this warp has the thread that issues the consumer's stores
+    const u32 buffers;
     u32 buffer_number = 0;
     Tile origin;
     int next_held = PIECES;
     Piece held[HELD_PIECES ? HELD_PIECES : 1];
 
-    static DEVICE bool is_leader()
+    DEVICE bool is_leader() const
     {
-        return threadIdx.x % WARPGROUP == 0;
+        return elect_one() && leads;
     }
 
     static DEVICE int cols_of(int piece)
