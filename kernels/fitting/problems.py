@@ -52,6 +52,9 @@ def gemm_of(traits: str) -> Problem | None:
 
 
 def hopper_gemm() -> Problem | None:
+    """With a few of the kinds that other kernels may win, so that their estimates compare."""
+    if chance.random() < 0.15:
+        return chance.choices([thin_gemm, tiny_gemm, unaligned_gemm], [4, 3, 1])[0]()
     traits = pick(
         {
             "dtype=bf16,layout=nt": 46,
@@ -83,6 +86,10 @@ def tiny_gemm() -> Problem:
     return {**sides, "batch": batch}, "dtype=bf16,layout=nn"
 
 
+def unaligned_gemm() -> Problem:
+    return {**{name: size(16, 3000) | 1 for name in "mnk"}, "batch": 1}, "dtype=bf16,layout=nt"
+
+
 def portable_gemm() -> Problem | None:
     """With many of the decoding, tiny and unaligned ones that it may win even on Hopper."""
     kind = pick({"usual": 22, "decoding": 12, "thin": 12, "tiny": 4, "unaligned": 3})
@@ -91,7 +98,7 @@ def portable_gemm() -> Problem | None:
     if kind == "thin":
         return thin_gemm()
     if kind == "unaligned":
-        return {**{name: size(16, 3000) | 1 for name in "mnk"}, "batch": 1}, "dtype=bf16,layout=nt"
+        return unaligned_gemm()
     if kind == "decoding":
         m, n, k = size(2, 192), size(768, 32768, 128), size(768, 16384, 128)
         return (

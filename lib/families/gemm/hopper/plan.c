@@ -21,7 +21,8 @@ int64_t ksi_hopper_usable_sms(const ks_device_info *device, int cluster_size)
 {
     enum { ALL = 132 };
     static const int of_all[] = {[1] = ALL, [2] = ALL, [3] = 117, [4] = 120, [6] = 102, [8] = 120};
-    return ksi_max(device->sm_count * of_all[cluster_size] / ALL, cluster_size);
+    int64_t clusters = device->sm_count * of_all[cluster_size] / ALL / cluster_size;
+    return ksi_max(clusters, 1) * cluster_size;
 }
 
 static int consumers_for(const hopper_tiling *tiling)
