@@ -46,3 +46,8 @@
 .uneven_cost = 0.3,
 .routing_cycles = 1500,
 .straggler_jobs = 0.5,
+.realign_cycles = 3000,
+.realign_line_cycles = 30,
+.realign_byte_cost = 2,
+.empty_box_cost = 1.5,
+.span_cycles = 15,

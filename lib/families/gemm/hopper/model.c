@@ -52,6 +52,13 @@ static struct {
 
     /* Groups: to find the first job, and the share of a job by which the last block ends late. */
     double routing_cycles, straggler_jobs;
+
+    /* Aligned copies: per launch of their kernel, per line that an SM copies, and per byte over
+     * memory's nominal time. */
+    double realign_cycles, realign_line_cycles, realign_byte_cost;
+
+    double empty_box_cost; /* of the part of a box that lies beside a narrow, k-strided operand */
+    double span_cycles; /* per scale of B in a step; tiles that cut across its blocks need more */
 } fit = {
 #include "families/gemm/hopper/fitted.inc"
 };
@@ -152,6 +159,12 @@ static double product_cycles(const load *l)
     return l->plan.rows.tile * l->wgmma_cols * (fit.product_cycles / SUMS_PER_CYCLE) * cost;
 }
 
+/* As SPANS in kernels/gemm/hopper/block_scales.cuh. */
+static int spans(int width)
+{
+    return width / (int)ksi_min(width & -width, GEMM_SCALE_BLOCK);
+}
+
 /* What one consumer takes for a step when nothing else holds it up. */
 static double consumer_cycles(const load *l)
 {
@@ -161,6 +174,8 @@ static double consumer_cycles(const load *l)
     double own_work = hopper_promotes(l->shape)
                           ? (fit.promote_cycles + fit.scale_cycles * scales_columns) * l->wgmma_cols
                           : fit.register_cycles;
+    if (l->shape->scaling == GEMM_BLOCK_SCALES && !l->tiling->swap)
+        own_work += fit.span_cycles * spans(l->plan.cols.tile >> l->shape->gated);
     double row_blocks = (double)l->plan.rows.tile / (HOPPER_WGMMA_ROWS * l->plan.consumers);
     return row_blocks *
            (HOPPER_WGMMA_ROWS * l->wgmma_cols / SUMS_PER_CYCLE + fit.wait_cycles + own_work);
@@ -191,13 +206,20 @@ static double overhang(const hopper_axis *axis, double lines)
     return fmin((double)(axis->clusters * axis->blocks) * lines - (double)axis->size, lines);
 }
 
+/* A box that runs along its operand's rows keeps the tile's width, however narrow those are. */
+static double loaded_lines(const hopper_axis *axis, double lines)
+{
+    return lines + fit.empty_box_cost * axis->k_strided * (axis->tile - lines);
+}
+
 static double step_cycles(const load *l)
 {
     const hopper_axis *rows = &l->plan.rows, *cols = &l->plan.cols;
     bool narrow_boxes = cols->k_strided && (cols->tile >> l->shape->gated) % HOPPER_PIECE != 0;
-    double col_lines = l->cols * (1 + fit.narrow_box_cost * narrow_boxes);
-    double lines = l->rows + col_lines,
-           unshared = l->rows / cols->blocks + col_lines / rows->blocks;
+    double row_lines = loaded_lines(rows, l->rows);
+    double col_lines = loaded_lines(cols, l->cols) * (1 + fit.narrow_box_cost * narrow_boxes);
+    double lines = row_lines + col_lines;
+    double unshared = row_lines / cols->blocks + col_lines / rows->blocks;
     double past_rows = overhang(rows, l->rows), past_cols = overhang(cols, l->cols);
     double outside_at_most =
         (past_rows / l->rows + past_cols / l->cols) * lines / fmax(l->per_sm, 1);
@@ -276,6 +298,18 @@ static double ending_cycles(const load *l)
            fit.adding_byte_cycles * bytes;
 }
 
+static double realigning_cycles(const load *l, double cycles_per_byte)
+{
+    const gemm_shape *shape = l->shape;
+    if (shape->a_aligned && shape->b_aligned)
+        return 0;
+    int64_t lines = !shape->a_aligned * (shape->a_transposed ? shape->k : shape->m) +
+                    !shape->b_aligned * (shape->b_transposed ? shape->n : shape->k);
+    return fit.realign_cycles +
+           fit.realign_line_cycles * (double)lines * (double)shape->batch / l->device->sm_count +
+           fit.realign_byte_cost * (double)ksi_hopper_realigned_bytes(shape) * cycles_per_byte;
+}
+
 static double estimate_us(const ks_device_info *device, const void *shape, const void *settings)
 {
     const load l = load_of(device, shape, settings);
@@ -289,8 +323,8 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
     const double full_waves[] = {work - last_wave[0], memory - last_wave[1]};
     double main_loop = slowest(full_waves, 2) + slowest(last_wave, 2);
 
-    double realigning = 2 * (double)ksi_hopper_realigned_bytes(shape) * cycles_per_byte;
-    double cycles = realigning + beginning_cycles(&l, steps) + main_loop + ending_cycles(&l);
+    double cycles = realigning_cycles(&l, cycles_per_byte) + beginning_cycles(&l, steps) +
+                    main_loop + ending_cycles(&l);
     return (fit.start_us + cycles / device->clock_mhz) *
            (1 + fit.band_cost * (l.tiling->band != GEMM_USUAL_BAND));
 }
