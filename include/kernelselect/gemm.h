@@ -85,8 +85,6 @@ typedef struct ks_gemm_args {
     /* FP8 sums stay in the tensor cores, which keep about 14 bits, instead of being added in fp32
      * after every 128 of k. It makes no difference with block scales. */
     bool fast_accumulate;
-
-    bool constant_b; /* no earlier kernel of the stream that may still be running writes B or U */
 } ks_gemm_args;
 
 /* Sets every default, for languages without the macros. `size` is the caller's sizeof. */

@@ -40,7 +40,6 @@ typedef struct gemm_operands {
     const int *group_ends;
     gemm_scales a_scales, b_scales;
     const float *up_scales;
-    int b_is_constant;
 } gemm_operands;
 
 /* How D is cut into jobs, and how workers share them. A worker is a block or a cluster, and a step

@@ -333,7 +333,6 @@ subject *gemm_subject(recipe r, uint64_t *seed)
         .tf32 = r.tf32,
         .fast_accumulate = r.fast_accumulate,
         .batch_invariant = r.batch_invariant,
-        .constant_b = r.constant_b,
     };
     add_factors(s, &r, seed);
     add_output_and_c(s, &r, seed);

@@ -36,7 +36,7 @@ typedef struct recipe {
     bool c, c_in_place, c_is_one_row, bias, bias_per_row, gated, shared_b;
     bool no_alpha, scalars_on_gpu, zero_beta; /* with a zero beta, C is NaN */
     bool no_scales, transposed_scales;        /* transposed: contiguous along m or n */
-    bool tf32, fast_accumulate, batch_invariant, constant_b, no_workspace;
+    bool tf32, fast_accumulate, batch_invariant, no_workspace;
 } recipe;
 
 #define FP8_ROWS .dtype = KS_E4M3, .a_scaling = KS_SCALING_ROW, .b_scaling = KS_SCALING_ROW

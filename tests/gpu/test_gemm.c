@@ -14,7 +14,7 @@ static ks_context *context;
 TEST(schedules_in_each_layout)
 {
     static const recipe recipes[] = {
-        {BF16_NT, .m = 173, .constant_b = true},
+        {BF16_NT, .m = 173},
         {.layout = KS_LAYOUT_NN, .bias = true, .activation = KS_ACTIVATION_GELU},
         {.layout = KS_LAYOUT_TN, .m = 173, .placement = PADDED, .c = true, .c_in_place = true},
         {.layout = KS_LAYOUT_TT,
@@ -48,7 +48,7 @@ TEST(schedules_with_each_epilogue)
 TEST(schedules_with_gating)
 {
     static const recipe recipes[] = {
-        {BF16_NT, GATED, .constant_b = true},
+        {BF16_NT, GATED},
         {GATED, .m = 19, .bias = true, .batch = 2, .outer_batch = 2, .placement = PADDED},
         {GATED, .layout = KS_LAYOUT_TN, .n = 283, .out_dtype = KS_F32, .placement = PADDED},
         {GATED, .layout = KS_LAYOUT_TT, .n = 83, .placement = ANYWHERE},
@@ -64,10 +64,10 @@ TEST(schedules_of_fp8)
     static const recipe recipes[] = {
         {.dtype = KS_E4M3, .b_dtype = KS_E5M2, .out_dtype = KS_F16, .c = true},
         {.dtype = KS_E5M2, .b_dtype = KS_E4M3, .fast_accumulate = true, .no_scales = true},
-        {FP8_ROWS, .m = 173, .bias = true, .activation = KS_ACTIVATION_GELU, .constant_b = true},
+        {FP8_ROWS, .m = 173, .bias = true, .activation = KS_ACTIVATION_GELU},
         {FP8_ROWS, .m = 77, .n = 131, .batch = 2, .outer_batch = 2, .out_dtype = KS_F32,
          .placement = PADDED},
-        {FP8_BLOCKS, .m = 173, .transposed_scales = true, .constant_b = true},
+        {FP8_BLOCKS, .m = 173, .transposed_scales = true},
         {FP8_BLOCKS, .m = 77, .n = 283, .k = 1101, .batch = 2, .out_dtype = KS_F32, .bias = true,
          .placement = ANYWHERE},
     };
@@ -89,7 +89,7 @@ TEST(schedules_of_f32)
 TEST(schedules_of_thin_products)
 {
     static const recipe recipes[] = {
-        {BF16_NT, .m = 1, .k = 8200, .bias = true, .constant_b = true},
+        {BF16_NT, .m = 1, .k = 8200, .bias = true},
         {.m = 301, .n = 1, .k = 8200, .c = true},
         {.m = 5, .k = 8200, .batch = 2, .out_dtype = KS_F32},
         {.dtype = KS_F32, .layout = KS_LAYOUT_TN, .n = 3, .k = 8201, .placement = ANYWHERE},
@@ -125,7 +125,7 @@ TEST(schedules_with_saturating_values)
 TEST(schedules_with_many_waves)
 {
     static const recipe recipes[] = {
-        {BF16_NT, .batch = 300, .bias = true, .constant_b = true},
+        {BF16_NT, .batch = 300, .bias = true},
         {FP8_BLOCKS, .batch = 150, .k = 1040},
         {TF32, .batch = 150, .k = 264},
         {FP8_ROWS, GATED, .m = 2100, .n = 1304, .k = 16},
@@ -153,7 +153,6 @@ static recipe random_recipe(uint64_t *seed)
     r.scalars_on_gpu = random_one_in(seed, 4) && !r.no_alpha;
     r.tf32 = random_one_in(seed, 2);
     r.batch_invariant = random_one_in(seed, 8);
-    r.constant_b = random_one_in(seed, 2);
     return r;
 }
 

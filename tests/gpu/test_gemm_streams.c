@@ -149,7 +149,7 @@ static void check_late_inputs(recipe r, const void *zeros)
         give_workspace(&list.items[i]);
         for (int input = A; input <= SCALARS; input++) {
             bool is_factor = input == A || input == B || input == UP;
-            if (!s->arrays[input] || (is_factor && is_fp8(r.dtype)) || (input == B && r.constant_b))
+            if (!s->arrays[input] || (is_factor && is_fp8(r.dtype)))
                 continue;
             subject_upload(s);
             copy_late(twin->arrays[input], s->arrays[input], input >= A_SCALES ? KS_F32 : KS_BF16,
@@ -171,10 +171,10 @@ TEST(no_input_is_read_before_the_previous_kernel_has_written_it)
                                .scalars_on_gpu = true},
                       zeros);
     check_late_inputs((recipe){BF16_NT, .m = 8, .n = 64, .k = 1024, .c = true, .bias = true,
-                               .scalars_on_gpu = true, .constant_b = true},
+                               .scalars_on_gpu = true},
                       zeros);
     if (serves_fp8(context))
-        check_late_inputs((recipe){FP8_BLOCKS, .m = 8, .n = 64, .k = 1024, .constant_b = true},
+        check_late_inputs((recipe){FP8_BLOCKS, .m = 8, .n = 64, .k = 1024},
                           zeros);
     device_free(zeros);
 }

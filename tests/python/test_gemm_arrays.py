@@ -117,15 +117,6 @@ def test_alpha_and_beta_may_be_arrays_or_any_kind_of_number(waits):  # noqa: F81
     assert_allclose(ks.gemm(a, b, c=c, **on_host), right, rtol=1e-5)
 
 
-def test_constant_b_is_promised_for_one_call_only(monkeypatch):
-    promises = []
-    monkeypatch.setattr(bare, "ks_gemm", lambda *call: promises.append(call[1]._obj.constant_b))
-    a, b = random(2, 5, 5)
-    ks.gemm(a, b, constant_b=True)
-    ks.gemm(a, b)
-    assert promises == [True, False]
-
-
 def test_c_and_the_bias_have_the_type_of_the_result():
     a, b = random(2, 5, 5, dtype="float16")
     total = random(5, 5)

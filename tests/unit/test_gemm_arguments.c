@@ -241,7 +241,7 @@ TEST(options_that_make_no_difference_pose_the_same_problem)
 {
     ks_gemm_args args = plain_args();
     args.b_dtype = args.out_dtype = KS_BF16;
-    args.fast_accumulate = args.bias_per_row = args.constant_b = true;
+    args.fast_accumulate = args.bias_per_row = true;
     args.outer_stride_a = 1;
     assert_poses(&args, "m=64,n=128,k=256,dtype=bf16,layout=nn");
     args = fp8_args(KS_SCALING_BLOCK);

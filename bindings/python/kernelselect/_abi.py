@@ -282,7 +282,7 @@ class ks_gemm_args(Sized):
         (pointer, "alpha_on_gpu beta_on_gpu"),
         (int64, "outer_batch outer_stride_a outer_stride_b outer_stride_c outer_stride_d"),
         (enum, "b_dtype out_dtype"),
-        (boolean, "bias_per_row c_is_one_row fast_accumulate constant_b"),
+        (boolean, "bias_per_row c_is_one_row fast_accumulate"),
     )
 
 

@@ -54,7 +54,6 @@ def gemm(
     fast_accumulate: bool = False,
     tf32: bool = False,
     batch_invariant: bool = False,
-    constant_b: bool = False,
     context: Context | None = None,
     plan: Plan | None = None,
 ) -> Array:
@@ -73,9 +72,6 @@ def gemm(
     strides, give the mode: one element; (m, 1) and (1, n); or in blocks, (m, ceil(k / 128)) and
     (ceil(k / 128), ceil(n / 128)). `up_scale` lies like `b_scale`. `fast_accumulate` leaves the
     sums in the tensor cores, which keep about 14 bits.
-
-    `constant_b` promises that no kernel which may still be running writes b or up, as with a weight
-    in inference. They may then be loaded while the previous kernel ends.
     """
     rare: tuple[Array | None, ...] = ()  # which a plain product should not pay for
     if not (up is up_bias is a_scale is b_scale is up_scale is None):
@@ -105,8 +101,6 @@ def gemm(
         _set_scalar(args, "beta", 1.0 if beta is None else beta, ordinal)
     if bias is not None:
         args.bias = address_of(bias)
-    if constant_b:
-        args.constant_b = True
     if rare:
         _set_gating_and_scales(args, rare)
     if out is None:

@@ -30,7 +30,6 @@ typedef struct hopper_side {
     unsigned sharing_ranks; /* a bit for each block that needs the same part as the team's first */
     unsigned inner_batched, outer_batched; /* 0 if that level of the batch shares the operand */
     unsigned loaded_bytes;                 /* in each stage; for the rows of a group, in each box */
-    unsigned is_constant;                  /* it may be read before the previous kernel ends */
 } hopper_side;
 
 /* A copy of an operand into the workspace, with its lines padded to HOPPER_LINE_BYTES. */

@@ -22,10 +22,8 @@ template <bool IsA> class Producer
     static constexpr int BOXES = (IS_LEFT ? 1 : RIGHT_PARTS) * BOXES_IN_PART;
 
   public:
-    const hopper_side &side;
-
     DEVICE Producer(const hopper_params &p, const Place &place, Ring ring)
-        : side(IS_LEFT ? p.rows : p.cols), p(p), place(place), ring(ring),
+        : p(p), place(place), ring(ring), side(IS_LEFT ? p.rows : p.cols),
           other_side(IS_LEFT ? p.cols : p.rows)
     {
     }
@@ -60,7 +58,7 @@ template <bool IsA> class Producer
     const hopper_params &p;
     const Place &place;
     Ring ring;
-    const hopper_side &other_side;
+    const hopper_side &side, &other_side;
 
     DEVICE const hopper_tensor_map *map_of(int box) const
     {
@@ -118,11 +116,9 @@ DEVICE void produce(const hopper_params &p, const Place &place, Ring ring, Jobs 
     if (!WHOLE_WARP && !elect_one())
         return;
     Producer<IsA> producer(p, place, ring);
-    if (Schedule::READS_MEMORY || !producer.side.is_constant) {
-        if (!Schedule::READS_MEMORY)
-            producer.prefetch(jobs.current);
-        jobs.start_after_previous_kernel();
-    }
+    if (!Schedule::READS_MEMORY)
+        producer.prefetch(jobs.current);
+    jobs.start_after_previous_kernel();
     if (IsA && p.triggers_early)
         let_next_kernel_start();
     for (; jobs.any_left(); jobs.advance())

@@ -211,7 +211,6 @@ static ks_status read_call(const ks_gemm_args *args, bool grouped, const int32_t
         .up_bias = args->up_bias,
         .group_ends = group_ends,
         .up_scales = args->up_scales,
-        .b_is_constant = args->constant_b,
     };
     call->workspace = args->workspace;
     call->workspace_bytes = args->workspace_bytes;

@@ -107,7 +107,7 @@ static void build(const ks_device_info *device, const void *shape, const void *s
     described->is_cublaslt = true;
 }
 
-_Static_assert(sizeof(gemm_operands) == 312,
+_Static_assert(sizeof(gemm_operands) == 304,
                "gemm_operands has changed: if a new field can change the result but not the "
                "problem, refuse it in why_not_operands(); then put the new size here");
 

@@ -153,7 +153,6 @@ static void add_operands(const gemm_shape *shape, const hopper_tiling *tiling,
     hopper_side *b_side = tiling->swap ? &p->rows : &p->cols;
     *a_side = side_of(a, tiling->cluster_m, plan->jobs.along_n == 1);
     *b_side = side_of(b, tiling->cluster_n, b_read_once);
-    b_side->is_constant = p->op.b_is_constant && shape->b_aligned;
     set_sharing_ranks(plan, p);
 
     int b_width = tiling->tile_n >> shape->gated;
