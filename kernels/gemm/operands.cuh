@@ -5,7 +5,7 @@
 //   DTYPE, B_DTYPE, OUT_DTYPE      of A; of B; of C, D and the bias
 //   A_TRANSPOSED, B_TRANSPOSED
 //   D_ALIGNED                      the rows of D start and end on 16 bytes
-//   HAS_C, GATED, GROUPED          0 or 1
+//   HAS_C, GATED, GROUPED, BATCHED 0 or 1
 //   BIAS, SCALING, ACTIVATION      one of the values below
 #pragma once
 

@@ -21,7 +21,8 @@ struct Job {
 // operands in L2. Every other band runs backwards for the same reason.
 DEVICE Job job_at(const gemm_operands &op, const gemm_schedule &s, u32 number)
 {
-    const u32 product = divide(number, s.product_jobs);
+    const BatchIndex batch =
+        BATCHED ? batch_index(op, divide(number, s.product_jobs)) : BatchIndex{};
     const u32 band = divide(number, s.band_jobs), top = band * s.band_rows.value;
     u32 col = divide(number, top + s.band_rows.value < s.rows ? s.band_rows : s.last_band_rows);
     if (band % 2)
@@ -29,7 +30,7 @@ DEVICE Job job_at(const gemm_operands &op, const gemm_schedule &s, u32 number)
     const u32 row = top + number;
     return {(SWAP ? col : row) * s.job_m.value,
             (SWAP ? row : col) * s.job_n.value,
-            batch_index(op, product),
+            batch,
             u32(op.m),
             0,
             s.job_steps.value,
@@ -49,9 +50,9 @@ class PlainSchedule
 
     DEVICE Job next()
     {
-        Job job = job_at(op, s, number);
         if (number >= s.whole_jobs)
-            job.steps = 0;
+            return {};
+        const Job job = job_at(op, s, number);
         number += workers;
         return job;
     }

@@ -125,10 +125,8 @@ TEST(schedules_with_saturating_values)
 TEST(schedules_with_many_waves)
 {
     static const recipe recipes[] = {
-        {BF16_NT, .batch = 300, .bias = true},
-        {FP8_BLOCKS, .batch = 150, .k = 1040},
-        {TF32, .batch = 150, .k = 264},
-        {FP8_ROWS, GATED, .m = 2100, .n = 1304, .k = 16},
+        {BF16_NT, .batch = 300, .bias = true}, {FP8_BLOCKS, .batch = 150, .k = 1040},
+        {TF32, .batch = 150, .k = 264},        {FP8_ROWS, GATED, .m = 2100, .n = 1304, .k = 16},
         {.m = 2100, .n = 2312, .k = 24},
     };
     gemm_check_schedules(context, (recipe){.m = 33, .n = 40, .k = 520}, recipes,

@@ -174,8 +174,7 @@ TEST(no_input_is_read_before_the_previous_kernel_has_written_it)
                                .scalars_on_gpu = true},
                       zeros);
     if (serves_fp8(context))
-        check_late_inputs((recipe){FP8_BLOCKS, .m = 8, .n = 64, .k = 1024},
-                          zeros);
+        check_late_inputs((recipe){FP8_BLOCKS, .m = 8, .n = 64, .k = 1024}, zeros);
     device_free(zeros);
 }
 

@@ -44,6 +44,7 @@ typedef struct hopper_params {
     hopper_tensor_map d_tail; /* for the last piece of a tile, if that is narrower */
     hopper_tensor_map up;     /* with gating, the second half of the right operand */
     hopper_side rows, cols;
+    gemm_divisor cluster_size;
     unsigned stages;
     unsigned piece_buffers;  /* per consumer: 1 or 2 */
     unsigned barrier_offset; /* block scales follow the barriers */

@@ -18,10 +18,10 @@ struct Place {
 
     DEVICE explicit Place(const hopper_params &p)
     {
-        u32 rank;
-        asm("mov.u32 %0, %%cluster_ctarank;" : "=r"(rank));
-        asm("mov.u32 %0, %%clusterid.x;" : "=r"(cluster));
-        asm("mov.u32 %0, %%nclusterid.x;" : "=r"(cluster_count));
+        // PTX has registers for these, but they are slow: it works them out in floating point.
+        u32 rank = blockIdx.x;
+        cluster = divide(rank, p.cluster_size);
+        cluster_count = quotient(gridDim.x, p.cluster_size);
         member = SPLIT_K ? rank & (team_size(p) - 1) : rank;
         team_start = rank - member;
         row = member >> p.cols.log_blocks;

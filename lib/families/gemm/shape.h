@@ -70,6 +70,7 @@ static inline void ksi_gemm_define_shape(ksi_build *build, const gemm_shape *sha
     ksi_build_define(build, "HAS_C", shape->has_c);
     ksi_build_define(build, "GATED", shape->gated);
     ksi_build_define(build, "GROUPED", shape->grouped);
+    ksi_build_define(build, "BATCHED", shape->grouped || shape->batch > 1);
     ksi_build_define(build, "BIAS", shape->bias);
     ksi_build_define(build, "SCALING", shape->scaling);
     ksi_build_define(build, "ACTIVATION", shape->activation);

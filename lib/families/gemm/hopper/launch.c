@@ -5,7 +5,7 @@
 _Static_assert(sizeof(hopper_params) <= KSI_PARAMS_BYTES, "the argument fits in a launch");
 
 enum {
-    PREFETCH_STEPS = 2,      /* more would hold up the first real loads in TMA's queue */
+    PREFETCH_STEPS = 4,      /* more would hold up the first real loads in TMA's queue */
     STAGGER_STEPS = 2,       /* about as long as a consumer takes to round and stage its sums */
     SPLIT_STAGGER_STEPS = 4, /* and to send them to another block */
     REALIGNED_BYTES = 2,     /* of an element: only 16-bit operands are realigned */
@@ -87,7 +87,7 @@ static inline void add_map(size_t offset, const tensor *x, int line_bytes, int64
         .extent = {(uint32_t)x->width, (uint32_t)x->lines, (uint32_t)x->inner, (uint32_t)x->outer},
         .box = {(uint16_t)(line_bytes >> __builtin_ctzll(bytes)), (uint16_t)box_lines, 1, 1},
         .params_offset = (uint16_t)offset,
-        .l2_fetch_bytes = 256,
+        .l2_fetch_bytes = HOPPER_LINE_BYTES,
         .swizzle_bytes = (uint16_t)(swizzled ? line_bytes : 0),
         .dtype = (uint8_t)x->dtype,
         .as_tf32 = x->dtype == KS_F32, /* TMA then rounds, where wgmma would truncate */
@@ -199,16 +199,18 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
     const hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
     int band = shape->grouped ? tiling->band : tiling->band / plan.rows.blocks;
     int stagger = tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS;
+    unsigned slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k;
     hopper_params *p = (hopper_params *)launch->params;
     *p = (hopper_params){
+        .cluster_size = gemm_divisor_of(plan.cluster_size),
         .stages = (unsigned)plan.stages,
         .piece_buffers = (unsigned)plan.piece_buffers,
         .barrier_offset = (unsigned)plan.barrier_offset,
-        .prefetch_steps = PREFETCH_STEPS,
+        .prefetch_steps = (unsigned)ksi_min(PREFETCH_STEPS, (slice_steps + 1) / 2),
         .stagger_steps = (unsigned)ksi_min(stagger, plan.stages - 1),
         .triggers_early = plan.blocks_per_sm == 1,
         .split = (unsigned)tiling->split_k,
-        .slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k,
+        .slice_steps = slice_steps,
         .longer_slices = (unsigned)plan.jobs.steps % (unsigned)tiling->split_k,
         .kept_strips = gemm_divisor_of(plan.kept_strips),
         .schedule = ksi_gemm_schedule(shape, &plan.jobs, tiling->swap, band, workspace),
