@@ -16,12 +16,12 @@ trap 'rm -r "$scratch"' EXIT
 plans=${PLANS:-$scratch}
 mkdir -p "$data" "$plans"
 
-# Problems, binaries, and the most seconds.
+# Problems, binaries, the most seconds, and the promising and the random timings of each problem.
 declare -A budgets=(
-    [gemm.hopper]="480 1100 60"
+    [gemm.hopper]="400 1000 60 15 3"
     [gemm.portable]="140 420 16"
     [gemm.vector]="140 440 9"
-    [grouped_gemm.hopper]="48 110 10"
+    [grouped_gemm.hopper]="40 90 10 10 2"
     [grouped_gemm.portable]="16 50 2"
     [layernorm]="220 280 22"
     [layernorm_backward]="140 160 16"
@@ -30,11 +30,12 @@ declare -A budgets=(
 
 status=0
 for family; do
-    read -r problems binaries seconds <<<"${budgets[$family]}"
+    read -r problems binaries seconds promising random <<<"${budgets[$family]}"
     plan=$plans/$family.plan
     if [[ ! -s $plan ]]; then
         python3 "$here/problems.py" "$family" "$problems" >"$scratch/problems.csv"
-        "$tools/plan" "$family" "$gpu" "$binaries" 30 10 "$scratch/problems.csv" >"$scratch/new"
+        "$tools/plan" "$family" "$gpu" "$binaries" "${promising:-30}" "${random:-10}" \
+            "$scratch/problems.csv" >"$scratch/new"
         mv "$scratch/new" "$plan"
     fi
     [[ -z ${ONLY_PLAN:-} ]] || continue
