@@ -20,8 +20,8 @@ import kernelselect.torch as kt
 
 BF16 = torch.bfloat16
 CACHED_TOKENS = 512
-ROUNDS = 9
-TRAINING_STEPS = 20
+ROUNDS = 7
+TRAINING_STEPS = 16
 
 
 class Row(NamedTuple):

@@ -4,20 +4,19 @@ Each case has a process of its own. They all compile at once, and then measure o
 """
 
 import argparse
+import contextlib
 import fnmatch
 import gc
 import multiprocessing
 import statistics
 import sys
-import traceback
-from concurrent.futures import Future, ProcessPoolExecutor
-from contextlib import ExitStack
 from functools import partial
+from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
 from plain_models import GPT_2, GPT_2_MEDIUM, LLAMA_3_8B, LONGEST
-from whole_model_cases import Case, Row, generating, inference, new_lengths, training
+from whole_model_cases import generating, inference, new_lengths, training
 
 import kernelselect as ks
 import kernelselect.torch as kt
@@ -34,52 +33,63 @@ CASES = {
 
 GPT_2_DECODING = "gpt2-1", "gpt2-16", "gpt2-64"
 
-started: list[Case] = []  # this process's case
 
-
-def compile_case(name: str) -> None:
-    started.append(CASES[name]())
-    next(started[0])
-
-
-def measure_case() -> tuple[list[Row], list[kt.Decision]]:
+def serve(name: str, pipe: Connection) -> None:
+    """If it raises, the parent finds the pipe closed."""
+    case = CASES[name]()
+    next(case)
+    pipe.send("compiled")
+    pipe.recv()
     try:
-        next(started.pop())
+        next(case)
     except StopIteration as end:
         gc.collect()
         torch.cuda.empty_cache()
-        return end.value, kt.decisions()
-    raise AssertionError("a case stops only once")
+        pipe.send((torch.cuda.get_device_name(), end.value, kt.decisions()))
+    pipe.recv()  # ending a process stalls the GPU, so that waits until all have measured
+
+
+def start(name: str) -> Connection:
+    """By a fork, which saves importing PyTorch again. So this process must not use CUDA."""
+    ours, theirs = multiprocessing.Pipe()
+    multiprocessing.get_context("fork").Process(
+        target=serve, args=(name, theirs), daemon=True
+    ).start()
+    theirs.close()
+    return ours
+
+
+def answer_from(pipe: Connection) -> Any:
+    """None if the case has failed, which it has then printed."""
+    with contextlib.suppress(EOFError):
+        return pipe.recv()
+    return None
 
 
 def print_row(work: str, stock: str, ours: str, ratio: str, note: str = "") -> None:
     print(f"{work:<68} {stock:>9} {ours:>9} {ratio:>6}  {note}", flush=True)
 
 
-def has_succeeded(name: str, work: Future[Any]) -> bool:
-    if error := work.exception():
-        print(f"{name} failed:", *traceback.format_exception(error), file=sys.stderr)
-    return error is None
-
-
-def print_table(workers: dict[str, ProcessPoolExecutor], with_decisions: bool) -> bool:
+def print_table(pipes: dict[str, Connection], with_decisions: bool) -> bool:
     """Says whether every case was measured."""
-    print(f"{torch.cuda.get_device_name()}, PyTorch {torch.__version__}, {ks.__path__[0]}")
-    print_row("A ratio is stock's time over ours", "stock, ms", "ours, ms", "ratio")
-    ratios = {}
-    for name, worker in workers.items():
-        measuring = worker.submit(measure_case)
-        if has_succeeded(name, measuring):
-            rows, decisions = measuring.result()
-            ratios[name] = rows[0].stock_ms / rows[0].ours_ms
-            for work, stock, ours, note in rows:
-                print_row(work, f"{stock:.3f}", f"{ours:.3f}", f"{stock / ours:.3f}", note)
-            for each in decisions if with_decisions else ():
-                print("   ", "ours   " if each.is_ours else "PyTorch", each.problem, each.reason)
+    ratios: dict[str, float] = {}
+    for name, pipe in pipes.items():
+        pipe.send("measure")
+        if not (answer := answer_from(pipe)):
+            continue
+        gpu, rows, decisions = answer
+        if not ratios:
+            print(f"{gpu}, PyTorch {torch.__version__}, {ks.__path__[0]}")
+            print_row("A ratio is stock's time over ours", "stock, ms", "ours, ms", "ratio")
+        ratios[name] = rows[0].stock_ms / rows[0].ours_ms
+        for work, stock, ours, note in rows:
+            print_row(work, f"{stock:.3f}", f"{ours:.3f}", f"{stock / ours:.3f}", note)
+        for each in decisions if with_decisions else ():
+            print("   ", "ours   " if each.is_ours else "PyTorch", each.problem, each.reason)
         if name == GPT_2_DECODING[-1] and ratios.keys() >= {*GPT_2_DECODING}:
             mean = statistics.geometric_mean(map(ratios.__getitem__, GPT_2_DECODING))
             print_row("GPT-2: decoding, geometric mean", "", "", f"{mean:.3f}")
-    return len(ratios) == len(workers)
+    return len(ratios) == len(pipes)
 
 
 def main() -> None:
@@ -92,15 +102,13 @@ def main() -> None:
         if not fnmatch.filter(CASES, pattern):
             parser.error(f"no case is called {pattern}")
     names = [name for name in CASES if any(fnmatch.fnmatch(name, each) for each in options.cases)]
-    if not torch.cuda.is_available():
+    if not torch.cuda.device_count():  # which, unlike is_available(), does not start CUDA
         raise SystemExit("PyTorch sees no GPU")
 
-    with ExitStack() as stack:
-        spawn = multiprocessing.get_context("spawn")
-        workers = {name: stack.enter_context(ProcessPoolExecutor(1, spawn)) for name in names}
-        compiling = {name: worker.submit(compile_case, name) for name, worker in workers.items()}
-        ready = {name: workers[name] for name in names if has_succeeded(name, compiling[name])}
-        is_complete = options.compile_only or print_table(ready, options.decisions)
+    gc.freeze()  # PyTorch collects garbage before each capture
+    pipes = {name: start(name) for name in names}
+    ready = {name: pipe for name, pipe in pipes.items() if answer_from(pipe)}
+    is_complete = options.compile_only or print_table(ready, options.decisions)
     sys.exit(0 if is_complete and len(ready) == len(names) else 1)
 
 
