@@ -161,34 +161,59 @@ typedef struct request_list {
     size_t count, capacity;
 } request_list;
 
-/* The smallest and then the largest workspace for which the route holds, since the new results may
- * choose differently for them. */
-static ks_status list_requests(const ksi_route *route, request_list *list)
+typedef struct route_list {
+    ksi_route *items;
+    size_t count, capacity;
+} route_list;
+
+/* The new results may divide a route's range of workspaces among several choices. This adds a
+ * request for each choice up to `most` bytes. The smallest comes first, since the old route goes on
+ * serving only the offers above a new one. */
+static ks_status list_requests(ks_context *context, const ksi_route *route, size_t most,
+                               request_list *list)
 {
-    KSI_TRY(KSI_RESERVE(list->items, list->capacity, list->count + 2));
-    list->items[list->count++] = (ksi_request){route->problem, route->workspace_bytes};
-    if (route->problem.family->ops->workspace_bytes)
-        list->items[list->count++] = (ksi_request){route->problem, route->most_workspace_bytes};
+    ksi_request request = {route->problem, most};
+    ksi_draft draft;
+    if (route->problem.family->ops->workspace_bytes &&
+        ksi_draft_choose(context, &request, &draft) == KS_OK && /* routing reports a failure */
+        draft.route.workspace_bytes > route->workspace_bytes)
+        KSI_TRY(list_requests(context, route, draft.route.workspace_bytes - 1, list));
+    KSI_TRY(KSI_RESERVE(list->items, list->capacity, list->count + 1));
+    list->items[list->count++] = request;
     return KS_OK;
 }
 
-ks_status ksi_route_again(ks_context *context)
+/* Lists the routes that have a kernel, and drops the others. */
+static ks_status begin_edition(ks_context *context, route_list *routes)
 {
-    request_list served = {0}, substituted = {0};
     ks_status status = KS_OK;
-
     pthread_mutex_lock(&context->routing);
     context->edition++;
     for (size_t i = 0; i < KSI_MAX_ROUTES && status == KS_OK; i++) {
         ksi_route route;
         if (!ksi_routes_at(context->routes, i, &route))
             continue;
-        if (route.variant)
-            status = list_requests(&route, route.is_substitute ? &substituted : &served);
-        else
+        if (!route.variant)
             ksi_routes_drop(context->routes, i);
+        else if ((status = KSI_RESERVE(routes->items, routes->capacity, routes->count + 1)) ==
+                 KS_OK)
+            routes->items[routes->count++] = route;
     }
     pthread_mutex_unlock(&context->routing);
+    return status;
+}
+
+ks_status ksi_route_again(ks_context *context)
+{
+    route_list routes = {0};
+    request_list served = {0}, substituted = {0};
+    ks_status status = begin_edition(context, &routes);
+    for (size_t i = 0; i < routes.count && status == KS_OK; i++) {
+        const ksi_route *route = &routes.items[i];
+        status = list_requests(context, route, route->most_workspace_bytes,
+                               route->is_substitute ? &substituted : &served);
+    }
+    free(routes.items);
 
     /* A kernel that could not be had before is no failure of the new results. */
     if (status == KS_OK &&

@@ -231,7 +231,8 @@ ks_results *open_results(const char *path)
     return results;
 }
 
-void add_record(ks_results *results, const ks_problem *problem, const ks_config *config)
+void add_leaders(ks_results *results, const ks_problem *problem, const ksi_leader *leaders,
+                 size_t count)
 {
     assert_ok(ksi_results_add(results, &(ksi_record){
                                            .problem = *problem,
@@ -240,9 +241,14 @@ void add_record(ks_results *results, const ks_problem *problem, const ks_config 
                                            .capability = device->info.capability,
                                            .sm_count = device->info.sm_count,
                                            .method = {.name = "made-up"},
-                                           .leaders = &(ksi_leader){*config, .time_us = 1},
-                                           .leader_count = 1,
+                                           .leaders = leaders,
+                                           .leader_count = count,
                                        }));
+}
+
+void add_record(ks_results *results, const ks_problem *problem, const ks_config *config)
+{
+    add_leaders(results, problem, &(ksi_leader){*config, .time_us = 1}, 1);
 }
 
 ks_context *open_context(ks_results *results, ks_miss miss, const char *cache_dir)
@@ -270,7 +276,7 @@ ks_config default_config(const ks_problem *problem)
     return config;
 }
 
-static uint64_t binary_of(const ks_problem *problem, const ks_config *config)
+uint64_t binary_of(const ks_problem *problem, const ks_config *config)
 {
     ksi_build build = {0};
     assert_ok(problem->family->ops->build(device, problem, config, &build));

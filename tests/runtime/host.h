@@ -62,6 +62,8 @@ ks_problem norm_problem(ks_layernorm_args args);
 
 /* Without the shipped records, so that stories do not depend on them. */
 ks_results *open_results(const char *path);
+void add_leaders(ks_results *results, const ks_problem *problem, const ksi_leader *leaders,
+                 size_t count);
 void add_record(ks_results *results, const ks_problem *problem, const ks_config *config);
 
 /* With `cache_dir` NULL, kernels that an earlier test compiled are found on disk. */
@@ -69,6 +71,8 @@ ks_context *open_context(ks_results *results, ks_miss miss, const char *cache_di
 ks_context_stats stats_of(const ks_context *context);
 
 ks_config default_config(const ks_problem *problem);
+
+uint64_t binary_of(const ks_problem *problem, const ks_config *config);
 
 /* A legal configuration that needs another binary than the default and no workspace, and that no
  * model favours. */

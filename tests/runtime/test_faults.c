@@ -6,6 +6,7 @@
 #include "cuda/tensor_maps.h"
 #include "host.h"
 #include "model/config.h"
+#include "model/space.h"
 #include "runtime/context.h"
 #include "scratch.h"
 #include "standin.h"
@@ -304,6 +305,38 @@ TEST(a_reload_keeps_every_prepared_offer_of_workspace_warm)
     ks_results_release(own);
 }
 
+TEST(a_reload_keeps_an_offer_warm_that_lies_between_two_others)
+{
+    ks_gemm_args args = product(256, 256, 8192);
+    const ks_problem problem = product_problem(args);
+    ks_config by_need[3] = {rival_config(&problem)}; /* of no workspace, of some, and of more */
+    size_t needs[3] = {0};
+    ks_space *space;
+    assert_ok(ks_space_create(device, &problem, &space));
+    for (size_t i = 0, found = 1; found < 3; i++) {
+        assert_true(i < space->count);
+        by_need[found] = ksi_space_at(space, i);
+        needs[found] = ksi_config_workspace_bytes(device, &problem, &by_need[found]);
+        found += needs[found] > needs[found - 1] &&
+                 binary_of(&problem, &by_need[found]) != binary_of(&problem, &by_need[found - 1]);
+    }
+    ks_space_release(space);
+
+    ks_results *own = open_results(NULL);
+    add_record(own, &problem, &by_need[0]);
+    ks_context *context = open_context(own, KS_MISS_FAIL, NULL);
+    assert_ok(ks_context_prepare(context, &problem, NULL));
+    const ksi_leader leaders[] = {
+        {by_need[2], .time_us = 1}, {by_need[1], .time_us = 2}, {by_need[0], .time_us = 3}};
+    add_leaders(own, &problem, leaders, 3);
+    assert_ok(ks_context_reload(context));
+    args.workspace = workspace();
+    args.workspace_bytes = needs[1];
+    assert_ok(ks_gemm(context, &args, stream));
+    ks_context_release(context);
+    ks_results_release(own);
+}
+
 TEST(a_run_holds_nothing_of_the_gpu_after_its_context)
 {
     long resources = standin_resources();
@@ -481,6 +514,7 @@ int main(void)
         cmocka_unit_test(lasting_lack_of_memory_is_not_tried_at_every_launch),
         cmocka_unit_test(a_size_below_the_prepared_range_has_a_substitute),
         cmocka_unit_test(a_reload_keeps_every_prepared_offer_of_workspace_warm),
+        cmocka_unit_test(a_reload_keeps_an_offer_warm_that_lies_between_two_others),
         cmocka_unit_test(a_run_holds_nothing_of_the_gpu_after_its_context),
         cmocka_unit_test(a_launch_goes_on_when_tuning_it_fails),
         cmocka_unit_test(only_the_candidate_that_faults_is_logged_as_faulted),
