@@ -73,7 +73,6 @@ typedef struct ksi_hint {
 typedef struct ksi_reference_rule {
     ks_family *kernel; /* has the same parameters and arguments; NULL for the family itself */
     ks_config named;   /* its family is NULL if the default is meant */
-    ksi_parameter_set depends_on; /* these take the candidate's values */
 } ksi_reference_rule;
 
 typedef ks_status ksi_visit_fn(void *user, const ks_config *config);
@@ -157,6 +156,10 @@ struct ks_family {
     const ksi_reference_rule *reference_rule; /* NULL unless its test needs one */
     ks_measure_fn *measure;                   /* of a host family */
     void *measure_user;
+
+    /* The parameters that may change the right answer. A reference takes the candidate's values of
+     * them, and equal launches share a verdict only if they agree in them. */
+    ksi_parameter_set answer_depends_on;
 
     const char *objective; /* NULL for time */
     bool maximize;

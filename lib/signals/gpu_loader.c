@@ -101,11 +101,15 @@ ks_status ksi_blame(ks_trial *trial, ks_outcome outcome, ks_status status)
 }
 
 /* `launch` was zeroed and made without addresses. */
-static uint64_t hash_launch(const ks_problem *problem, const ksi_binary *binary,
+static uint64_t hash_launch(const ks_trial *trial, const ksi_binary *binary,
                             const ksi_launch *launch)
 {
+    const ks_problem *problem = &trial->problem;
     uint64_t hash = ksi_hash(binary->code_hash, problem->size, sizeof problem->size);
     hash = ksi_hash(hash, problem->trait, sizeof problem->trait);
+    for (size_t i = 0; i < problem->family->parameter_count; i++)
+        if (ksi_parameter_is_in(problem->family->answer_depends_on, i))
+            hash = ksi_mix(hash + trial->config.index[i]);
     hash = ksi_hash(hash, launch->params, sizeof launch->params);
     for (const ksi_step *step = launch->steps; step < launch->steps + launch->step_count; step++) {
         const uint32_t rest[] = {step->entry, step->cluster, step->shared_bytes, step->persistent,
@@ -148,8 +152,7 @@ static ks_status bind_candidate(ksi_gpu_loader *loader, ks_trial *trial, const k
         KSI_TRY(check_arguments(family, binary));
     size_t main_step = ksi_launch_main_step(&launch);
     const ksi_step *step = &launch.steps[main_step];
-    trial->launch_hash =
-        ksi_mix(hash_launch(&trial->problem, binary, &launch) ^ ksi_constants_hash(build));
+    trial->launch_hash = ksi_mix(hash_launch(trial, binary, &launch) ^ ksi_constants_hash(build));
     KSI_TRY(ks_trial_set_signal(trial, "shared_bytes",
                                 (double)binary->static_shared_bytes + step->shared_bytes));
 

@@ -18,7 +18,7 @@ static bool serves(const choice *chosen, const ks_trial *trial)
 {
     const ks_family *family = trial->problem.family;
     for (size_t i = 0; i < family->parameter_count; i++)
-        if (ksi_parameter_is_in(family->reference_rule->depends_on, i) &&
+        if (ksi_parameter_is_in(family->answer_depends_on, i) &&
             chosen->config.index[i] != trial->config.index[i])
             return false;
     return ksi_problem_equal(&chosen->problem, &trial->problem);
@@ -34,14 +34,14 @@ ks_status ksi_reference_for(const ks_device *device, const ks_problem *problem,
     if (!is_named)
         KSI_TRY(ksi_config_default(device, problem, config));
     for (size_t i = 0; i < family->parameter_count; i++)
-        if (ksi_parameter_is_in(rule->depends_on, i))
+        if (ksi_parameter_is_in(family->answer_depends_on, i))
             config->index[i] = candidate->index[i];
-    if (is_named && !rule->depends_on)
+    if (is_named && !family->answer_depends_on)
         return KS_OK;
 
     ks_problem posed = *problem;
     posed.family = config->family = rule->kernel ? rule->kernel : family;
-    ks_status status = ksi_config_make_legal(device, &posed, rule->depends_on, 0, config);
+    ks_status status = ksi_config_make_legal(device, &posed, family->answer_depends_on, 0, config);
     config->family = family;
     return status == KS_OK ? KS_OK : ksi_fail_in(status, "the reference");
 }

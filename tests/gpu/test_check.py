@@ -96,6 +96,14 @@ def test_the_answer_may_depend_on_a_parameter_or_go_unchecked():
     assert "the check was waived" in run.summary
 
 
+def test_equal_launches_do_not_share_a_verdict_that_depends_on_the_configuration():
+    def verify(_problem, config, _before, after):
+        return after[0][0] == config["steps"]
+
+    run = tune(kernel("float *y", "y[i] = 1;"), [0 * RAMP], {"steps": [1, 2]}, verify=verify)
+    assert outcomes(run, "steps") == {1: "ok", 2: "wrong"}
+
+
 def test_a_default_that_faults_or_does_not_compile_costs_only_itself():
     body = 'static_assert(flaw != 1, "no"); if (flaw == 2) __trap(); y[i] = flaw == 3;'
     for flaws in [2, 0, 1, 3], [1, 0, 2, 3]:

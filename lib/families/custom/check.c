@@ -66,7 +66,7 @@ static ks_status read_dependencies(ksi_custom_family *custom, char *names)
         name = ksi_trim(name);
         int parameter = ksi_family_find_parameter(&custom->family, name);
         if (parameter >= 0)
-            custom->reference_rule.depends_on |= UINT64_C(1) << parameter;
+            custom->family.answer_depends_on |= UINT64_C(1) << parameter;
         else if (*name)
             return ksi_fail(KS_ERROR_ARGUMENT, "depends_on names %s, which is no parameter", name);
     }
@@ -80,6 +80,8 @@ ks_status ksi_custom_read_check(ksi_custom_family *custom)
     custom->reference = choose_reference(custom, check);
     if (custom->reference == KSI_REFERENCE_CONFIG)
         custom->family.reference_rule = &custom->reference_rule;
+    if (custom->reference == KSI_REFERENCE_CALLBACK) /* it sees the whole configuration */
+        custom->family.answer_depends_on = ~(ksi_parameter_set)0;
 
     char *names;
     KSI_TRY(ksi_copy_string(ksi_json_string_at(check, "depends_on"), &names));

@@ -199,7 +199,10 @@ static ks_status create_reference_kernel(ksi_custom_family *custom)
         json ? ks_family_create(&(ks_description){.json = json}, &custom->reference_rule.kernel)
              : ksi_out_of_memory();
     json_decref(json);
-    return status == KS_OK ? KS_OK : ksi_fail_in(status, "the reference kernel");
+    if (status != KS_OK)
+        return ksi_fail_in(status, "the reference kernel");
+    custom->reference_rule.kernel->answer_depends_on = custom->family.answer_depends_on;
+    return KS_OK;
 }
 
 static ks_status read_kernel(ksi_custom_family *custom)
