@@ -49,9 +49,8 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("scripts", nargs="*", type=Path, default=sorted(SCRIPTS.glob("*.py")))
     scripts = [script.resolve() for script in parser.parse_args().scripts]
-    launch = their_launch_ms()
-    print(f"An empty kernel takes {launch:.4f} ms in Kernel Tuner.")
-    print("script, our best ms, theirs, their range, ratio, ratio less the launch, ", end="")
+    print(f"An empty kernel takes {their_launch_ms():.4f} ms in Kernel Tuner.")
+    print("script, our best ms, theirs, their range, ratio, ", end="")
     print("their time of our winner over their best, same space, our seconds, theirs")
     for script in scripts:
         ours, our_best, our_seconds = run(script, OURS)
@@ -61,7 +60,6 @@ def main() -> None:
             f"{script.stem}, {our_best['time']:.4f}, {best['time']:.4f}, "
             f"{min(best['times']):.4f} to {max(best['times']):.4f}, "
             f"{our_best['time'] / best['time']:.3f}, "
-            f"{our_best['time'] / (best['time'] - launch):.3f}, "
             f"{times[configuration(our_best)] / best['time']:.3f}, "
             f"{set(map(configuration, ours)) == set(times)}, {our_seconds:.1f}, {seconds:.1f}",
             flush=True,

@@ -1,5 +1,6 @@
 """A script's arguments, and the check of what its kernel makes of them."""
 
+import ctypes
 import inspect
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -7,12 +8,15 @@ from typing import Any
 
 import numpy
 
-from .._description import Argument, Description, Verifier
+from .. import _abi
+from .._description import Argument, Description
 from .._enums import dtype_name
 from .._host_arrays import HostLayout, is_array, is_cupy, is_tensor, to_numpy
+from .._library import lib
 from ._refusals import refusal
 
 DOUBLES = ("float64", "complex128")
+SAMPLED_ELEMENTS = 100_000
 RTOL = 1e-5  # that of numpy.allclose(), with which Kernel Tuner compares
 
 # An object of its own, to be told apart from an atol=1e-6 that the script has given.
@@ -71,6 +75,13 @@ def describe_arguments(
         description.add_argument(name, Argument("constant", data=data))
 
 
+def _typical_magnitude(array: Any) -> float:
+    """The median of a sample of the elements that are neither 0 nor NaN, or else 1."""
+    host = to_numpy(array).ravel("K")
+    sample = abs(host[:: host.size // SAMPLED_ELEMENTS | 1])  # odd, so as not to follow an edge
+    return float(numpy.median(sample[sample > 0])) if (sample > 0).any() else 1.0
+
+
 def _tolerances(checked: list[tuple[Any, Any]], atol: float) -> tuple[float, float]:
     """Without an `atol`, the library's default follows the scale of the answer. For doubles that
     is stricter than scripts expect, so there Kernel Tuner's default is kept, and scaled down."""
@@ -79,28 +90,50 @@ def _tolerances(checked: list[tuple[Any, Any]], atol: float) -> tuple[float, flo
     doubles = [right for given, right in checked if dtype_name(given.dtype) in DOUBLES]
     if not doubles:
         return 0, 0
-    sizes = (abs(to_numpy(right)) for right in doubles)
-    scales = [float(numpy.median(size[size > 0])) for size in sizes if (size > 0).any()]
-    return atol * min([1.0, *scales]), RTOL
+    return atol * min(1.0, *map(_typical_magnitude, doubles)), RTOL
 
 
-def _verifier(
-    verify: Callable[..., object], arguments: Sequence[Any], answer: Any, atol: float
-) -> Verifier:
+def pass_outputs(
+    description: Description,
+    arguments: Sequence[Any],
+    wanted: Sequence[bool],
+    judge: Callable[[list[Any]], object],
+) -> None:
+    """Makes `judge` the check. It gets what the launch left in the wanted arguments, and None for
+    the others, where Description.set_check() would copy every array twice."""
+    layouts = [HostLayout.of(given, "an argument") for given in arguments]
+
+    def check(_problem: int, _config: int, _before: Any, after: Any) -> bool:
+        outputs = [
+            like(given, layouts[index].unpack(after[index])) if wanted[index] else None
+            for index, given in enumerate(arguments)
+        ]
+        return bool(judge(outputs))
+
+    function = description._callback("verify", _abi.ks_verify_fn, check, False)
+    lib.ks_description_set_check(description, ctypes.byref(_abi.ks_check_options(verify=function)))
+
+
+def _describe_verify(
+    description: Description,
+    arguments: Sequence[Any],
+    answer: Sequence[Any] | None,
+    atol: float,
+    verify: Callable[..., object],
+) -> None:
     keywords = {"atol": atol} if "atol" in inspect.signature(verify).parameters else {}
+    rights = answer or arguments
 
-    def output(index: int, host: Any) -> Any:
-        given, right = arguments[index], answer[index] if answer else arguments[index]
-        if right is None or is_scalar(given):
-            return None
-        array = like(given, host)
-        return array.to(right.device) if is_tensor(array) and is_tensor(right) else array
+    def judge(outputs: list[Any]) -> object:
+        beside_answer = [
+            found.to(right.device) if is_tensor(found) and is_tensor(right) else found
+            for found, right in zip(outputs, rights, strict=True)
+        ]
+        return verify(answer, beside_answer, **keywords)
 
-    def check(_problem: object, _config: object, _before: object, after: list[Any]) -> object:
-        outputs = [output(index, after[index]) for index in range(len(arguments))]
-        return verify(answer, outputs, **keywords)
-
-    return check
+    pairs = zip(arguments, rights, strict=True)
+    wanted = [right is not None and not is_scalar(given) for given, right in pairs]
+    pass_outputs(description, arguments, wanted, judge)
 
 
 def describe_check(
@@ -120,7 +153,7 @@ def describe_check(
     pairs = zip(arguments, answer or (), strict=False)
     checked = [pair for pair in pairs if pair[1] is not None and not is_scalar(pair[0])]
     if verify:
-        description.set_check(verify=_verifier(verify, arguments, answer, atol))
+        _describe_verify(description, arguments, answer, atol, verify)
     elif checked:
         atol, rtol = _tolerances(checked, atol)
         description.set_check(atol=atol, rtol=rtol)

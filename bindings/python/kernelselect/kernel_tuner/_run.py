@@ -5,7 +5,7 @@ from typing import Any
 
 from .._collector import Collector
 from .._description import Description
-from ._arguments import describe_arguments, like
+from ._arguments import describe_arguments, pass_outputs
 from ._output import start_log
 from ._program import Program, find_block_names
 from ._refusals import refuse_keywords
@@ -50,7 +50,7 @@ def run_kernel(
     )
     outputs: list[list[Any]] = []
 
-    def keep_outputs(_problem: object, _config: object, _before: object, after: list[Any]) -> bool:
+    def keep_outputs(after: list[Any]) -> bool:
         outputs.append(after)
         return False  # so that it is not launched again, to be timed
 
@@ -58,7 +58,7 @@ def run_kernel(
     parameters.describe(description)
     program.describe(description, parameters)
     describe_arguments(description, arguments, cmem_args)
-    description.set_check(verify=keep_outputs)
+    pass_outputs(description, arguments, [True] * len(arguments), keep_outputs)
 
     collector = Collector(description.family(), device, warm_cache=True)
     if not quiet:
@@ -66,4 +66,4 @@ def run_kernel(
     trial = collector.benchmark()
     if not outputs:
         raise RuntimeError(f"{trial.outcome}: {trial.failure}")
-    return [like(given, host) for given, host in zip(arguments, outputs[0], strict=False)]
+    return outputs[0]
