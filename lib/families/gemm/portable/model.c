@@ -64,13 +64,21 @@ static load load_of(const ks_device_info *device, const gemm_shape *shape,
     return l;
 }
 
-/* Of one multiply-add on an SM. Only data-centre GPUs, x.0, have large tensor cores. */
+/* Of one multiply-add on an SM's tensor cores, at their nominal rate, which the fit must not bend
+ * to suit Hopper. Only data-centre GPUs, x.0, have large ones. */
+static double tensor_cycles(const ks_device_info *device, const gemm_shape *shape)
+{
+    double rate = device->capability % 10 != 0 ? 512 : device->capability == 80 ? 1024 : 1536;
+    return uses_ffma(shape) ? 0 : (shape->tf32 ? 2 : 1) / rate;
+}
+
+/* Of issuing one multiply-add. */
 static double product_cycles(const ks_device_info *device, const gemm_shape *shape)
 {
+    enum { PRODUCTS_IN_MMA = 16 * 8 * 16 };
     if (uses_ffma(shape))
         return fit.ffma_cycles / gemm_ffma_lanes(device);
-    double rate = device->capability % 10 != 0 ? 512 : device->capability == 80 ? 1024 : 1536;
-    return (shape->tf32 ? 2 * fit.tf32_cycles : fit.mma_cycles) / rate;
+    return (shape->tf32 ? 2 * fit.tf32_cycles : fit.mma_cycles) / PRODUCTS_IN_MMA;
 }
 
 /* Of one operand's lines, of which `inside` lie within it. FFMA transposes k as it copies. */
@@ -155,6 +163,7 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
     const double cycles[] = {
         steps * busy + fmax(spread->per_sm - 1, 0) * ending,
         serial_steps * gemm_slowest(waits, KSI_COUNT(waits)) + (spread->rounds - 1) * between,
+        steps * l.tiling->tile_m * l.tiling->tile_n * l.plan.step * tensor_cycles(device, shape),
         fit.l2_cycles * copied / device->sm_count,
         memory_cycles(&l),
     };

@@ -12,11 +12,14 @@ static struct {
     double lone_warp_cost; /* the factor on a warp's instructions if no other warp runs */
     double wait_cycles;    /* for a step's loads */
 
-    /* Memory's nominal time is scaled by the sum of these: a base, for pieces of one sector, for
-     * an unaligned matrix, and for all SMs idle. */
-    double memory, short_run_cost, unaligned_cost, idle_cost;
+    /* Memory's nominal time is scaled by the sum of these: a base, for an unaligned matrix, and for
+     * all SMs idle. A step that reads only one sector of each row costs more if k is contiguous,
+     * since no other block wants the rest of the cache line, or if blocks are at different k. */
+    double memory, unaligned_cost, idle_cost;
+    double short_run_cost, short_k_run_cost, uneven_run_cost;
 
     double block_cycles, job_cycles;          /* to start a block: the SM's work, and the wait */
+    double lone_block_cycles;                 /* between two, if no other keeps memory busy */
     double sum_cycles, output_cycles;         /* per sum that a thread has, and that it stores */
     double adding_cycles, adding_byte_cycles; /* stream-K's second kernel */
 } fit = {
@@ -41,13 +44,21 @@ static double warp_step_cycles(const ks_device_info *device, const gemm_shape *s
            fit.read_cycles * form->vectors * form->depth / 4;
 }
 
+/* Of the matrix as it lies in memory, where rows are taken to be packed. */
+static double row_bytes(const gemm_shape *shape, const vector_form *form)
+{
+    return (double)((form->k_contiguous ? shape->k : form->all_lines) * gemm_element_bytes(shape));
+}
+
 /* The cache lines that a warp's loads touch in a step. */
 static double warp_step_lines(const gemm_shape *shape, const vector_plan *plan)
 {
     const vector_form *form = &plan->form;
     double element = (double)gemm_element_bytes(shape);
     double lanes = (double)ksi_min(form->k_contiguous ? plan->along : plan->across, WARP);
-    double of_matrix = WARP / lanes * ceil(lanes * form->grain * element / CACHE_LINE_BYTES);
+    double in_row = fmin(ceil(lanes * form->grain * element / CACHE_LINE_BYTES),
+                         row_bytes(shape, form) / CACHE_LINE_BYTES);
+    double of_matrix = fmax(WARP / lanes * in_row, 1);
     bool vectors_k_contiguous = form->thin_m ? !shape->a_transposed : shape->b_transposed;
     double of_vectors = vectors_k_contiguous ? 1 : form->vectors * element / 2;
     return loads_in_patch(form) * of_matrix + plan->copies * of_vectors;
@@ -58,8 +69,12 @@ static double memory_cycles(const ks_device_info *device, const gemm_shape *shap
 {
     double element = (double)gemm_element_bytes(shape);
     double run_bytes = element * (plan->form.k_contiguous ? plan->step : settings->width);
-    double cost = fit.memory + fit.short_run_cost * SECTOR_BYTES / run_bytes +
-                  fit.unaligned_cost * (plan->form.grain == 1) + fit.idle_cost * (1 - busy);
+    double run_cost = plan->form.k_contiguous                    ? fit.short_k_run_cost
+                      : settings->stream_k == GEMM_STREAM_K_EVEN ? fit.uneven_run_cost
+                                                                 : fit.short_run_cost;
+    double shortness = SECTOR_BYTES * fmax(1 / run_bytes - 1 / row_bytes(shape, &plan->form), 0);
+    double cost = fit.memory + run_cost * shortness + fit.unaligned_cost * (plan->form.grain == 1) +
+                  fit.idle_cost * (1 - busy);
     double bytes = (double)(shape->m + shape->n) * (double)shape->k * element +
                    (double)(shape->m * shape->n * gemm_output_bytes(shape)) * (1 + shape->has_c);
     return cost * (double)shape->batch * bytes * 1e6 * device->clock_mhz /
@@ -92,7 +107,8 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
             (spread.rounds - 1) * (fit.job_cycles + ending),
         memory_cycles(device, shape, settings, &plan, spread.busy),
     };
-    double total = gemm_slowest(cycles, KSI_COUNT(cycles)) + ending;
+    double total = gemm_slowest(cycles, KSI_COUNT(cycles)) + ending +
+                   (spread.rounds - 1) * fit.lone_block_cycles / spread.at_once;
     double gaps_us = gemm_launch_gap_us(device);
     if (plan.jobs.shared > 0) {
         double bytes = (double)ksi_gemm_partial_sums_bytes(shape, &plan.jobs);
