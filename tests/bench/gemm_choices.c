@@ -6,13 +6,15 @@
 #include "model/device.h"
 #include "model/family.h"
 
-enum { BEFORE_HOPPER = 89 };
+/* Not Hopper, but the cost models give it the same tensor cores and the same gap between kernels.
+ */
+enum { OTHER_CAPABILITY = 100 };
 
 ks_config *choose(const chooser *c, const ks_problem *problem, const char **origin)
 {
     ks_device_info info = *ks_device_get_info(c->device);
     if (c->portable)
-        info.capability = BEFORE_HOPPER;
+        info.capability = OTHER_CAPABILITY;
     ks_device *device;
     ks_choice *choice;
     KS(ksi_device_create(&info, &device));

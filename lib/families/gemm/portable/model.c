@@ -7,15 +7,14 @@ static struct {
     double start_us;    /* from the end of one kernel to the first step of the next */
     double fill_cycles; /* per byte of an SM's first stages */
 
-    /* A block's step keeps its SM busy: for each cycle that its multiply-adds nominally take, for
+    /* A block's step keeps its SM busy: for each multiply-add or mma that it issues, for
      * each byte that it copies or fills with zeros, and each that it reads from shared memory. */
     double mma_cycles, ffma_cycles, tf32_cycles;
     double chunk_cycles, word_cycles, by_hand_cycles, zeros_cost;
     double fragment_cycles;
     double two_stage_cost;
 
-    /* What only another block on the SM can fill: a step's barrier, the time of the warps' own
-     * instructions, and the wait for a stage. */
+    /* Waits: at a step's barrier, of a warp that has its scheduler to itself, and for a stage. */
     double barrier_cycles, lone_warp_cost, load_cycles, by_hand_load_cycles;
 
     double l2_cycles; /* per byte that all blocks copy, over the SMs */
@@ -147,9 +146,10 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
     double steps = spread->per_sm * (double)l.plan.jobs.steps; /* of the busiest SM */
     double busy = busy_cycles(&l), ending = ending_cycles(&l);
 
-    /* Fewer than four warps leave some of the SM's schedulers idle. */
-    double alone = fit.barrier_cycles + busy * (fmax((double)SM_SCHEDULERS / l.plan.warps, 1) +
-                                                fit.lone_warp_cost * SM_SCHEDULERS / l.plan.warps);
+    /* With few warps on the SM, some schedulers idle and the others have no warp to switch to. */
+    double per_scheduler = spread->at_once * l.plan.warps / SM_SCHEDULERS;
+    double issuing =
+        steps * busy * (fmax(1 / per_scheduler, 1) + fit.lone_warp_cost / per_scheduler);
     double load_wait =
         copies_by_hand(shape) ? fit.by_hand_load_cycles : fit.load_cycles / (l.tiling->stages - 1);
     double between = fit.job_cycles + ending + fit.routing_cycles * l.shape->grouped;
@@ -159,10 +159,9 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
     /* Blocks of a thin last round take as long to wait as those of a full one. */
     double serial_steps = l.plan.jobs.shared > 0 ? steps / spread->at_once
                                                  : spread->rounds * (double)l.plan.jobs.steps;
-    const double waits[] = {alone, load_wait};
     const double cycles[] = {
-        steps * busy + fmax(spread->per_sm - 1, 0) * ending,
-        serial_steps * gemm_slowest(waits, KSI_COUNT(waits)) + (spread->rounds - 1) * between,
+        issuing + serial_steps * fit.barrier_cycles + fmax(spread->per_sm - 1, 0) * ending,
+        serial_steps * load_wait + (spread->rounds - 1) * between,
         steps * l.tiling->tile_m * l.tiling->tile_n * l.plan.step * tensor_cycles(device, shape),
         fit.l2_cycles * copied / device->sm_count,
         memory_cycles(&l),
