@@ -56,12 +56,17 @@ static uint32_t first_special(ks_dtype dtype)
     return dtype == KS_E4M3 ? 0x7f : ((1U << info->exponent_bits) - 1) << info->fraction_bits;
 }
 
+static uint32_t sign_bit(ks_dtype dtype)
+{
+    return 1U << (ksi_dtypes[dtype].exponent_bits + ksi_dtypes[dtype].fraction_bits);
+}
+
 static double decode(ks_dtype dtype, const char *elements, int64_t index)
 {
     if (dtype == KS_I32)
         return ((const int32_t *)elements)[index];
     size_t size = ksi_dtype_size(dtype);
-    uint32_t bits = 0, sign = 1U << (8 * size - 1);
+    uint32_t bits = 0, sign = sign_bit(dtype);
     memcpy(&bits, elements + index * size, size);
     uint32_t magnitude = bits & ~sign,
              widened = magnitude << (23 - ksi_dtypes[dtype].fraction_bits);
@@ -80,7 +85,7 @@ static void encode(ks_dtype dtype, char *elements, int64_t index, double exact)
         return;
     }
     size_t size = ksi_dtype_size(dtype);
-    uint32_t sign = 1U << (8 * size - 1), bits = isnan(exact) ? sign - 1 : first_special(dtype);
+    uint32_t sign = sign_bit(dtype), bits = isnan(exact) ? sign - 1 : first_special(dtype);
     if (isfinite(exact)) {
         float magnitude = fabsf((float)dtype_round(dtype, exact)) / rebias(dtype);
         memcpy(&bits, &magnitude, sizeof bits);
