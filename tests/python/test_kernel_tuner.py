@@ -159,6 +159,19 @@ def test_a_mistake_is_named(simulate, options, words):
         simulate(ours, **options)
 
 
+def test_a_cache_that_another_tool_has_saved_is_read_or_its_fault_is_named(simulate, tmp_path):
+    cache, right = tmp_path / "cache.json", essentials(simulate(ours)[0])
+    text = cache.read_text()
+    cache.write_text("\N{BYTE ORDER MARK}" + json.dumps(json.loads(text, parse_int=float)))
+    assert essentials(simulate(ours)[0]) == right
+    cache.write_text(json.dumps(json.loads(text, parse_float=str)))
+    with pytest.raises(ValueError, match='"32,1,float" has neither an error nor a number'):
+        simulate(ours)
+    cache.write_text("// notes\n" + text)
+    with pytest.raises(ValueError, match="line 1 column 1"):
+        simulate(ours)
+
+
 @pytest.fixture
 def script(tmp_path, stand_in):
     """Runs code on the stand-in driver, which compiles for real and launches nothing."""

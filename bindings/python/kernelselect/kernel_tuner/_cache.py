@@ -7,7 +7,7 @@ import json
 import os
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +15,8 @@ import numpy
 
 from .._library import PathLike
 from ._formulas import Params
+from ._results import error_in
+from ._space import as_text
 
 CLOSING = "}\n}"
 
@@ -34,16 +36,27 @@ def _parse(text: str) -> Any:
     """The file may be closed, or open, or cut off within its last line."""
     whole_lines = text.rpartition("\n")[0]
     for attempt in text, *(part.rstrip().rstrip(",") + CLOSING for part in (text, whole_lines)):
-        try:
+        with suppress(json.JSONDecodeError):
             return json.loads(attempt)
-        except json.JSONDecodeError:
-            continue
-    return None
+    return json.loads(text)  # for its error
+
+
+def _read(text: str) -> tuple[dict[str, Any], dict[str, Params]]:
+    """The header and the entries."""
+    header = _parse(text)
+    entries = header.pop("cache", None) if isinstance(header, dict) else None
+    if not isinstance(entries, dict):
+        raise ValueError('it has no member "cache"')
+    for key, entry in entries.items():
+        time = entry.get("time") if isinstance(entry, dict) else None
+        if not isinstance(time, int | float) and not (isinstance(entry, dict) and error_in(entry)):
+            raise ValueError(f'the entry "{key}" has neither an error nor a number as its time')
+    return header, entries
 
 
 def _comparable(value: object) -> list[Any]:
     """4096 and [4096] are the same problem_size."""
-    return [str(item) for item in numpy.array(value, dtype=object).flat]
+    return [as_text(item) for item in numpy.array(value, dtype=object).flat]
 
 
 class Cache:
@@ -55,11 +68,10 @@ class Cache:
         text = self.path.read_text("utf-8-sig") if self.path.exists() else ""
         if not text.strip():
             return
-        self.header = _parse(text)
-        entries = self.header.pop("cache", None) if isinstance(self.header, dict) else None
-        if not isinstance(entries, dict) or not all(isinstance(e, dict) for e in entries.values()):
-            raise ValueError(f"{self.path} is no cache of Kernel Tuner's")
-        self.entries = entries
+        try:
+            self.header, self.entries = _read(text)
+        except ValueError as error:
+            raise ValueError(f"{self.path} is no cache of Kernel Tuner's: {error}") from None
 
     def expect(self, **facts: object) -> None:
         """Refuses a cache of another run, and notes the facts for a new one."""

@@ -27,7 +27,10 @@ def _for_library(given: Any) -> Value:
 
 
 def as_text(value: object) -> str:
-    """The same before and after a trip through JSON, which makes a list of a tuple."""
+    """The same before and after a trip through JSON, which makes a list of a tuple, and in some
+    tools 4 of 4.0."""
+    if isinstance(value, float):
+        return str(value).removesuffix(".0")
     return str(list(value) if isinstance(value, tuple) else value)
 
 
