@@ -113,9 +113,11 @@ class Fp8Linear(Linear):
         )
 
     def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
-        tracer.require(Fp8Linear._can_fuse, this)
+        has_bias = self.bias is not None  # fusion may cut it in halves, so it must know
+        tracer.require(lambda each: each._can_fuse() and (each.bias is not None) == has_bias, this)
+        bias = this.bias if has_bias else None
         quantized, dtype = tracer.call(ops.quantize, input), tracer.dtype_of(input)
-        tensors = quantized[0], quantized[1], this._fp8_weight, this._fp8_scale, this.bias
+        tensors = quantized[0], quantized[1], this._fp8_weight, this._fp8_scale, bias
         return tracer.call(ops.fp8_linear, *tensors, None, None, None, None, "none", dtype)
 
     def _description(self) -> str:
