@@ -171,7 +171,9 @@ def norm_sizes(most_elements: float) -> Sizes | None:
 def layernorm() -> Problem | None:
     traits = pick(
         {
-            "dtype=bf16": 8,
+            "dtype=bf16": 7,
+            "dtype=bf16,weights=f32": 1,
+            "dtype=bf16,out=e4m3": 1,
             "dtype=bf16,norm=rms,affine=scale,residual=sum": 2,
             "dtype=bf16,norm=rms,affine=scale,out=e4m3": 2,
             "dtype=bf16,norm=rms,affine=scale,out=e4m3,scaling=block": 2,
@@ -185,7 +187,8 @@ def layernorm() -> Problem | None:
 def layernorm_backward() -> Problem | None:
     traits = pick(
         {
-            "dtype=bf16": 8,
+            "dtype=bf16": 6,
+            "dtype=bf16,weights=f32": 2,
             "dtype=bf16,norm=rms,gradients=dx_dweight,residual=add": 2,
             "dtype=bf16,norm=rms,gradients=dx": 1,
         }

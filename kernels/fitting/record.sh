@@ -23,8 +23,8 @@ declare -A budgets=(
     [gemm.vector]="140 440 9"
     [grouped_gemm.hopper]="40 90 10 10 2"
     [grouped_gemm.portable]="16 50 2"
-    [layernorm]="220 280 22"
-    [layernorm_backward]="140 160 16"
+    [layernorm]="100 330 16"
+    [layernorm_backward]="56 170 10"
 )
 (($#)) || set -- "${!budgets[@]}"
 
