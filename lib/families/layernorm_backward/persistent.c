@@ -216,6 +216,16 @@ static void build(const ks_device_info *device, const void *shape, const void *c
     ksi_norm_define_team(build, plan.team, settings->vectors, 1, plan.registers);
 }
 
+/* Blocks that start while another kernel drains would crowd into the SMs that it leaves first. So
+ * each asks for enough shared memory that an SM holds no more than its share of them. */
+static int64_t claimed_shared_bytes(const ks_device_info *device,
+                                    const persistent_settings *settings,
+                                    const persistent_plan *plan)
+{
+    int64_t excluding = device->shared_bytes_per_sm / (settings->blocks_per_sm + 1);
+    return ksi_max(plan->shared_bytes, settings->overlap ? excluding : 0);
+}
+
 static void launch(const ks_device_info *device, const void *shape, const void *chosen,
                    const void *operands, void *workspace, ksi_launch *launch)
 {
@@ -226,7 +236,7 @@ static void launch(const ks_device_info *device, const void *shape, const void *
         .entry = MAIN_ENTRY,
         .grid = {(uint32_t)plan.blocks, 1, 1},
         .block = {(uint32_t)plan.team.threads, (uint32_t)settings->rows_per_block, 1},
-        .shared_bytes = (uint32_t)plan.shared_bytes,
+        .shared_bytes = (uint32_t)claimed_shared_bytes(device, settings, &plan),
         .dependent = settings->overlap,
     };
     launch->steps[launch->step_count++] = (ksi_step){
