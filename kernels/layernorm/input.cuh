@@ -52,23 +52,27 @@ struct Affine {
 
 // One thread's share of the body: x, with the residual added. It is 0 past the end of the row.
 struct Body {
-    Vector x[VECTORS];
+    Vector x[VECTORS], residual[VECTORS];
+
+    DEVICE void start_loading(const Row &row, const Slice &slice)
+    {
+        slice.load(x, row.x);
+        if (HAS_RESIDUAL)
+            slice.load(residual, row.residual);
+    }
+
+    DEVICE void add_residual()
+    {
+#pragma unroll
+        for (int v = 0; v < VECTORS; v++)
+            if (HAS_RESIDUAL)
+                x[v] += residual[v];
+    }
 
     DEVICE void load(const Row &row, const Slice &slice)
     {
-        slice.load(x, row.x);
-        if (!HAS_RESIDUAL)
-            return;
-        Vector residual[VECTORS];
-        slice.load(residual, row.residual);
-#pragma unroll
-        for (int v = 0; v < VECTORS; v++) {
-            Floats sum;
-#pragma unroll
-            for (int i = 0; i < WIDTH; i++)
-                sum[i] = x[v][i] + residual[v][i];
-            x[v] = Vector::of(sum);
-        }
+        start_loading(row, slice);
+        add_residual();
     }
 
     DEVICE void store_sum(const layernorm_params &p, const Row &row, const Slice &slice) const
@@ -84,7 +88,7 @@ struct Body {
 struct Fringe {
     bool present;
     u32 column;
-    Element x = 0;
+    Element x = 0, residual = 0;
     Weight scale = 0, bias = 0;
 
     DEVICE Fringe(const layernorm_params &p, const Row &row)
@@ -100,10 +104,16 @@ struct Fringe {
         if (HAS_BIAS)
             bias = static_cast<const Weight *>(p.bias)[column];
         if (HAS_RESIDUAL)
-            x = Vector::Number::narrow(value() + Vector::Number::widen(row.residual[column]));
+            residual = row.residual[column];
     }
 
-    DEVICE float value() const { return Vector::Number::widen(x); }
+    DEVICE Element sum() const
+    {
+        using Number = Vector::Number;
+        return HAS_RESIDUAL ? Number::narrow(Number::widen(x) + Number::widen(residual)) : x;
+    }
+
+    DEVICE float value() const { return Vector::Number::widen(sum()); }
 };
 
 DEVICE void prefetch(const layernorm_params &p, const Row &row, const Slice &slice,

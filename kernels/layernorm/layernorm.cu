@@ -20,14 +20,17 @@ extern "C" __global__ void layernorm(const __grid_constant__ layernorm_params p)
         prefetch(p, row, first, index == 0);
     Team::assemble(STATISTICS_EXCHANGES + (SCALING == SCALING_ROW));
     wait_for_previous_kernel();
+    let_next_kernel_start();
 
+    // The second trigger only keeps ptxas from putting some loads off until others have arrived.
+    const Fringe fringe(p, row);
     Body body;
     Affine affine;
-    body.load(row, first);
+    body.start_loading(row, first);
     if (PRELOAD)
         affine.load(p, first, 0);
-    const Fringe fringe(p, row);
     let_next_kernel_start();
+    body.add_residual();
     if (p.rows_ahead > 0) {
         const Row next(p, index + p.rows_ahead);
         prefetch(p, next, next.slice(0), false);

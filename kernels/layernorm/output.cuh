@@ -15,7 +15,7 @@ DEVICE void normalize(const layernorm_params &p, const Slice &slice, const Body 
         affine.load(p, slice, 0);
 #pragma unroll
     for (int v = 0; v < VECTORS; v++) {
-        const bool widened_before = VECTORS > 1 && NORM != NORM_NONE;
+        const bool widened_before = VECTORS > 1 && NORM != NORM_NONE && !SUMS_ON_TENSOR_CORES;
         const Vector input =
             widened_before && SCALING != SCALING_ROW ? body.x[v].opaque() : body.x[v];
         const WeightVector scale = affine.scale[v % Affine::HELD],
@@ -60,7 +60,7 @@ DEVICE void write_row(const layernorm_params &p, const Row &row, Body &body, con
     row.y[fringe.column] = OutputVector::Number::narrow(statistics.normalize(
         fringe.value(), Weights::widen(fringe.scale), Weights::widen(fringe.bias)));
     if (HAS_RESIDUAL && p.sum.data)
-        row.sum[fringe.column] = fringe.x;
+        row.sum[fringe.column] = fringe.sum();
 }
 
 #else

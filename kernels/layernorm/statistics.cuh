@@ -38,6 +38,40 @@ template <bool Centred> DEVICE float2 sum_body(const Body &body, const Slice &sl
     return TwoSums::combine(halves[0], halves[1]);
 }
 
+// sums += a * b, where each lane has two words of b, and a's rows are b's columns and then ones.
+DEVICE void multiply_by_itself_and_ones(float4 &sums, u32 first, u32 second)
+{
+#if DTYPE == DTYPE_F16
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32 "
+#else
+    asm volatile("mma.sync.aligned.m16n8k16.row.col.f32.bf16.bf16.f32 "
+#endif
+                 "{%0, %1, %2, %3}, {%4, %6, %5, %6}, {%4, %5}, {%0, %1, %2, %3};"
+                 : "+f"(sums.x), "+f"(sums.y), "+f"(sums.z), "+f"(sums.w)
+                 : "r"(first), "r"(second), "r"(Vector::TWO_ONES));
+}
+
+// The tensor cores add up 16-bit elements in fp32 as they are, in a quarter of the instructions.
+// But they make a row wait 0.1 us longer, so they are for threads that have much to do.
+constexpr bool SUMS_ON_TENSOR_CORES =
+    DTYPE != DTYPE_F32 && LANES == WARP && VECTORS >= (SCALING == SCALING_NONE ? 6 : 4);
+
+// Each four neighbouring lanes make one column of b. The product's diagonal then has the sum of
+// their squares, and eight rows further down is their sum. One of the four holds both.
+DEVICE float2 sum_body_on_tensor_cores(const Body &body)
+{
+    float4 sums = {};
+#pragma unroll
+    for (int v = 0; v < VECTORS; v++) {
+        multiply_by_itself_and_ones(sums, body.x[v].word[0], body.x[v].word[1]);
+        multiply_by_itself_and_ones(sums, body.x[v].word[2], body.x[v].word[3]);
+    }
+    const u32 lane = threadIdx.x % WARP, column = lane / 4;
+    if (lane % 4 != column / 2)
+        return {};
+    return column % 2 ? float2{sums.w, sums.y} : float2{sums.z, sums.x};
+}
+
 struct Moments {
     float mean, variance;
 };
@@ -52,7 +86,9 @@ DEVICE Moments measure(const layernorm_params &p, const Row &row, Body &body, co
         const Slice slice = row.slice(round);
         if (STREAMED && (Pass > 0 || round > 0))
             body.load(row, slice);
-        const float2 more = sum_body<(Pass > 0)>(body, slice, centre);
+        const float2 more = SUMS_ON_TENSOR_CORES && Pass == 0
+                                ? sum_body_on_tensor_cores(body)
+                                : sum_body<(Pass > 0)>(body, slice, centre);
         sums = round == 0 ? more : TwoSums::combine(sums, more);
     }
     if (fringe.present)
@@ -84,9 +120,10 @@ DEVICE Statistics find_statistics(const layernorm_params &p, const Row &row, Bod
     const bool accurate =
         moments.mean * moments.mean <= moments.variance && isfinite(moments.variance);
 
-    // A row that was accurate, and only keeps in step, gets the same bits again.
     if (NORM == NORM_LAYER && __builtin_expect(!all_in_step(accurate), false)) {
-        moments = measure<1>(p, row, body, fringe, accurate ? 0.0f : moments.mean);
+        const Moments centred = measure<1>(p, row, body, fringe, moments.mean);
+        if (!accurate) // the others only keep in step, and their bits must not depend on that
+            moments = centred;
         if (moments.variance < 0.0f) // by rounding, in a row that is all but constant
             moments.variance = 0.0f;
     }

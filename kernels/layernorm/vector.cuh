@@ -26,6 +26,7 @@ template <int Dtype> struct alignas(access_bytes(sizeof(Bits<Dtype>))) Packed {
     using Number = Format<Dtype>;
     using Element = Bits<Dtype>;
     static constexpr int PER_WORD = sizeof(u32) / sizeof(Element), WORDS = WIDTH / PER_WORD;
+    static constexpr u32 TWO_ONES = Dtype == DTYPE_F16 ? 0x3c003c00 : 0x3f803f80; // if 16-bit
 
     u32 word[WORDS];
 
@@ -54,6 +55,22 @@ template <int Dtype> struct alignas(access_bytes(sizeof(Bits<Dtype>))) Packed {
                                  u32(Number::narrow_pair(value[2], value[3])) << 16;
         }
         return packed;
+    }
+
+    // Adds whole words, without widening them. sm_80 has no addition of bf16, but has an FMA.
+    DEVICE void operator+=(const Packed &other)
+    {
+#pragma unroll
+        for (int w = 0; w < WORDS; w++) {
+            if constexpr (Dtype == DTYPE_F16)
+                asm("add.rn.f16x2 %0, %0, %1;" : "+r"(word[w]) : "r"(other.word[w]));
+            else if constexpr (Dtype == DTYPE_BF16)
+                asm("fma.rn.bf16x2 %0, %0, %1, %2;"
+                    : "+r"(word[w])
+                    : "r"(TWO_ONES), "r"(other.word[w]));
+            else
+                word[w] = __float_as_uint((*this)[w] + other[w]);
+        }
     }
 
     // The same bits, though the compiler cannot tell, because threadIdx.z is always 0. Without this

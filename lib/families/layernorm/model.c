@@ -13,8 +13,10 @@ int ksi_layernorm_registers(const ks_device_info *device, const layernorm_shape 
     int weight = shape->width * ksi_dtypes[shape->weight_dtype].size / 4;
     int weights = shape->has_scale + shape->has_bias;
     int each = (1 + shape->has_residual) * VECTOR;
+    bool on_tensor_cores = shape->dtype != KS_F32 && mapping->team.threads >= WARP;
+    int widened = mapping->vectors > 4 && !on_tensor_cores ? weights : 0;
     if (shape->scaling == SCALING_ROW) /* the normalized row waits in fp32 */
-        each = (int)ksi_max(each, shape->width + (mapping->vectors > 4 ? weights : 0));
+        each = (int)ksi_max(each, shape->width + widened);
     int data = mapping->vectors * (each + (mapping->preload ? weights * weight : 0));
     if (!mapping->preload) /* the weights of two vectors, where they are wider than these */
         data += 2 * weights * (weight - VECTOR);
