@@ -20,6 +20,8 @@ python3 "$here/grouped_gemm.py" --tune 12
 python3 "$here/layernorm.py" --csv "$output/layernorm.csv"
 python3 "$here/layernorm.py" "$here/workloads/layernorm_fp8.csv"
 python3 "$here/layernorm_backward.py"
+python3 "$here/untuned.py" layernorm
+python3 "$here/untuned.py" layernorm_backward
 python3 "$here/untuned.py" --workload "$output/untuned.csv"
 "$gemm" "$output/untuned.csv"
 python3 "$here/plot.py" "$output/gemm.csv" "$output/layernorm.csv" "$output/speed.svg"

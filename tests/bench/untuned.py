@@ -1,11 +1,13 @@
-"""How good the choice is for GEMM sizes that have no record.
+"""How good the choice is for sizes that have no record.
 
 For seeded random sizes it races the configuration chosen with no measurement against the winner of
-a long search. The score is the winner's time over the choice's. --workload writes the sizes as a
-CSV file, for bench_gemm to hold the same choices against cuBLASLt.
+a long search. The score is the winner's time over the choice's. --workload writes the GEMM's sizes
+as a CSV file, for bench_gemm to hold the same choices against cuBLASLt.
 """
 
 import argparse
+import itertools
+import math
 import random
 import statistics
 from pathlib import Path
@@ -13,6 +15,22 @@ from pathlib import Path
 import kernelselect as ks
 
 SIZES, SEED, BENCHMARKS = 30, 2026, 60
+NORM_SIZES, MOST_NORM_ELEMENTS = 12, 2**26
+NORM_TRAITS = {
+    "layernorm": [
+        "weights=f32",
+        "out=e4m3",
+        "norm=rms,affine=scale,residual=sum",
+        "norm=rms,affine=scale,out=e4m3",
+        "norm=rms,affine=scale,out=e4m3,scaling=block",
+        "norm=none,affine=none,out=e4m3,scaling=block",
+    ],
+    "layernorm_backward": [
+        "weights=same",
+        "weights=f32",
+        "norm=rms,gradients=dx_dweight,residual=add",
+    ],
+}
 
 
 def random_sizes() -> list[tuple[int, int, int]]:
@@ -23,8 +41,20 @@ def random_sizes() -> list[tuple[int, int, int]]:
     ]
 
 
+def random_problems(family: ks.Family) -> list[ks.Problem]:
+    if family.name == "gemm":
+        return [family.problem(sizes, dtype="bf16", layout="nt") for sizes in random_sizes()]
+    draw, problems = random.Random(SEED), []
+    for traits in itertools.islice(itertools.cycle(NORM_TRAITS[family.name]), NORM_SIZES):
+        cols = 128 * round(2 ** draw.uniform(1, 7))
+        rows = round(2 ** draw.uniform(4, math.log2(MOST_NORM_ELEMENTS / cols)))
+        problems.append(family.problem(f"rows={rows},cols={cols},dtype=bf16,{traits}"))
+    return problems
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("family", nargs="?", default="gemm", choices=["gemm", *NORM_TRAITS])
     parser.add_argument("--results", help="to choose from, besides the shipped results")
     parser.add_argument("--workload", type=Path)
     options = parser.parse_args()
@@ -32,12 +62,11 @@ def main() -> None:
         rows = "".join(f"untuned,{m},{n},{k},bf16,nt\n" for m, n, k in random_sizes())
         options.workload.write_text("class,m,n,k,dtype,layout\n" + rows)
 
-    gemm, device = ks.Family("gemm"), ks.Device()
+    family, device = ks.Family(options.family), ks.Device()
     results = ks.Results(options.results)
-    collector = ks.Collector(gemm, device, samples=3)
+    collector = ks.Collector(family, device, samples=3)
     lines = []
-    for sizes in random_sizes():
-        problem = gemm.problem(sizes, dtype="bf16", layout="nt")
+    for problem in random_problems(family):
         choice = results.choose(problem, device)
         if choice.origin == "exact":
             raise SystemExit(f"{problem} has a record")
