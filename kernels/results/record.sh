@@ -21,8 +21,8 @@ mkdir -p "$plans"
 declare -A budgets=(
     [gemm]="800 14 90 gemm"
     [grouped_gemm]="70 12 10"
-    [layernorm]="240 24 30 layernorm"
-    [layernorm_backward]="140 20 15"
+    [layernorm]="170 14 12 layernorm"
+    [layernorm_backward]="100 10 7"
 )
 (($#)) || set -- "${!budgets[@]}"
 
