@@ -303,9 +303,10 @@ static ks_status add_on_gpu(ksi_importer *importer, const ksi_measurement *found
 ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found)
 {
     const char *family = importer->options.family ? importer->options.family : found->family;
+    const char *gpu = importer->options.gpu;
     if (!family || *family == '\0')
         return ksi_fail(KS_ERROR_ARGUMENT, "it does not name its kernel; give the family's name");
-    if (!importer->options.gpu && !found->gpu)
+    if (!gpu && !found->gpu)
         return ksi_fail(KS_ERROR_ARGUMENT, "it does not name its GPU; give the GPU's name");
     if (!isfinite(found->score)) {
         if (found->time_us > 0 && importer->unscored++ == 0) /* otherwise it failed to run */
@@ -314,13 +315,13 @@ ks_status ksi_import_add(ksi_importer *importer, const ksi_measurement *found)
     }
     if (importer->options.family && found->family)
         KSI_TRY(override(importer, "kernels", json_string(found->family), family));
-    if (importer->options.gpu && found->gpu)
-        KSI_TRY(override(importer, "GPUs", json_string(found->gpu->name), importer->options.gpu));
+    if (gpu && found->gpu)
+        KSI_TRY(override(importer, "GPUs", json_string(found->gpu->name), gpu));
 
     ks_device *named = NULL;
-    if (importer->options.gpu)
-        KSI_TRY(ks_device_from_name(importer->options.gpu, &named));
-    ks_status status = add_on_gpu(importer, found, family, named ? &named->info : found->gpu);
+    if (gpu)
+        KSI_TRY(ks_device_from_name(gpu, &named));
+    ks_status status = add_on_gpu(importer, found, family, gpu ? &named->info : found->gpu);
     ks_device_release(named);
     return status;
 }

@@ -271,8 +271,8 @@ static bool choose_quickly(chooser *c, ksi_decision *decision)
     ks_origin origin = borrowed ? KS_ORIGIN_OTHER_GPU : KS_ORIGIN_NEIGHBOR;
 
     /* A model knows only time, and only of our own kernels. */
-    if (!c->has_model || (nearest && (nearest->method.objective ||
-                                      ksi_config_is_vendors(&first_serving(c, nearest)->config))))
+    if (!c->has_model || (count > 0 && (nearest->method.objective ||
+                                        ksi_config_is_vendors(&first_serving(c, nearest)->config))))
         return take_leader(c, nearest, origin, decision);
     return choose_by_model(c, neighbors, count, origin, decision);
 }

@@ -61,7 +61,7 @@ static const ksi_record *find_stored(const ks_run *run, const ks_problem *proble
     const ksi_record *replaced = find_replaced(run, problem);
     const ksi_record *serving =
         run->records ? ksi_index_find(run->records, device, problem, NULL) : NULL;
-    return replaced && !has_objective_of(serving, &run->method) ? replaced : serving;
+    return replaced && !(serving && has_objective_of(serving, &run->method)) ? replaced : serving;
 }
 
 static bool is_stale(const ks_run *run, const ksi_record *record)

@@ -70,7 +70,7 @@ struct ks_run {
 };
 
 /* Reads the options and queues the problems. With `told`, the host does the measuring. */
-ks_status ksi_run_create(ks_collector *collector, const ks_tune_options *options, bool told,
+ks_status ksi_run_create(ks_collector *collector, const ks_tune_options *given, bool told,
                          ks_run **run);
 
 /* Frees what only a turn needs. */

@@ -14,8 +14,8 @@ def test_the_model_and_the_kernel(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
     for code in re.findall(r"^```python\n(.*?)^```", PAGE.read_text(), re.M | re.S):
-        exec(code.replace("seconds=20", "seconds=4"), names)
-    names["kst"].configure()
+        exec(code.replace("seconds=20", "seconds=8"), names)
+    names["kt"].configure()
 
     x, y = names["x"], names["y"]
     right = y + 3 * x

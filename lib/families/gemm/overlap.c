@@ -32,8 +32,9 @@ static inline void add_vector(listing *list, const char *name, const void *data,
 static void add_scales(listing *list, const char *name, const float *data, const gemm_scales *x,
                        int64_t count)
 {
+    int64_t last_block = (list->op->k - 1) / GEMM_SCALE_BLOCK;
     double last = (double)(count - 1) * (double)x->stride +
-                  (double)((list->op->k - 1) / GEMM_SCALE_BLOCK) * (double)x->k_stride +
+                  (double)last_block * (double)x->k_stride +
                   (double)(list->inner - 1) * (double)x->batch.inner +
                   (double)(list->outer - 1) * (double)x->batch.outer;
     add_vector(list, name, data, sizeof(float),

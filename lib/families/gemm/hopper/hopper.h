@@ -71,9 +71,10 @@ bool ksi_hopper_suits_split(int side);
 size_t ksi_hopper_realigned_bytes(const gemm_shape *shape);
 
 /* The parts of its ksi_kernel_spec, which is in spec.c. */
-const char *ksi_hopper_why_not_problem(const ks_device_info *, const void *shape);
-const char *ksi_hopper_why_illegal(const ks_device_info *, const void *shape, const void *settings);
-void ksi_hopper_suggest(const ks_device_info *, const void *shape, ksi_shortlist *list);
-void ksi_hopper_launch(const ks_device_info *, const void *shape, const void *settings,
+const char *ksi_hopper_why_not_problem(const ks_device_info *, const void *problem);
+const char *ksi_hopper_why_illegal(const ks_device_info *, const void *problem,
+                                   const void *settings);
+void ksi_hopper_suggest(const ks_device_info *, const void *problem, ksi_shortlist *list);
+void ksi_hopper_launch(const ks_device_info *, const void *problem, const void *settings,
                        const void *operands, void *workspace, ksi_launch *);
 extern const ksi_cost_model ksi_hopper_model;
