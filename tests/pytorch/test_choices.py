@@ -39,6 +39,28 @@ def test_pytorch_serves_while_the_kernel_compiles(operands, monkeypatch):
     assert [each.is_ours for each in kt.decisions()] == [True]
 
 
+def test_pytorchs_kernels_agree_with_ours(hopper, monkeypatch):
+    """Those that only a GPU has, and that serve while ours compile."""
+    x, w = torch.randn(2, 128, 128, device=hopper, dtype=BF16)
+    g, ends = x[0] + 2, torch.tensor([48, 128], dtype=torch.int32, device=hopper)
+
+    def results():
+        found = [kt.fp8_linear(*kt.quantize(x), *kt.quantize(w), g)]
+        found.append(kt.grouped_gemm(x, torch.stack([w, x]), ends))
+        for bias, rms in (w[0], False), (None, True):
+            y, mean, rstd = torch.ops.kernelselect.norm_with_statistics(x, g, bias, None, 0.1, rms)
+            arguments = w, x, g, mean, rstd, x, rms, not rms
+            found += [y, rstd, *torch.ops.kernelselect.norm_backward(*arguments)]
+        return found
+
+    ours = results()
+    assert all(each.is_ours for each in kt.decisions()), kt.decisions()
+    monkeypatch.setattr(_routing.Operator, "route", lambda *_: (None, None))
+    kt.configure()
+    for mine, stock in zip(ours, results(), strict=True):
+        assert mine.dtype == stock.dtype and error(mine, stock) < 0.01
+
+
 def test_pytorch_serves_if_the_kernel_cannot_be_had(operands, monkeypatch, caplog):
     def no_plan(*_):
         raise ks.UnavailableError("no NVRTC")

@@ -101,6 +101,17 @@ def test_a_graph_captures_our_kernels_even_if_they_are_cold(hopper):
     assert_as_good(y, stock(x), wide(x.float()))
 
 
+@torch.no_grad()
+def test_the_graphs_that_torch_compile_makes(hopper):
+    fast, stock, wide = three_ways(blocks(hopper, BF16).eval())
+    kt.configure()
+    compiled = torch.compile(fast, fullgraph=True, mode="reduce-overhead")
+    for _ in range(3):  # a warm-up, the capture, and a replay
+        x = torch.randn(16, WIDTH, device=hopper, dtype=BF16)
+        assert_as_good(compiled(x), stock(x), wide(x.float()))
+    assert {(each.is_ours, each.calls % 2) for each in kt.decisions()} == {(True, 0)}
+
+
 @pytest.mark.parametrize("family", ["llama", "gpt2", "phi3"])
 def test_fp8(family, hopper):
     fast, _, wide = three_ways(language_model(family, hopper, BF16), fp8=True)

@@ -43,6 +43,11 @@ CASES = {
         lambda x, g, u, gb, ub: F.silu(F.linear(x, g, gb)) * F.linear(x, u, ub),
         [X, W, W, N, N],
     ),
+    "gated, one bias": (
+        lambda x, g, u, ub: kt.gated_linear(x, g, u, up_bias=ub),
+        lambda x, g, u, ub: F.silu(F.linear(x, g)) * F.linear(x, u, ub),
+        [X, W, W, N],
+    ),
     "halved": (lambda x, w, b: kt.gated_linear(x, w, gate_bias=b), halves, [X, W, N]),
     "layer_norm": (kt.layer_norm, lambda x, w, b: F.layer_norm(x, K, w, b), [X, K, K]),
     "rms_norm": (
@@ -173,6 +178,21 @@ def test_fp8_with_block_scales(device):
     x = x8.double() * x_scale.repeat_interleave(128, 1)
     w = w8.double() * w_scale.repeat_interleave(128, 0).repeat_interleave(128, 1)
     assert error(kt.fp8_linear(x8, x_scale, w8, w_scale), x @ w.t()) < 0.004
+
+
+def test_scales_that_could_lie_either_way_are_refused(device):
+    rows, scale = kt.quantize(*tensors([(128, 128)], device))
+    for x_scale, w_scale in (scale[:, 0], scale), (scale, scale[:, 0]), (scale, scale.t()):
+        with pytest.raises(ValueError, match="of one element or of shape"):
+            kt.fp8_linear(rows, x_scale, rows, w_scale)
+
+
+def test_grouped_fp8(device):
+    (a, a_scale), (w, w_scale) = map(kt.quantize, tensors([(32, 128), (2, 64, 128)], device))
+    ends = torch.tensor([16, 32], dtype=torch.int32, device=device)
+    right = (a.double() * a_scale).view(2, 16, 128) @ (w.double() * w_scale).mT
+    got = kt.grouped_gemm(a, w.mT, ends, a_scale=a_scale, b_scale=w_scale.mT)
+    assert error(got, right.flatten(0, 1)) < 0.004
 
 
 def test_grouped(device):

@@ -95,7 +95,10 @@ def grouped_gemm(
     up_scale: Tensor | None = None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """As kernelselect.grouped_gemm(), so rows past the last end hold rubbish. No gradient."""
+    """As kernelselect.grouped_gemm(), so rows past the last end hold rubbish. It has no gradient.
+
+    A scale has one element, or as many axes as its tensor.
+    """
     tensors = a, b, ends, up, a_scale, b_scale, up_scale
     return _calls.grouped_gemm(*tensors, activation or "none", out_dtype)
 

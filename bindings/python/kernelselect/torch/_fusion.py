@@ -25,6 +25,7 @@ from ._nodes import (
 from ._operators import ops
 
 Arguments = dict[str, Any]
+_SECOND_HALVES = {"weight": "up", "weight_scale": "up_scale", "bias": "up_bias"}
 
 
 def _open_product(node: Any, has_activation: bool = False) -> Arguments | None:
@@ -144,13 +145,10 @@ def _fuse_halves(node: Node) -> str | None:
             continue
         given["activation"], op = name, ops.halved_linear
         if kind_of(source) == "fp8_linear":
-            op, pairs = (
-                ops.fp8_linear,
-                {"weight": "up", "weight_scale": "up_scale", "bias": "up_bias"},
-            )
             if not _has_row_scales(given):
                 continue
-            for first, second in pairs.items():
+            op = ops.fp8_linear
+            for first, second in _SECOND_HALVES.items():
                 given[first], given[second] = (_half(node, given[first], i) for i in (0, 1))
         _become(node, op, given, activated, gate, up, split, source)
         return "gating"

@@ -15,6 +15,7 @@ from .._arrays import Layout, Operand
 from .._frameworks import frameworks, layout_of
 from .._library import bare, failure_of, lib
 from .._model import Family, Problem
+from ._fp8_scales import expect_for_groups, expect_for_input, expect_for_weight
 from ._stock import FP8, grouped_dtype
 
 WORD = ctypes.sizeof(ctypes.c_uint64)
@@ -174,6 +175,8 @@ def fp8_linear(
     activation: str,
     out_dtype: torch.dtype,
 ) -> Launch:
+    expect_for_input("x_scale", x_scale, x)
+    expect_for_weight("weight_scale", weight_scale, weight)
     layouts = {"up": _transposed(up), "up_bias": layout_of(up_bias), "a_scale": layout_of(x_scale)}
     layouts |= {"b_scale": _transposed(weight_scale), "up_scale": _transposed(up_scale)}
     args, outputs = _gemm_args(
@@ -196,6 +199,8 @@ def grouped_gemm(
     activation: str,
     out_dtype: torch.dtype | None,
 ) -> Launch:
+    expect_for_input("a_scale", a_scale, a)
+    expect_for_groups("b_scale", b_scale, b)
     inputs = {"a": a, "b": b, "ends": ends, "up": up}
     inputs |= {"a_scales": a_scale, "b_scales": b_scale, "up_scales": up_scale}
     dtype = grouped_dtype(a, out_dtype)

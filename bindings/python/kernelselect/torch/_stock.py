@@ -7,8 +7,9 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from ._fp8_scales import dequantized, expect_for_groups, expect_for_input, expect_for_weight
+
 FP8 = torch.float8_e4m3fn
-SCALED_BLOCK = 128
 
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {
     "none": lambda x: x,
@@ -76,18 +77,11 @@ def quantize(x: Tensor) -> list[Tensor]:
     return [(wide / scale).to(FP8), scale]
 
 
-def _dequantized(x: Tensor, scale: Tensor | None, block_axes: tuple[int, ...]) -> Tensor:
-    if scale is None:
-        return x.float()
-    for axis in block_axes if scale.dim() == x.dim() else ():
-        if scale.shape[axis] not in (1, x.shape[axis]):
-            scale = scale.repeat_interleave(SCALED_BLOCK, axis).narrow(axis, 0, x.shape[axis])
-    return x.float() * scale
-
-
 def _scaled_product(
     x: Tensor, x_scale: Tensor, weight: Tensor, weight_scale: Tensor, out_dtype: torch.dtype
 ) -> Tensor:
+    expect_for_input("x_scale", x_scale, x)
+    expect_for_weight("a weight's scale", weight_scale, weight)
     n, k = weight.shape
     if (
         x.is_cuda
@@ -100,7 +94,7 @@ def _scaled_product(
         rows = x.reshape(-1, k).contiguous()
         y = torch._scaled_mm(rows, weight.contiguous().t(), *scales, out_dtype=out_dtype)
         return y.view(*x.shape[:-1], n)
-    wide = _dequantized(x, x_scale, (-1,)), _dequantized(weight, weight_scale, (-2, -1))
+    wide = dequantized(x, x_scale), dequantized(weight, weight_scale)
     with torch.autocast(x.device.type, enabled=False):
         return F.linear(*wide)
 
@@ -146,9 +140,9 @@ def _grouped_product(
     ):
         return torch._grouped_mm(a.contiguous(), b, ends)
     if a.element_size() == 1:
-        if b_scale is not None and b_scale.dim() in (1, 2):  # per group, or per group and column
-            b_scale = b_scale.reshape(len(b_scale), 1, -1)
-        a, b = _dequantized(a, a_scale, (-1,)), _dequantized(b, b_scale, (-2, -1))
+        expect_for_input("a_scale", a_scale, a)
+        expect_for_groups("a weight's scale", b_scale, b)
+        a, b = dequantized(a, a_scale), dequantized(b, b_scale)
     y, last_rows = a.new_zeros(len(a), b.shape[-1]), ends.tolist()
     for matrix, start, end in zip(b, [0, *last_rows[:-1]], last_rows, strict=True):
         y[start:end] = a[start:end] @ matrix
@@ -166,6 +160,10 @@ def grouped_gemm(
     activation: str,
     out_dtype: torch.dtype | None,
 ) -> Tensor:
+    if a.element_size() != 1 and not (a_scale is b_scale is up_scale is None):
+        raise TypeError(f"expected a and b in FP8, since they have scales, not in {a.dtype}")
+    if (up_scale is None) != (up is None or b_scale is None):
+        raise ValueError("expected up_scale if there are both up and b_scale, and only then")
     y = activate(_grouped_product(a, b, ends, a_scale, b_scale), activation)
     if up is not None:
         y = y * _grouped_product(a, up, ends, a_scale, up_scale)
