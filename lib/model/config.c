@@ -144,6 +144,12 @@ static bool counts_in_id(const ks_config *config, size_t parameter)
     return config->index[parameter] != (names_kernel ? 0 : member->defaults.index[parameter]);
 }
 
+bool ksi_config_ignores(const ks_config *config, size_t parameter)
+{
+    return parameter > 0 && !counts_in_id(config, parameter) &&
+           !ksi_kernel_of(config)->has[parameter];
+}
+
 uint64_t ks_config_id(const ks_config *config)
 {
     uint64_t id = 0;

@@ -45,6 +45,9 @@ void ksi_config_print(ksi_text *text, const ks_config *config);
 /* An object by parameter name. NULL if out of memory. */
 json_t *ksi_config_to_json(const ks_config *config);
 
+/* Whether the parameter is only other kernels', and release 1.0 did not write it either. */
+bool ksi_config_ignores(const ks_config *config, size_t parameter);
+
 /* Accepts only the family's parameters, with declared values. One that is left out takes its
  * default in a built-in family, and must have only one value in any other. */
 ks_status ksi_config_from_json(const ks_family *family, const json_t *json, ks_config *config);

@@ -157,7 +157,12 @@ static ks_status copy_leader(const ksi_leader *from, const ksi_method *method,
     if (!(isfinite(from->time_us) && from->time_us > 0))
         return ksi_fail(KS_ERROR_ARGUMENT, "a stored time must be a positive number");
     bool scored = method->objective && isfinite(from->score);
+    /* Other kernels' parameters would make a file half again as long, and as slow to open. */
     json_t *config = ksi_config_to_json(&from->config);
+    const ks_family *family = from->config.family;
+    for (size_t i = 0; i < family->parameter_count; i++)
+        if (ksi_config_ignores(&from->config, i))
+            json_object_del(config, family->parameters[i].name);
     *leader = (ksi_stored_leader){
         .config = ksi_pack_object(config),
         .time_us = to_digits(from->time_us, 6),

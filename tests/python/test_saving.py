@@ -318,3 +318,15 @@ def test_a_tilde_is_the_home_folder(monkeypatch, tmp_path):
     ks.export_log("~/log")
     ks.Description(path="~/k.json")
     assert os.listdir() == ["home"]
+
+
+def test_a_record_leaves_out_the_parameters_of_other_kernels(command, stand_in, tmp_path):
+    problem = "256x256x256,dtype=bf16"
+    tuned = command(
+        "tune", "gemm", problem, "--benchmarks=1", "--results=r.json", "--json", **stand_in
+    )
+    whole = json.loads(tuned.stdout)["problems"][0]["best"]["config"]
+    (record,) = json.loads((tmp_path / "r.json").read_text())["records"]
+    assert "lt_rank" in whole.keys() - record["leaders"][0]["config"].keys()
+    chosen = json.loads(command("select", "gemm", problem, "--results=r.json", "--json").stdout)
+    assert (chosen["origin"], chosen["config"]) == ("exact", whole)
