@@ -13,7 +13,6 @@ embedded_files = files(
   'gemm/hopper/realign.cuh',
   'gemm/hopper/ring.cuh',
   'gemm/hopper/schedule.cuh',
-  'gemm/hopper/set_up.cuh',
   'gemm/hopper/split.cuh',
   'gemm/hopper/tile.cuh',
   'gemm/hopper/wgmma.cuh',

@@ -42,18 +42,8 @@ extern "C" __global__ void __launch_bounds__(GEMM_ADDING_THREADS)
 }
 #endif
 
-DEVICE void consume(const hopper_params &p, Ring ring, u32 warp)
+DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Jobs jobs, u32 warp)
 {
-    if (elect_one())
-        initialize_barriers(p, ring, warp);
-    const StartingGate<true> gate(p);
-    const Place place(p);
-    Jobs jobs(p, place);
-    gate.wait();
-#if PRODUCER_REGISTERS
-    claim_registers<CONSUMER_REGISTERS>();
-#endif
-
     const u32 consumer = warp / WARPGROUP_WARPS;
     const auto tile_of = [&](const Job &job) {
         return place.tile_of(job).moved(consumer * CONSUMER_ROWS, 0);
@@ -89,25 +79,27 @@ DEVICE void consume(const hopper_params &p, Ring ring, u32 warp)
 #endif
 }
 
-DEVICE void supply(const hopper_params &p, Ring ring, u32 warp)
+DEVICE void prefetch_maps(const hopper_params &p)
 {
-    if (warp == SCALES_WARP && elect_one())
-        prefetch_maps(p);
-    const StartingGate<false> gate(p);
-#if PRODUCER_REGISTERS
-    give_up_registers<PRODUCER_REGISTERS>();
-#endif
-    const Place place(p);
-    const Jobs jobs(p, place);
-    if (warp == B_WARP)
-        return produce<false>(p, place, ring, jobs, gate);
-    if (warp == A_WARP)
-        return produce<true>(p, place, ring, jobs, gate);
-    gate.wait();
-#if SCALING == BLOCK_SCALES
-    if (warp == SCALES_WARP)
-        copy_block_scales(p, place, ring, jobs);
-#endif
+    prefetch_map(&p.left);
+    prefetch_map(&p.right);
+    if (GATED)
+        prefetch_map(&p.up);
+    if (D_ALIGNED && !SPLIT_K && OUT_DTYPE != DTYPE_F32)
+        prefetch_map(OUTPUT_COLS < HOPPER_PIECE ? &p.d_tail : &p.d);
+}
+
+// One warp initializes barriers one after another, so each consumer warp takes a share.
+DEVICE void initialize_barriers(const hopper_params &p, Ring ring, u32 warp)
+{
+#pragma unroll 1
+    for (ring.stage = warp; ring.stage < p.stages; ring.stage += CONSUMER_WARPS) {
+        ring.full().init(SCALING == BLOCK_SCALES ? PRODUCERS + WARP : PRODUCERS);
+        ring.empty().init(team_size(p) * CONSUMER_WARPS);
+    }
+    if (SPLIT_K)
+        ring.delivered(warp).init(1);
+    Barrier::publish_inits();
 }
 
 extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
@@ -116,8 +108,43 @@ extern "C" __global__ void __launch_bounds__(THREADS, BLOCKS_PER_SM)
     // The shuffle tells the compiler that a warp's threads agree on this.
     const u32 warp = __shfl_sync(ALL_LANES, threadIdx.x / WARP, 0);
     const Ring ring(p);
-    if (warp >= CONSUMER_WARPS)
-        supply(p, ring, warp);
-    else
-        consume(p, ring, warp);
+    if (elect_one()) {
+        if (warp == SCALES_WARP)
+            prefetch_maps(p);
+        else if (warp < CONSUMER_WARPS)
+            initialize_barriers(p, ring, warp);
+    }
+    const bool in_cluster = SPLIT_K || team_size(p) > 1;
+    if (in_cluster)
+        arrive_in_cluster();
+    const Place place(p);
+    const Jobs jobs(p, place);
+
+    // The producers get here first, and prefetching needs no barrier.
+    if (!Schedule::READS_MEMORY && elect_one()) {
+        if (warp == B_WARP)
+            Producer<false>(p, place, ring).prefetch(jobs.current);
+        else if (warp == A_WARP)
+            Producer<true>(p, place, ring).prefetch(jobs.current);
+    }
+    in_cluster ? wait_for_cluster() : __syncthreads();
+
+    if (warp >= CONSUMER_WARPS) {
+#if PRODUCER_REGISTERS
+        give_up_registers<PRODUCER_REGISTERS>();
+#endif
+        if (warp == A_WARP)
+            produce<true>(p, place, ring, jobs);
+        else if (warp == B_WARP)
+            produce<false>(p, place, ring, jobs);
+#if SCALING == BLOCK_SCALES
+        else if (warp == SCALES_WARP)
+            copy_block_scales(p, place, ring, jobs);
+#endif
+    } else {
+#if PRODUCER_REGISTERS
+        claim_registers<CONSUMER_REGISTERS>();
+#endif
+        consume(p, place, ring, jobs, warp);
+    }
 }

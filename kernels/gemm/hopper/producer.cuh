@@ -2,7 +2,10 @@
 // hundred cycles or so, which would hold small tiles back, so A and B have a warp each.
 #pragma once
 
-#include "gemm/hopper/set_up.cuh"
+#include "gemm/hopper/ring.cuh"
+#include "gemm/hopper/schedule.cuh"
+
+constexpr u32 PRODUCERS = 2;
 
 // Loads A, or else B and U. Blocks that need the same part of the operand take turns, a step each,
 // at multicasting it to all of them.
@@ -107,16 +110,12 @@ template <bool IsA> class Producer
 // One lane issues the loads; elect_one() always picks the same. The others stay only if the
 // schedule needs a whole warp.
 template <bool IsA>
-DEVICE void produce(const hopper_params &p, const Place &place, Ring ring, Jobs jobs,
-                    StartingGate<false> gate)
+DEVICE void produce(const hopper_params &p, const Place &place, Ring ring, Jobs jobs)
 {
     constexpr bool WHOLE_WARP = GROUPED;
-    Producer<IsA> producer(p, place, ring);
-    if (!Schedule::READS_MEMORY && elect_one())
-        producer.prefetch(jobs.current);
-    gate.wait();
     if (!WHOLE_WARP && !elect_one())
         return;
+    Producer<IsA> producer(p, place, ring);
     jobs.start_after_previous_kernel();
     if (IsA && p.triggers_early)
         let_next_kernel_start();

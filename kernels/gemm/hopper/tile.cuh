@@ -70,9 +70,8 @@ using RightLayout = StageLayout<OUTPUT_COLS, RIGHT_K_STRIDED>;
 constexpr u32 LEFT_BYTES = TILE_ROWS * HOPPER_LINE_BYTES;
 constexpr u32 STAGE_BYTES = (TILE_ROWS + TILE_COLS) * HOPPER_LINE_BYTES;
 
-// Named barriers: two for the set-up, one for each consumer, and one between each and the next.
-constexpr u32 BLOCK_BARRIER = 0, CONSUMERS_BARRIER = 1;
-constexpr u32 OWN_BARRIER = 2, TURN_BARRIER = OWN_BARRIER + CONSUMERS;
+// Named barriers: one for each consumer, and one between each and the next.
+constexpr u32 OWN_BARRIER = 1, TURN_BARRIER = OWN_BARRIER + CONSUMERS;
 
 // The offset of the `unit`th 16 bytes of a line, in the 128-byte swizzle.
 DEVICE u32 swizzled(u32 line, u32 unit)

@@ -5,7 +5,6 @@
 _Static_assert(sizeof(hopper_params) <= KSI_PARAMS_BYTES, "the argument fits in a launch");
 
 enum {
-    PREFETCH_STEPS = 4,      /* more would hold up the first real loads in TMA's queue */
     STAGGER_STEPS = 2,       /* about as long as a consumer takes to round and stage its sums */
     SPLIT_STAGGER_STEPS = 4, /* and to send them to another block */
     REALIGNED_BYTES = 2,     /* of an element: only 16-bit operands are realigned */
@@ -168,6 +167,14 @@ static void add_operands(const gemm_shape *shape, const hopper_tiling *tiling,
     }
 }
 
+/* More would hold up the first real loads in TMA's queue. */
+static unsigned prefetch_steps(const hopper_params *p)
+{
+    enum { SMALL_STAGE_BYTES = 20 << 10 };
+    int most = p->rows.loaded_bytes + p->cols.loaded_bytes <= SMALL_STAGE_BYTES ? 4 : 2;
+    return (unsigned)ksi_min(most, (p->slice_steps + 1) / 2);
+}
+
 static ksi_step main_step(const ks_device_info *device, const hopper_tiling *tiling,
                           const hopper_plan *plan)
 {
@@ -199,18 +206,16 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
     const hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
     int band = shape->grouped ? tiling->band : tiling->band / plan.rows.blocks;
     int stagger = tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS;
-    unsigned slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k;
     hopper_params *p = (hopper_params *)launch->params;
     *p = (hopper_params){
         .cluster_size = gemm_divisor_of(plan.cluster_size),
         .stages = (unsigned)plan.stages,
         .piece_buffers = (unsigned)plan.piece_buffers,
         .barrier_offset = (unsigned)plan.barrier_offset,
-        .prefetch_steps = (unsigned)ksi_min(PREFETCH_STEPS, (slice_steps + 1) / 2),
         .stagger_steps = (unsigned)ksi_min(stagger, plan.stages - 1),
         .triggers_early = plan.blocks_per_sm == 1,
         .split = (unsigned)tiling->split_k,
-        .slice_steps = slice_steps,
+        .slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k,
         .longer_slices = (unsigned)plan.jobs.steps % (unsigned)tiling->split_k,
         .kept_strips = gemm_divisor_of(plan.kept_strips),
         .schedule = ksi_gemm_schedule(shape, &plan.jobs, tiling->swap, band, workspace),
@@ -228,6 +233,7 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
         p->copies[copies++] = realign(&b, &unused);
 
     add_operands(shape, tiling, &plan, &a, &b, p, launch);
+    p->prefetch_steps = prefetch_steps(p);
     if (shape->d_aligned && shape->out_dtype != KS_F32 && tiling->split_k == 1)
         add_output_maps(shape, tiling, op, plan.cols.tile >> shape->gated, launch);
 
