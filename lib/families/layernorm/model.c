@@ -43,7 +43,7 @@ int64_t ksi_layernorm_resident_blocks(const ks_device_info *device, const layern
 /* fitted.inc says what they were fitted to. */
 static struct {
     /* Microseconds: once, and for each MiB. */
-    double launch, without_overlap, without_prefetch;
+    double launch, without_overlap, without_prefetch, with_cluster;
     double unannounced_mib, excess_prefetch_mib, preloading_mib;
 
     /* Memory's time at its nominal rate is scaled by the first, and the others add fractions. */
@@ -51,7 +51,7 @@ static struct {
 
     /* Cycles of a scheduler for each warp. */
     double issue_row, issue_vector, issue_weights, issue_fp8, issue_block_scale;
-    double issue_unaligned, issue_exchange, issue_peer;
+    double issue_unaligned, issue_exchange, issue_peer, issue_look_ahead;
 
     /* Cycles that a row waits. */
     double wait_vector, wait_unaligned, wait_shuffle, wait_exchange, wait_warp, wait_cluster;
@@ -118,7 +118,8 @@ static double issue_cycles(const layernorm_shape *shape, const layernorm_mapping
                         fit.issue_block_scale * (shape->scaling == SCALING_BLOCK);
     double per_exchange = fit.issue_exchange * (mapping->team.threads > WARP) +
                           fit.issue_peer * (mapping->cluster - 1);
-    double per_warp = fit.issue_row + sm->vectors * per_vector + exchanges(shape) * per_exchange;
+    double per_warp = fit.issue_row + fit.issue_look_ahead * mapping->look_ahead +
+                      sm->vectors * per_vector + exchanges(shape) * per_exchange;
     return ceil(sm->most * sm->block_warps / SCHEDULERS) * per_warp;
 }
 
@@ -155,7 +156,8 @@ static double end_cycles(const layernorm_shape *shape, const layernorm_mapping *
 static double schedule_us(const layernorm_mapping *mapping, const load *sm)
 {
     double prefetched_mib = fmin(sm->input_mib, mapping->prefetch_mib);
-    return fit.launch + fit.without_overlap * !mapping->overlap +
+    return fit.launch + fit.with_cluster * (mapping->cluster > 1) +
+           fit.without_overlap * !mapping->overlap +
            fit.without_prefetch * (mapping->prefetch_mib == 0) +
            fit.unannounced_mib * sm->unannounced * fmin(sm->input_mib, FAR_PREFETCH_MIB) +
            fit.excess_prefetch_mib * fmax(prefetched_mib - (NEAR_PREFETCH_MIB + 1), 0) +

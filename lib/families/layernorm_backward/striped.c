@@ -111,7 +111,14 @@ static struct {
     double wait_row, wait_vector, wait_exchange, issue_row, issue_vector, issue_unaligned;
 
     /* Cycles of a stripe's block: once, for each batch of rows, and for each piece of a row. */
-    double stripe_end, stripe_batch, stripe_row, stripe_vector;
+    double stripe_end, stripe_batch, stripe_unaligned, stripe_row, stripe_vector;
+
+    /* With overlap, stripes crowd into the SMs that the previous kernel leaves first. This is the
+     * share of an SM's spare room that they take. */
+    double crowding;
+
+    /* The share of the stripes' time that nothing hides. */
+    double exposed;
 } fit = {
 #include "families/layernorm_backward/striped_fitted.inc"
 };
@@ -148,13 +155,16 @@ static double estimate_us(const ks_device_info *device, const void *problem, con
     double stripes_per_sm = ceil((double)plan.stripes / device->sm_count),
            rows = (double)shape->rows;
     double batches = ceil(rows * settings->stripe / plan.block_threads / BACKWARD_STRIPE_BATCH);
+    double crowd = stripes_per_sm + fit.crowding * settings->overlap *
+                                        fmax(fmin(room, (double)plan.stripes) - stripes_per_sm, 0);
     double stripes =
         ceil(stripes_per_sm / room) *
-            (fit.stripe_end + fit.stripe_batch * batches * (1 + unaligned)) +
-        stripes_per_sm * rows * (fit.stripe_row + fit.stripe_vector * settings->stripe);
+            (fit.stripe_end + batches * (fit.stripe_batch + fit.stripe_unaligned * unaligned)) +
+        crowd * rows * (fit.stripe_row + fit.stripe_vector * settings->stripe);
 
     double memory = memory_us(device, shape, settings, &plan) * device->clock_mhz;
-    double cycles = sqrt(memory * memory + wait * wait + issue * issue + stripes * stripes);
+    double cycles = fit.exposed * stripes +
+                    sqrt(memory * memory + wait * wait + issue * issue + stripes * stripes);
     return fit.launch + fit.without_overlap * !settings->overlap + cycles / device->clock_mhz;
 }
 
