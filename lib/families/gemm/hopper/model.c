@@ -59,6 +59,10 @@ static struct {
 
     double empty_box_cost; /* of the part of a box that lies beside a narrow, k-strided operand */
     double span_cycles; /* per scale of B in a step; tiles that cut across its blocks need more */
+
+    double cluster_cost;     /* of a step's time: blocks that wait for one another lose a little */
+    double multicast_cycles; /* more to refill a stage, which a whole team must release first */
+    double split_line_cost;  /* of memory's time, for a box 64 wide whose lines straddle L2's */
 } fit = {
 #include "families/gemm/hopper/fitted.inc"
 };
@@ -185,7 +189,8 @@ static double step_slowdown(const load *l)
 {
     const hopper_plan *plan = &l->plan;
     double slowdown = 1 + fit.shallow_cost * (plan->stages == HOPPER_FEWEST_STAGES) +
-                      fit.lone_consumer_cost * (plan->consumers == 1);
+                      fit.lone_consumer_cost * (plan->consumers == 1) +
+                      fit.cluster_cost * (plan->cluster_size > 1);
     double roomy = (double)ksi_hopper_usable_sms(l->device, 4);
     if (l->per_sm <= 1 && plan->cluster_size > 1 && l->busy_sms > roomy)
         slowdown += fit.full_cost * (l->busy_sms - roomy) / (l->device->sm_count - roomy);
@@ -233,7 +238,8 @@ static double step_cycles(const load *l)
             (fit.pair_unshared * busy_in_pair * unshared + fit.pair_outside * outside_at_most),
         HOPPER_LINE_BYTES * l->blocks / l->per_sm *
             (fit.l2_any * lines + fit.l2_unshared * unshared + fit.l2_outside * outside),
-        fit.load_cycles / ((l->plan.stages - 1) * l->at_once),
+        (fit.load_cycles + fit.multicast_cycles * (rows->blocks * cols->blocks > 1)) /
+            ((l->plan.stages - 1) * l->at_once),
         consumer_cycles(l) / l->at_once,
     };
     return slowest(cycles, KSI_COUNT(cycles)) * step_slowdown(l);
@@ -256,8 +262,11 @@ static double memory_bytes(const load *l)
                    rows * (double)(shape->n * gemm_output_bytes(shape)) * (1 + shape->has_c);
     double box = fmax(l->rows, l->cols);
     double shared_sms = l->plan.blocks_per_sm > l->at_once ? l->busy_sms / l->device->sm_count : 0;
+    bool splits_lines =
+        !shape->b_transposed && shape->n * gemm_element_bytes(shape) % HOPPER_LINE_BYTES != 0;
     return bytes * (fit.memory + fit.tall_box_cost * box / 256 + fit.short_box_cost * 64 / box +
-                    fit.idle_cost * l->idle + fit.guest_cost * shared_sms);
+                    fit.idle_cost * l->idle + fit.guest_cost * shared_sms +
+                    fit.split_line_cost * splits_lines * 64 / l->tiling->tile_n);
 }
 
 static double float_cycles(const load *l)
