@@ -10,6 +10,7 @@ import statistics
 import tempfile
 import time
 from collections.abc import Callable, Generator
+from functools import partial
 from typing import Any, NamedTuple
 
 import plain_models
@@ -21,7 +22,6 @@ import kernelselect.torch as kt
 BF16 = torch.bfloat16
 CACHED_TOKENS = 512
 ROUNDS = 7
-TRAINING_STEPS = 16
 
 
 class Row(NamedTuple):
@@ -158,19 +158,34 @@ def training(title: str, config: Config, is_compiled: bool) -> Case:
     forget_races()
     yield
 
-    steps, losses, times = trainers(config, is_compiled), ([], []), ([], [])
-    for number in range(TRAINING_STEPS):
-        text = learnable_text(config.vocabulary)
-        for side in (0, 1) if number % 2 else (1, 0):
-            times[side].append(milliseconds(lambda: losses[side].append(steps[side](text))))  # noqa: B023
-        kt.wait()
+    steps, losses = trainers(config, is_compiled), ([], [])
+
+    def step_milliseconds(count: int) -> list[float]:
+        """On each side, of `count` steps with no synchronization between them."""
+        texts = [learnable_text(config.vocabulary) for _ in range(count)]
+        return [
+            milliseconds(partial(record.extend, map(step, texts))) / count
+            for step, record in zip(steps, losses, strict=True)
+        ]
+
+    def medians(count: int, rounds: int) -> list[float]:
+        times = [step_milliseconds(count) for _ in range(rounds)]
+        return [statistics.median(each) for each in zip(*times, strict=True)]
+
+    step_milliseconds(1)
+    kt.wait()
+    step_milliseconds(3)
+    one_by_one, in_a_run = medians(1, rounds=5), medians(5, rounds=3)
     stock, ours = (torch.stack(each) for each in losses)
     note = (
-        f"loss {stock[0]:.3f} to {stock[-1]:.3f} in {TRAINING_STEPS} steps, "
+        f"loss {stock[0]:.3f} to {stock[-1]:.3f} in {len(stock)} steps, "
         f"ours within {(ours - stock).abs().max():.4f}"
     )
-    work = f"{title}: training step, {'compiled' if is_compiled else 'eager'}"
-    return [Row(work, *(statistics.median(each[TRAINING_STEPS // 4 :]) for each in times), note)]
+    work = f"{title}: {'compiled' if is_compiled else 'eager'} training"
+    return [
+        Row(f"{work} step, in runs of 5", *in_a_run, note),
+        Row(f"{work} step, each one synchronized", *one_by_one),
+    ]
 
 
 def transformers_llama(config: Config) -> torch.nn.Module:

@@ -87,7 +87,8 @@ def test_the_winner_of_the_race_serves(is_ours_slowed, operands, monkeypatch):
     for _ in range(_choices.CALLS_BEFORE_RACE - 1):
         kt.linear(*operands)
     monkeypatch.setattr(owner, name, slowed)
-    for _ in range(11):
+    while kt.decisions()[0].reason == "not raced yet" and kt.decisions()[0].calls < 200:
+        torch.cuda._sleep(20_000_000)  # so that a busy host spoils no sample
         assert error(kt.linear(*operands), F.linear(*operands)) < 0.004
     (decision,) = kt.decisions()
     assert "against PyTorch's" in decision.reason

@@ -52,7 +52,7 @@ def after_the_pass(function, *arguments, tolerance=1e-5, dynamic=False):
 def test_blocks_become_products_and_norms(dynamic):
     kinds = after_the_pass(kt.accelerate(blocks().eval()), torch.randn(8, WIDTH), dynamic=dynamic)
     assert (kinds["linear"], kinds["halved_linear"]) == (5, 1)
-    assert (kinds["norm"], kinds["layer_norm"]) == (2, 1)  # the first follows no kernel of ours
+    assert (kinds["norm"], kinds["layer_norm"]) == (3, 0)
     assert not any(kinds[each] for each in ("add", "mul", "gelu", "silu", "dropout"))
 
 
@@ -70,6 +70,15 @@ def test_transformers(family, fp8, expected):
     tokens = torch.randint(256, (2, 8))
     kinds = after_the_pass(lambda t: model(t, use_cache=False).logits, tokens)
     assert {kind: kinds[kind] for kind in expected} == expected
+
+
+def test_compiled_training_is_left_to_pytorch():
+    graphs = []
+    model = torch.compile(kt.accelerate(blocks()), backend=lambda g, _: graphs.append(g) or g)
+    model(torch.randn(8, WIDTH))
+    with torch.no_grad():
+        model(torch.randn(8, WIDTH))
+    assert ["kernelselect" in each.code for each in graphs] == [False, True]
 
 
 def used_twice(x, w, r):

@@ -97,6 +97,23 @@ def test_gradients(case, under_autocast, device):
         assert_as_good(*results)
 
 
+def test_autocast_and_gradients_in_a_compiled_graph(device):
+    given = tensors([X, W, N, Y], device, torch.float32)
+
+    def function(x, w, b, r):
+        y = ops.linear(x, w, b, r, "none", None)
+        return ops.norm(y, b, None, None, 1e-5, False)[0]
+
+    def stock(x, w, b, r):
+        return F.layer_norm(F.linear(x, w, b) + r, N, b)
+
+    casting = torch.autocast(device, BF16)
+    compiled = torch.compile(function, fullgraph=True, backend="aot_eager")
+    found = [with_gradients(casting(each), given) for each in (compiled, stock)]
+    for results in zip(*found, with_gradients(stock, given, torch.float64), strict=True):
+        assert_as_good(*results)
+
+
 def samples(device, dtype, requires_grad):
     x, w, u, b, r, g, batch = tensors(
         [X, W, W, N, Y, K, (3, 128, 64)], device, dtype, requires_grad

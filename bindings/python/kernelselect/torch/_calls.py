@@ -17,7 +17,7 @@ from ._operators import ops
 
 # Autograd costs the host more in Python than in C++. Only from these sizes on is the GPU busy for
 # long enough to hide that.
-LEAST_TRAINED_PRODUCT = 1 << 32  # m * n * k
+LEAST_TRAINED_PRODUCT = 1 << 34  # m * n * k
 LEAST_TRAINED_NORM = 1 << 22  # elements
 
 

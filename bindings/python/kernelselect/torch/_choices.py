@@ -95,7 +95,9 @@ class Choice:
         return ours() if self.is_ours else stock()
 
     def _finish_race(self) -> None:
-        if times := self._race.times_us():
+        if self._race.is_abandoned:
+            self.is_final, self.reason = True, "the host was too slow for a race"
+        elif times := self._race.times_us():
             self.is_ours, self.is_final = not is_slower(*times), True
             self.reason = "{:.1f} us against PyTorch's {:.1f}".format(*times)
 

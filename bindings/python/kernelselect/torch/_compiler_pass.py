@@ -39,8 +39,8 @@ def _feeds_only_our_kernels(node: Node) -> bool:
 
 
 def _adopt_norm(node: Node) -> None:
-    """Only between our own kernels, whose launches overlap. Elsewhere the compiler does better,
-    since it fuses a norm with the elementwise work around it."""
+    """Only before our own products, whose launches overlap with it, and with no elementwise work
+    before it but a sum. The compiler does better wherever it has such work to fuse."""
     given = arguments_of(node, "layer_norm", "rms_norm")
     if not given or not node.users or (value := value_of(node)) is None or value.requires_grad:
         return
@@ -52,7 +52,7 @@ def _adopt_norm(node: Node) -> None:
         if min(total.users) is not node or not can_delay([total], node):
             return
         x, residual = terms[0]
-    elif kind_of(x) not in PRODUCTS:
+    elif kind_of(x) not in PRODUCTS and x.op != "placeholder":
         return
 
     rms = kind_of(node) == "rms_norm"

@@ -57,7 +57,7 @@ class _Linear(torch.autograd.Function):
         x, weight = ctx.saved_tensors
         (n, k), (x_dtype, weight_dtype, bias_dtype) = weight.shape, ctx.dtypes
         wants_x, wants_weight, wants_bias, wants_residual = ctx.needs_input_grad[:4]
-        dproduct = dy.sum_to_size(*x.shape[:-1], n).to(x.dtype)
+        dproduct = dy.sum_to_size(*x.shape[:-1], n).to(x.dtype).contiguous()
         rows = x.shape[:-1].numel()
         drows, x_rows = dproduct.reshape(rows, n), x.reshape(rows, k)
         if wants_x:
@@ -96,11 +96,11 @@ def autocast_linear(
     out_dtype: torch.dtype | None,
 ) -> Tensor:
     """As under autocast in PyTorch, a float32 residual makes the sum float32."""
-    device = x.device.type
-    dtype = torch.get_autocast_dtype(device) if {x.dtype, weight.dtype} <= {*FLOATS} else None
+    is_cast = x.dtype in FLOATS and weight.dtype in FLOATS
+    dtype = torch.get_autocast_dtype("cuda" if x.is_cuda else "cpu") if is_cast else None
     if dtype and residual is not None and residual.dim() and residual.dtype == torch.float32:
         out_dtype = out_dtype or torch.float32
-    with torch.autocast(device, enabled=False):
+    with torch._C._DisableAutocast():  # a tenth of the cost of torch.autocast(enabled=False)
         if not dtype or needs_gradient(x, weight, bias, residual):
             return linear(x, weight, bias, residual, activation, out_dtype, dtype=dtype)
         tensors = x.to(dtype), weight.to(dtype), cast(bias, out_dtype or dtype), residual
@@ -133,7 +133,7 @@ class _BatchedProduct(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, dy: Tensor) -> Tensors:
         """Autograd sums each gradient over the axes along which its factor was broadcast."""
-        a, b = ctx.saved_tensors
+        (a, b), dy = ctx.saved_tensors, dy.contiguous()
         factors = zip(((dy, b.mT), (a.mT, dy)), ctx.needs_input_grad, strict=True)
         return tuple(
             _call(GEMM, (*pair, None, None), "none") if is_wanted else None
@@ -185,7 +185,8 @@ class _Norm(torch.autograd.Function):
             dx, dweight, dbias = _differentiable_norm_gradients(ctx, dy, (x, weight, bias))
             dx = dtotal if dx is None else plus(dx, dtotal)
         else:
-            tensors = dy, x, weight, mean, rstd, dtotal
+            dtotal = None if dtotal is None else dtotal.contiguous()
+            tensors = dy.contiguous(), x, weight, mean, rstd, dtotal
             dx, *others = _call(NORM_BACKWARD, tensors, ctx.rms, bias is not None)
             dweight = None if weight is None else others[0]
             dbias = None if bias is None else others[-1]

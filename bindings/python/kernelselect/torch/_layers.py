@@ -30,9 +30,15 @@ class Linear(Accelerated):
         return weight
 
     def forward(self, input: Tensor) -> Tensor:
-        if is_compiling() and not (can_trace((input,)) and is_hopper(input)):
-            return super().forward(input)  # we would seldom win, and hinder the compiler's fusions
+        if is_compiling() and not self._helps_compiler(input):
+            return super().forward(input)
         return _calls.linear(input, self._rows(self.weight), self.bias)
+
+    def _helps_compiler(self, input: Tensor) -> bool:
+        """On other GPUs, and in training, our products do not win back the fusions that they keep
+        the compiler from."""
+        is_training = torch.is_grad_enabled() and (input.requires_grad or self.weight.requires_grad)
+        return can_trace((input,)) and is_hopper(input) and not is_training
 
     def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
         weight = self._rows(this.weight)

@@ -64,7 +64,7 @@ def _register(
 
 
 def _as_given(op: Rule, device: str, *arguments: Any) -> Any:
-    with torch.autocast(device, enabled=False):
+    with torch._C._DisableAutocast():
         return op(*arguments)
 
 

@@ -7,42 +7,56 @@ from typing import Any
 import torch
 
 SAMPLES = 5  # of each
+MOST_SPOILED = 40
 HEAD_START_CYCLES = 200_000  # about 0.1 ms
+LONGEST_HEAD_START_CYCLES = 800_000
 
 # Events are good to about a microsecond, and they hide the overlap of our launches with the kernels
 # around them. So PyTorch must win by both of these.
 MARGIN, MARGIN_US = 0.02, 1.0
 
+Sample = tuple[torch.cuda.Event, torch.cuda.Event]
+
 
 class Race:
     def __init__(self) -> None:
-        self._events: dict[bool, list[tuple[torch.cuda.Event, torch.cuda.Event]]] = {
-            True: [],
-            False: [],
-        }
+        self._ours: list[Sample] = []
+        self._stock: list[Sample] = []
+        self._spoiled = 0
+
+    @property
+    def is_abandoned(self) -> bool:
+        return self._spoiled >= MOST_SPOILED
 
     @property
     def wants_samples(self) -> bool:
-        return len(self._events[False]) < SAMPLES
+        return len(self._stock) < SAMPLES and not self.is_abandoned
 
     def sample(self, ours: Callable[[], Any], stock: Callable[[], Any]) -> Any:
-        """Runs one of the two. They take turns, so both meet the same clock and cache."""
-        is_ours = len(self._events[True]) <= len(self._events[False])
+        """Runs one of the two. They take turns, so both meet the same clock and cache.
+
+        The GPU first spins while the host enqueues. If it reaches the start event even so, as when
+        the allocator has to grow, the sample would count the host's time, and is dropped.
+        """
+        is_ours = len(self._ours) <= len(self._stock)
         start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
-        torch.cuda._sleep(HEAD_START_CYCLES)  # or an idle GPU would count the host's time
+        torch.cuda._sleep(min(HEAD_START_CYCLES * (1 + self._spoiled), LONGEST_HEAD_START_CYCLES))
         start.record()
         result = ours() if is_ours else stock()
         end.record()
-        self._events[is_ours].append((start, end))
+        if start.query():
+            self._spoiled += 1
+        else:
+            (self._ours if is_ours else self._stock).append((start, end))
         return result
 
     def times_us(self) -> tuple[float, float] | None:
         """Ours and PyTorch's, once the GPU has run every sample."""
-        if not all(end.query() for events in self._events.values() for _, end in events):
+        if not all(end.query() for _, end in self._ours + self._stock):
             return None
         ours, stock = (
-            1000 * statistics.median(start.elapsed_time(end) for start, end in events)
-            for events in self._events.values()
+            1000 * statistics.median(start.elapsed_time(end) for start, end in samples)
+            for samples in (self._ours, self._stock)
         )
         return ours, stock
 
