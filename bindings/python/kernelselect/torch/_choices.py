@@ -44,6 +44,13 @@ def is_repeatable() -> bool:
     return settings.repeatable or torch.are_deterministic_algorithms_enabled()
 
 
+def _is_likely_to_win(plan: Plan) -> bool:
+    """On Hopper, the portable GEMM is chosen for 16-bit types only where it beats our others."""
+    if plan.choice.config.get("kernel") != "portable":
+        return True
+    return plan.context.device.capability == 90 and plan.problem["dtype"] != "f32"
+
+
 class Choice:
     """PyTorch serves while the kernel loads. Then the likely winner does, until a race has shown
     the real one."""
@@ -69,8 +76,8 @@ class Choice:
                 plan = Plan(context_of(self.ordinal), self.problem)
             except Error as error:
                 return self.give_up(error)
-            self.is_ours = plan.choice.config.get("kernel") != "portable"
-            self.reason = "not raced yet" if self.is_ours else "only the portable kernel serves it"
+            self.is_ours = _is_likely_to_win(plan)
+            self.reason = "not raced yet" if self.is_ours else "PyTorch's is usually faster"
             self.plan = plan
 
     def give_up(self, error: Error) -> None:

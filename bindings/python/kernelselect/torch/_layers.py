@@ -35,8 +35,8 @@ class Linear(Accelerated):
         return _calls.linear(input, self._rows(self.weight), self.bias)
 
     def _helps_compiler(self, input: Tensor) -> bool:
-        """On other GPUs, and in training, our products do not win back the fusions that they keep
-        the compiler from."""
+        """On other GPUs, and in training, our products gain less than they cost in the host's time
+        and in the fusions that they keep the compiler from."""
         is_training = torch.is_grad_enabled() and (input.requires_grad or self.weight.requires_grad)
         return can_trace((input,)) and is_hopper(input) and not is_training
 
