@@ -16,6 +16,7 @@
 #include "base/replace.h"
 #include "cuda/binary.h"
 #include "cuda/driver.h"
+#include "cuda/nvrtc_library.h"
 
 #define SUFFIX ".kernel"
 #define MAGIC "kscubin1" /* the digit is the format's version */
@@ -174,7 +175,8 @@ static ksi_binary *keep_if_loadable(ksi_binary *binary)
 ksi_binary *ksi_disk_cache_find(const ksi_disk_cache *cache, uint64_t key, int32_t capability)
 {
     ksi_binary *binary = keep_if_loadable(find_in(cache->directory, key, true));
-    if (binary && binary->nvrtc_version >= ksi_nvrtc_version(capability))
+    if (binary && (!ksi_nvrtc_is_worth_asking(binary->nvrtc_version) ||
+                   binary->nvrtc_version >= ksi_nvrtc_version(capability)))
         return binary;
     free(binary);
     return keep_if_loadable(find_in(cache->read_only_directory, key, false));

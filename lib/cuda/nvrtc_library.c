@@ -114,6 +114,11 @@ ks_status ksi_nvrtc_enter(int32_t capability, const ksi_nvrtc **nvrtc)
     return ksi_fail_in(status, "compiling a kernel needs NVRTC");
 }
 
+bool ksi_nvrtc_is_worth_asking(int32_t version)
+{
+    return version < PREFERRED_VERSION || choices;
+}
+
 void ksi_nvrtc_leave(void)
 {
     threads_inside--;

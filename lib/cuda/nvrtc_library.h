@@ -39,5 +39,9 @@ typedef struct ksi_nvrtc {
 ks_status ksi_nvrtc_enter(int32_t capability, const ksi_nvrtc **nvrtc);
 void ksi_nvrtc_leave(void);
 
+/* Whether to find out if the installed NVRTC is newer than `version`. Opening it takes half of the
+ * time to a first launch, so it must be open already, or `version` one that gives slow code. */
+bool ksi_nvrtc_is_worth_asking(int32_t version);
+
 /* For one that does not know the GPU: says which to install. */
 ks_status ksi_nvrtc_fail_unknown_gpu(const ksi_nvrtc *nvrtc, int32_t capability);

@@ -48,9 +48,12 @@ def check(context, a, b, *, rank=0, workspace_mib=32, tf32=False, activation=Non
     atol = 2e-5 if is_exact and activation != "gelu" else 8e-3 if tf32 else 2e-3
     right = ACTIVATIONS[activation](right)
     allowed = atol + rtol * right.abs()
-    if len(terms) > 1 and any(each.data_ptr() % 16 for each in (a, b, *arrays.values())):
+    is_in_place = "c" in arrays and arrays["c"] is arrays.get("out")
+    is_unaligned = any(each.data_ptr() % 16 for each in (a, b, *arrays.values()))
+    if len(terms) > 1 and (is_unaligned or is_in_place):
         allowed += rtol * sum(map(torch.abs, terms))  # it may round between the additions
-    assert ((got.double() - right).abs() / allowed).max() <= 1
+    worst = ((got.double() - right).abs() / allowed).max().item()
+    assert worst <= 1, f"{problem}, strides {a.stride()}"
     if got._base is not None and "out" in arrays:
         assert (got._base == GUARD).sum() == got._base.numel() - got.numel()
     return context.stats.kernels_loaded > loaded

@@ -494,7 +494,7 @@ TEST(only_what_an_older_nvrtc_compiled_is_compiled_again)
     binary->nvrtc_version += 10;
     ksi_disk_cache_add(&cache, key, binary);
     assert_true(fetch_afresh(&options, 2));
-    binary->nvrtc_version -= 20;
+    binary->nvrtc_version = 12010;
     ksi_disk_cache_add(&cache, key, binary);
     assert_role_succeeds("upgraded");
     free(binary);
