@@ -67,7 +67,8 @@ typedef struct ks_gemm_args {
 
     ks_scales a_scales, b_scales; /* for FP8. Block scales go with block scales only */
 
-    /* In place of alpha and beta, read when the kernel runs. A and B are then always read. */
+    /* In place of alpha and beta, read when the kernel runs. A and B, or C, are then always read,
+     * but a beta of 0 still ignores the values of C. */
     const float *alpha_on_gpu, *beta_on_gpu;
 
     /* A second level of batch: `outer_batch` times `batch` products. 0 means 1. */

@@ -83,10 +83,14 @@ class Epilogue
                 load_bias(BIAS == BIAS_PER_COLUMN && GATED && op.up_bias, op.up_bias, n)};
     }
 
+    // A condition on each load would allow only a few in flight. So it always loads, and masks the
+    // value if beta is 0, when C may hold NaNs.
     DEVICE float load_c(u32 m, u32 n) const
     {
-        return HAS_C && beta != 0.0f && contains(m, n) ? OutputNumber::widen(*address_in_c(m, n))
-                                                       : 0.0f;
+        if (!HAS_C)
+            return 0.0f;
+        const float c = OutputNumber::widen(*address_in_c(min(m, op.m - 1), min(n, op.n - 1)));
+        return __uint_as_float(__float_as_uint(c) & (beta != 0.0f ? ~0u : 0));
     }
 
     // Each rounding is spelled out, so that all kernels give the same bits for the same sums.

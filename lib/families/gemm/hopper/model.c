@@ -319,6 +319,15 @@ static double realigning_cycles(const load *l, double cycles_per_byte)
            fit.realign_byte_cost * (double)ksi_hopper_realigned_bytes(shape) * cycles_per_byte;
 }
 
+/* The largest tiles spill registers while they load C. The data has no C, so this is not fitted:
+ * it is only enough for a tile that does not spill to be preferred. */
+static double spill_factor(const load *l)
+{
+    bool spills = l->shape->has_c && l->plan.consumers == 2 &&
+                  l->plan.rows.tile * l->plan.cols.tile > MOST_HELD_SUMS;
+    return spills ? 1.1 : 1;
+}
+
 static double estimate_us(const ks_device_info *device, const void *shape, const void *settings)
 {
     const load l = load_of(device, shape, settings);
@@ -334,7 +343,7 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
 
     double cycles = realigning_cycles(&l, cycles_per_byte) + beginning_cycles(&l, steps) +
                     main_loop + ending_cycles(&l);
-    return (fit.start_us + cycles / device->clock_mhz) *
+    return (fit.start_us + cycles / device->clock_mhz) * spill_factor(&l) *
            (1 + fit.band_cost * (l.tiling->band != GEMM_USUAL_BAND));
 }
 
