@@ -76,9 +76,9 @@ class Choice:
                 plan = Plan(context_of(self.ordinal), self.problem)
             except Error as error:
                 return self.give_up(error)
+            self.plan = plan  # first, since another thread launches it once is_ours is set
             self.is_ours = _is_likely_to_win(plan)
             self.reason = "not raced yet" if self.is_ours else "PyTorch's is usually faster"
-            self.plan = plan
 
     def give_up(self, error: Error) -> None:
         self.is_ours, self.is_final, self.reason = False, True, str(error)
