@@ -120,14 +120,17 @@ TEST(an_odd_width_or_pointer_never_gets_the_aligned_kernel)
 
 TEST(a_caller_may_offer_workspace_now_and_then)
 {
+    ks_gemm_args unaligned = product(64, 128, 128);
+    unaligned.a = (const uint16_t *)unaligned.a + 1;
     store_default(product_problem(product(64, 128, 128)));
+    store_default(product_problem(unaligned)); /* which copies A into the workspace */
     reopen(KS_MISS_COMPILE, NULL);
     size_t bytes;
     ks_gemm_args bare = product(64, 128, 128);
     assert_ok(ks_gemm_workspace(context, &bare, &bytes));
     assert_int_equal(bytes, 0);
 
-    bare.a = (const uint16_t *)bare.a + 1;
+    bare = unaligned;
     ks_gemm_args equipped = bare;
     assert_ok(ks_gemm_workspace(context, &bare, &equipped.workspace_bytes));
     assert_true(equipped.workspace_bytes > 0);
