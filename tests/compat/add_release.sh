@@ -8,7 +8,7 @@ build=$(realpath "$1")
 kselect=$build/bindings/cli/kselect
 cd "$(dirname "$0")/$2"
 
-python3 ../surface.py "$build" .
+PYTHONPATH=../../../bindings/python python3 ../surface.py "$build" .
 
 # The samples: a real tuning run on this machine's processor, and an experiment that replays it.
 rm -rf results.json trials.jsonl run
