@@ -7,7 +7,7 @@ import numpy as np
 from kernelselect.kernel_tuner import run_kernel, tune_kernel
 
 source = str(Path(__file__).with_name("convolution.cu"))
-size, side = 4096, 17
+size, side = 4096, 33
 random = np.random.default_rng(0)
 image = random.standard_normal((size + side - 1, size + side - 1), np.float32)
 weights = random.standard_normal((side, side), np.float32)
@@ -34,7 +34,7 @@ results, env = tune_kernel(
     grid_div_y=["block_size_y", "rows"],
     restrictions=["8 <= block_size_y * rows <= 64"],
     answer=[right, None, None],
-    atol=1e-3,
+    atol=1e-2,
     metrics={"GFLOP/s": lambda p: 2 * (size * side) ** 2 / 1e6 / p["time"]},
     objective="GFLOP/s",
     cache="convolution_cache.json",

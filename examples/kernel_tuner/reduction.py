@@ -19,10 +19,10 @@ __device__ void store_block_sum(double *sums, double sum) {
         sums[blockIdx.x] = partial[0];
 }
 
-__global__ void entropy(double *sums, const float *p, int n) {
+__global__ void powers(double *sums, const float *x, double power, int n) {
     double sum = 0;
     for (int i = blockIdx.x * block_size_x + threadIdx.x; i < n; i += grid_size_x * block_size_x)
-        sum -= p[i] * log((double)p[i]);
+        sum += pow((double)x[i], power);
     store_block_sum(sums, sum);
 }
 
@@ -35,9 +35,9 @@ __global__ void total(double *sums, const double *parts, int n) {
 """
 
 n, block_counts = 1 << 26, [132, 1056, 4224]
-p = np.random.default_rng(0).random(n, np.float32) + np.float32(0.01)
-right = np.array([-(p * np.log(p)).sum(dtype=np.float64)])
-first_arguments = [np.zeros(max(block_counts)), p, np.int32(n)]
+x = np.random.default_rng(0).random(n, np.float32)
+right = np.array([(x**1.5).sum(dtype=np.float64)])
+first_arguments = [np.zeros(max(block_counts)), x, np.float64(1.5), np.int32(n)]
 
 
 def adds_up(answer: list[Any], outputs: list[Any], atol: float) -> bool:
@@ -45,19 +45,19 @@ def adds_up(answer: list[Any], outputs: list[Any], atol: float) -> bool:
 
 
 results, env = tune_kernel(
-    "entropy",
+    "powers",
     SOURCE,
     "blocks",
     first_arguments,
-    {"block_size_x": [128, 256, 1024], "blocks": block_counts},
+    {"block_size_x": [128, 256, 512], "blocks": block_counts},
     grid_div_x=[],
-    answer=[right, None, None],
+    answer=[right, None, None, None],
     verify=adds_up,
     atol=1e-6 * right[0],
 )
 
 best = {name: env["best_config"][name] for name in ("block_size_x", "blocks")}
-parts = run_kernel("entropy", SOURCE, "blocks", first_arguments, best, grid_div_x=[])[0]
+parts = run_kernel("powers", SOURCE, "blocks", first_arguments, best, grid_div_x=[])[0]
 tune_kernel(
     "total",
     SOURCE,

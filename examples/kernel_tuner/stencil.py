@@ -1,49 +1,54 @@
-"""A step of edge-preserving diffusion: grid divisors, a lambda as a restriction, and a metric."""
+"""An edge-preserving blur: grid divisors, an unroll factor, a lambda as a restriction, a metric."""
+
+from itertools import product
 
 import numpy as np
 
 from kernelselect.kernel_tuner import tune_kernel
 
 SOURCE = """
-__device__ double flow(double from, double to) {
-    return (from - to) * exp(-(from - to) * (from - to));
-}
-
-__global__ void diffuse(double *next, const double *u, int width, int height) {
-    int x = blockIdx.x * block_size_x + threadIdx.x + 1;
-    int top = (blockIdx.y * block_size_y + threadIdx.y) * rows + 1;
-    #pragma unroll loop_unroll_factor_rows
+// Neighbours count for less the more they differ from the centre. The image wraps around.
+__global__ void blur(double *blurred, const double *u, int n) {
+    int x = blockIdx.x * block_size_x + threadIdx.x;
+    int top = (blockIdx.y * block_size_y + threadIdx.y) * rows;
     for (int y = top; y < top + rows; y++) {
-        if (x < width - 1 && y < height - 1) {
-            const double *at = u + y * width + x;
-            next[y * width + x] = *at + 0.2 * (flow(at[-1], *at) + flow(at[1], *at) +
-                                               flow(at[-width], *at) + flow(at[width], *at));
+        double centre = u[y * n + x], sum = 0, weights = 0;
+        for (int i = -RADIUS; i <= RADIUS; i++) {
+            #pragma unroll loop_unroll_factor_j
+            for (int j = -RADIUS; j <= RADIUS; j++) {
+                double value = u[((y + i) & (n - 1)) * n + ((x + j) & (n - 1))];
+                double weight = exp(-(value - centre) * (value - centre));
+                sum += weight * value;
+                weights += weight;
+            }
         }
+        blurred[y * n + x] = sum / weights;
     }
 }
 """
 
-width, height = 4096, 4096
-u = np.random.default_rng(0).random((height, width))
-
-across, down = np.diff(u[1:-1], axis=1), np.diff(u[:, 1:-1], axis=0)
-across, down = across * np.exp(-(across**2)), down * np.exp(-(down**2))
-right = np.zeros_like(u)
-right[1:-1, 1:-1] = u[1:-1, 1:-1] + 0.2 * (np.diff(across, axis=1) + np.diff(down, axis=0))
+# The image repeats a small patch, so that NumPy has the answer at once.
+n, side, radius = 2048, 64, 7
+patch = np.random.default_rng(0).random((side, side))
+shifts = product(range(-radius, radius + 1), repeat=2)
+neighbours = np.array([np.roll(patch, shift, (0, 1)) for shift in shifts])
+blurred = np.average(neighbours, 0, np.exp(-((neighbours - patch) ** 2)))
+u, right = (np.tile(each, (n // side, n // side)) for each in (patch, blurred))
 
 results, env = tune_kernel(
-    "diffuse",
+    "blur",
     SOURCE,
-    (width - 2, height - 2),
-    [np.zeros_like(u), u, np.int32(width), np.int32(height)],
+    (n, n),
+    [np.zeros_like(u), u, np.int32(n)],
     {
         "block_size_x": [32, 256],
         "block_size_y": [1, 8],
         "rows": [1, 4],
-        "loop_unroll_factor_rows": [0, 2],
+        "loop_unroll_factor_j": [0, 1],
     },
     grid_div_y=["block_size_y", "rows"],
-    restrictions=lambda p: p["loop_unroll_factor_rows"] <= p["rows"],
-    answer=[right, None, None, None],
-    metrics={"GB/s": lambda p: 2 * u.nbytes / 1e6 / p["time"]},
+    restrictions=lambda p: p["block_size_y"] * p["rows"] <= 8,
+    answer=[right, None, None],
+    compiler_options=[f"-DRADIUS={radius}"],
+    metrics={"Mpixel/s": lambda p: u.size / 1e3 / p["time"]},
 )
