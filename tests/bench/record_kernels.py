@@ -35,7 +35,7 @@ if __name__ == "__main__":
     parser.add_argument("folder", type=Path)
     parser.add_argument("kernels", nargs="*", default=list(OTHER_SIZES))
     parser.add_argument("--other-size", action="store_true")
-    given = parser.parse_args()
+    given = parser.parse_intermixed_args()
     for name in given.kernels:
         if given.other_size:
             record(name, OTHER_SIZES[name], given.folder / f"{name}-other-size.jsonl")

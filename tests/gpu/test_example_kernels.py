@@ -1,5 +1,6 @@
 """The kernels of examples/kernels against PyTorch, at sizes that no tile divides, and profiles."""
 
+import ctypes
 from pathlib import Path
 
 import pytest
@@ -17,7 +18,7 @@ def torch():
 
 def launch(name, sizes, right, *inputs):
     output = right.new_empty(right.shape)
-    ks.Kernel(KERNELS / f"{name}.json")(sizes, output, *inputs, *sizes)
+    ks.Kernel(KERNELS / f"{name}.json")(sizes, output, *inputs, *map(ctypes.c_int32, sizes))
     return output
 
 
