@@ -2,10 +2,13 @@
 
     python tests/bench/record_kernels.py FOLDER [--other-size] [KERNEL...]
 
-Each kernel gets a trial log in FOLDER. A run that was interrupted goes on where it stopped.
+Each kernel gets a trial log in FOLDER, and beside it the compact form that is kept in
+examples/kernels/recordings. A run that was interrupted goes on where it stopped.
 """
 
 import argparse
+import gzip
+import json
 from pathlib import Path
 
 import kernelselect as ks
@@ -15,12 +18,28 @@ KERNELS = Path(__file__).resolve().parents[2] / "examples/kernels"
 # The recordings of these sizes serve as priors for those of the default sizes.
 OTHER_SIZES = {
     "convolution": "width=1280,height=720",
-    "nbody": "n=4000",
     "sgemm": "m=768,n=1024,k=384",
     "softmax": "rows=8192,columns=500",
-    "stencil": "nx=160,ny=96,nz=128",
     "transpose": "columns=1000,rows=2500",
 }
+
+
+def compact(log: Path) -> None:
+    """Keeps the header and one line for each configuration, with five digits of each number."""
+    text = log.read_text().splitlines()
+    header, *lines = (
+        json.loads(line, parse_float=lambda x: float(f"{float(x):.5g}")) for line in text
+    )
+    latest = {
+        str(line["config"]): line for line in lines if line.get("phase") in ("search", "profile")
+    }
+    kept = "problem", "config", "outcome", "failure", "time_us", "launch_hash", "signals"
+    trials = [
+        {key: line[key] for key in kept if key in line} | {"phase": "search"}
+        for line in latest.values()
+    ]
+    packed = "".join(json.dumps(line, separators=(",", ":")) + "\n" for line in [header, *trials])
+    log.with_suffix(".jsonl.gz").write_bytes(gzip.compress(packed.encode(), mtime=0))
 
 
 def record(name: str, problem: str, log: Path) -> None:
@@ -28,15 +47,17 @@ def record(name: str, problem: str, log: Path) -> None:
     budget = ks.Budget(profiles=len(collector.space(problem)))
     run = ks.tune(collector, [problem], strategy="exhaustive", budget=budget, log=log)
     print(log.name, run.info)
+    compact(log)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
-    parser.add_argument("kernels", nargs="*", default=list(OTHER_SIZES))
+    parser.add_argument("kernels", nargs="*", default=[])
     parser.add_argument("--other-size", action="store_true")
     given = parser.parse_intermixed_args()
-    for name in given.kernels:
+    every = OTHER_SIZES if given.other_size else sorted(p.stem for p in KERNELS.glob("*.json"))
+    for name in given.kernels or every:
         if given.other_size:
             record(name, OTHER_SIZES[name], given.folder / f"{name}-other-size.jsonl")
         else:
