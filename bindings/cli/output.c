@@ -167,6 +167,8 @@ json_t *trial_json(const ks_trial *trial)
         put(json, "bottleneck", json_string(ks_bottleneck_name(ks_trial_bottleneck(trial))));
         put(json, "evidence", json_string(ks_trial_evidence(trial)));
     }
+    if (*ks_trial_advice(trial))
+        put(json, "advice", json_string(ks_trial_advice(trial)));
     return json;
 }
 

@@ -55,6 +55,8 @@ static void print_profiles(const ks_run *run)
         print_problem(stdout, ks_trial_problem(trial));
         printf("\n  %s: %s\n", ks_bottleneck_name(ks_trial_bottleneck(trial)),
                ks_trial_evidence(trial));
+        if (*ks_trial_advice(trial))
+            printf("  advice: %s\n", ks_trial_advice(trial));
     }
 }
 

@@ -48,8 +48,9 @@ KS_API ks_status ks_description_add_metric(ks_description *description, const ch
 KS_API ks_status ks_description_set_objective(ks_description *description, const char *signal,
                                               bool maximize);
 
-/* Tells the selector that raising (`direction` 1) or lowering (-1) a parameter tends to relieve a
- * bottleneck; 0 says only that the parameter bears on it. */
+/* Says that raising (`direction` 1) or lowering (-1) a parameter tends to relieve a bottleneck; 0
+ * says only that it bears on it. ks_trial_advice() quotes this where a run's profiles tell nothing.
+ */
 KS_API ks_status ks_description_add_hint(ks_description *description, ks_bottleneck bottleneck,
                                          const char *parameter, int32_t direction);
 

@@ -95,6 +95,10 @@ KS_API ks_bottleneck ks_trial_bottleneck(const ks_trial *trial);
 /* The counters and thresholds behind that class, in words. */
 KS_API const char *ks_trial_evidence(const ks_trial *trial);
 
+/* Which parameters moved the busiest unit's time in the run, and which way. A run gives it to each
+ * problem's best trial with a bottleneck; others have "". The trial owns it. Since 1.1. */
+KS_API const char *ks_trial_advice(const ks_trial *trial);
+
 /* Signals are named numbers: compile facts ("registers", "spill_bytes", "shared_bytes",
  * "occupancy", "blocks", "compile_seconds"), "benchmark_seconds", counters under CUPTI's names,
  * what observers add, and the family's derived metrics. One that the trial lacks reads as NaN. */

@@ -14,14 +14,24 @@ typedef struct ks_selector ks_selector;
 typedef struct ks_baseline ks_baseline;
 typedef struct ks_run ks_run;
 
+/* What the selector learns from besides times, where a family has no cost model. Since 1.1. */
+enum {
+    KS_SIGNALS_GEOMETRY = 1, /* the threads and blocks of a launch, which are free */
+    KS_SIGNALS_COMPILE_FACTS =
+        2,                   /* spills, and the occupancy that registers and shared memory allow */
+    KS_SIGNALS_COUNTERS = 4, /* each unit's busy time, in profiles and in priors */
+    KS_SIGNALS_ALL = 7
+};
+
 typedef struct ks_selector_options {
     size_t struct_size;
     bool without_model; /* ignore the family's cost model */
     bool without_prior; /* learn nothing from stored results or from the run's other problems */
+    uint64_t without_signals; /* KS_SIGNALS_ flags of those to ignore. Since 1.1. */
 } ks_selector_options;
 #define KS_SELECTOR_OPTIONS_INIT KS_SIZED(ks_selector_options)
 
-/* The budgeted, bottleneck-aware search. */
+/* The budgeted search, which learns from times and signals. */
 KS_API ks_status ks_selector_create(const ks_selector_options *options, ks_selector **selector);
 
 /* Adds a recording of other sizes or GPUs to learn from: any file ks_collector_replay() reads. */
@@ -40,14 +50,18 @@ KS_API void ks_baseline_release(ks_baseline *baseline);
 
 /* Limits on a whole run, however many problems it has. Each distinct configuration that is tried
  * costs a benchmark: the stored best and the default, which go first, failed ones and resumed ones
- * too. The final race costs only seconds. Problems share by the square root of their weights. */
+ * too. One that the selector sets aside for its compile facts costs only the compile, and the final
+ * race only seconds. Problems share by the square root of their weights. */
 typedef struct ks_budget {
     size_t struct_size;
 
     /* Default: 40 per problem, or KS_UNLIMITED if `seconds` is set or the search is exhaustive. */
     int64_t benchmarks;
 
-    int64_t profiles; /* default: none */
+    /* Default: none, but if only `seconds` is set, the selector takes those that it expects to pay.
+     */
+    int64_t profiles;
+
     int64_t compiles; /* default: KS_UNLIMITED */
     double seconds;   /* compiling included; default: no limit */
 } ks_budget;

@@ -89,6 +89,7 @@ static ks_status copy_findings(const ks_trial *from, ks_trial *to)
     for (size_t i = 0; i < from->signal_count; i++)
         KSI_TRY(ks_trial_set_signal(to, from->signals[i].name, from->signals[i].value));
     KSI_TRY(ksi_copy_string(from->reason, &to->reason));
+    KSI_TRY(ksi_copy_string(from->advice, &to->advice));
     return ksi_copy_string(from->evidence, &to->evidence);
 }
 
@@ -211,6 +212,8 @@ json_t *ksi_trial_to_json(const ks_trial *trial)
         ksi_json_put(&json, "bottleneck", json_string(ks_bottleneck_name(trial->bottleneck)));
         ksi_json_put(&json, "evidence", text_to_json(trial->evidence));
     }
+    if (trial->advice)
+        ksi_json_put(&json, "advice", text_to_json(trial->advice));
     if (trial->launch_hash)
         ksi_json_put(&json, "launch_hash", ksi_json_hash(trial->launch_hash));
     if (trial->signal_count > 0) {
@@ -263,6 +266,7 @@ static ks_status read_findings(const json_t *json, ks_trial *trial)
         KSI_TRY(ks_trial_set_signal(trial, name, json_number_value(value)));
     }
     KSI_TRY(ksi_copy_string(ksi_json_string_at(json, "reason"), &trial->reason));
+    KSI_TRY(ksi_copy_string(ksi_json_string_at(json, "advice"), &trial->advice));
     return ksi_copy_string(ksi_json_string_at(json, "evidence"), &trial->evidence);
 }
 
@@ -373,6 +377,11 @@ const char *ks_trial_evidence(const ks_trial *trial)
     return trial && trial->evidence ? trial->evidence : "";
 }
 
+const char *ks_trial_advice(const ks_trial *trial)
+{
+    return trial && trial->advice ? trial->advice : "";
+}
+
 double ks_trial_time_us(const ks_trial *trial)
 {
     return trial ? trial->time_us : NAN;
@@ -411,6 +420,7 @@ void ks_trial_release(ks_trial *trial)
     free(trial->reference_text);
     free(trial->reason);
     free(trial->evidence);
+    free(trial->advice);
     ks_family_release((ks_family *)trial->problem.family);
     free(trial);
 }

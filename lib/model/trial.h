@@ -15,8 +15,8 @@ struct ks_trial {
     ks_config config;
     ks_outcome outcome;
     ks_bottleneck bottleneck;
-    char *failure, *cause, *reason, *evidence; /* each may be NULL */
-    double time_us, spread;                    /* NaN until timed */
+    char *failure, *cause, *reason, *evidence, *advice; /* each may be NULL */
+    double time_us, spread;                             /* NaN until timed */
     double *samples_us;
     size_t sample_count;
 

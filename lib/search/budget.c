@@ -45,6 +45,11 @@ void ksi_budget_weigh(ks_run *run)
         task->fraction_due =
             total > 0 ? sqrt(task->weight) / total : 1.0 / (double)(run->queue_count - i);
     }
+    double left = 1;
+    for (size_t i = 0; i < run->queue_count; i++) {
+        run->queue[i]->fraction_of_whole = left * run->queue[i]->fraction_due;
+        left -= run->queue[i]->fraction_of_whole;
+    }
 }
 
 /* At least one, and if it can be, one is kept for each problem that is waiting. */
@@ -57,6 +62,14 @@ static int64_t share_of(int64_t limit, int64_t spent, double fraction, int64_t w
     return ksi_max(1, ksi_min(due, left - waiting));
 }
 
+bool ksi_budget_leaves_profiles_open(const ks_run *run)
+{
+    const ks_budget *budget = &run->budget;
+    return isfinite(budget->seconds) && budget->benchmarks == INT64_MAX &&
+           budget->compiles == INT64_MAX && budget->profiles == 0 && !run->told &&
+           ksi_collector_can_profile(run->collector);
+}
+
 void ksi_budget_share(ks_run *run)
 {
     const ks_budget *budget = &run->budget;
@@ -65,11 +78,16 @@ void ksi_budget_share(ks_run *run)
     int64_t waiting = (int64_t)(run->queue_count - run->turns_begun);
 
     search->benchmarks_left = share_of(budget->benchmarks, run->info.benchmarks, fraction, waiting);
+    int64_t profiles = ksi_budget_leaves_profiles_open(run) ? INT64_MAX : budget->profiles;
     search->profiles_left =
-        run->counters_note ? 0 : share_of(budget->profiles, run->info.profiles, fraction, 0);
+        run->counters_note ? 0 : share_of(profiles, run->info.profiles, fraction, 0);
     search->compiles_left = share_of(budget->compiles, run->info.compiles, fraction, waiting);
     search->compiles_are_dear = !run->told && search->problem->family->ops->build &&
                                 (budget->compiles != INT64_MAX || isfinite(budget->seconds));
+    search->may_set_aside = !run->told && budget->compiles == INT64_MAX && isinf(budget->seconds) &&
+                            search->benchmarks_left < (int64_t)search->space->count;
+    search->is_limited_by_seconds = isfinite(budget->seconds) && budget->benchmarks == INT64_MAX;
+    search->seconds_due = budget->seconds * run->turn.task->fraction_of_whole;
     run->turn.deadline = isfinite(budget->seconds)
                              ? now + fraction * (run->started + budget->seconds - now)
                              : INFINITY;

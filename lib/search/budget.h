@@ -23,3 +23,6 @@ bool ksi_budget_has_time(const ks_run *run);
 
 /* Brings the seconds and the progress in the run's info up to date. */
 void ksi_budget_account(ks_run *run);
+
+/* Whether only seconds are limited, so that the selector may take the profiles that pay. */
+bool ksi_budget_leaves_profiles_open(const ks_run *run);

@@ -7,6 +7,7 @@
 #include "model/config.h"
 #include "model/problem.h"
 #include "signals/collector.h"
+#include "signals/units.h"
 
 /* In doublings of a size. */
 static const double other_gpu = 1.5, runner_up = 1;
@@ -86,8 +87,21 @@ static bool translate(const ks_config *theirs, const int *parameters, ks_config 
     return true;
 }
 
+/* NaN if the trial does not tell. */
+static double log_cost_of(const ks_trial *trial, ksi_measure measure, const ksi_method *method)
+{
+    if (measure == KSI_OBJECTIVE) {
+        double log_cost = ksi_log_cost(ksi_cost(ksi_trial_score(trial, method), method));
+        return trial->outcome == KS_OUTCOME_OK && !isfinite(log_cost) ? NAN : log_cost;
+    }
+    double shares[KSI_UNIT_COUNT];
+    double busy_us =
+        ksi_unit_shares(trial, shares) ? shares[ksi_busiest_unit(shares)] * trial->time_us : NAN;
+    return busy_us > 0 ? log(busy_us) : NAN;
+}
+
 ks_status ksi_experience_samples(const ksi_search *search, const ksi_experience *experience,
-                                 ksi_sample **samples, size_t *count)
+                                 ksi_measure measure, ksi_sample **samples, size_t *count)
 {
     const ks_family *family = search->problem->family;
     int parameters[KSI_MAX_PARAMETERS];
@@ -102,14 +116,12 @@ ks_status ksi_experience_samples(const ksi_search *search, const ksi_experience 
     size_t total = recording ? recording->trial_count : experience->earlier->attempt_count;
     for (size_t i = 0; i < total; i++) {
         const ksi_recorded_trial *entry = recording ? &recording->trials[i] : NULL;
-        if (entry && (entry->phase != KSI_PHASE_SEARCH ||
-                      &recording->problems[entry->problem] != experience->problem))
+        if (entry && (&recording->problems[entry->problem] != experience->problem ||
+                      (measure == KSI_OBJECTIVE && entry->phase != KSI_PHASE_SEARCH)))
             continue;
         const ks_trial *trial = entry ? entry->trial : experience->earlier->attempts[i].trial;
-        double cost = ksi_cost(ksi_trial_score(trial, search->method), search->method);
-        ksi_sample sample = {{.family = family}, ksi_log_cost(cost)};
-        bool lacks_objective = trial->outcome == KS_OUTCOME_OK && !isfinite(sample.log_cost);
-        if (lacks_objective || !translate(&trial->config, parameters, &sample.config))
+        ksi_sample sample = {{.family = family}, log_cost_of(trial, measure, search->method)};
+        if (isnan(sample.log_cost) || !translate(&trial->config, parameters, &sample.config))
             continue;
         KSI_TRY(KSI_RESERVE(*samples, capacity, *count + 1));
         (*samples)[(*count)++] = sample;

@@ -30,9 +30,12 @@ typedef struct ksi_experience {
 size_t ksi_find_experience(const ksi_search *search, const ksi_recording *recordings,
                            ksi_experience found[KSI_MOST_EXPERIENCES]);
 
+/* What a sample's cost is: the objective, or the busiest unit's time in a profile. */
+typedef enum ksi_measure { KSI_OBJECTIVE, KSI_BUSIEST_UNIT } ksi_measure;
+
 /* Free *samples afterwards, also after a failure. */
 ks_status ksi_experience_samples(const ksi_search *search, const ksi_experience *experience,
-                                 ksi_sample **samples, size_t *count);
+                                 ksi_measure measure, ksi_sample **samples, size_t *count);
 
 typedef struct ksi_past_leader {
     const ks_config *config;

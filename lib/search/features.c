@@ -4,12 +4,20 @@
 #include <stdlib.h>
 
 /* How much each kind of feature is expected to matter, and all of a family's together. */
-static const double choice_weight = 0.5, oddness_weight = 0.3, order_weight = 0.3;
-static const double total_weight = 3;
+static const double choice_weight = 0.25, oddness_weight = 0.17, order_weight = 0.35;
+static const double zero_weight = 0.25;
+static const double total_weight = 3.5;
 
-/* What holds for most kernels until measurements say otherwise: a size that is no power of two
- * costs something, and more work to a thread or block saves a little. */
-static const double unround_loss = 0.15, largest_gain = 0.04;
+/* What holds for most kernels until measurements say otherwise. A size that is no power of two
+ * costs something. More work to a thread or block saves a little, but authors choose each range
+ * so that the best value is not at its end. */
+static const double unround_loss = 0.3, largest_gain = 0.12, range_end_loss = 0.02;
+
+/* Sizes multiply into threads, registers and shared memory, so all small or all large is seldom
+ * best. On a scale from the space's least product (0) to its greatest (1), this one is. */
+static const double best_product = 0.56, extreme_product_loss = 0.45;
+
+enum { MOST_SCANNED = 20000 };
 
 /* NaN where a value has no such feature. */
 typedef double feature_fn(const ks_parameter *parameter, size_t index);
@@ -24,6 +32,12 @@ static double magnitude(const ks_parameter *parameter, size_t index)
 static double plain_number(const ks_parameter *parameter, size_t index)
 {
     return asinh(ksi_value_number(&parameter->values[index]));
+}
+
+/* Zero often turns something off, or leaves it to the compiler. */
+static double is_zero(const ks_parameter *parameter, size_t index)
+{
+    return ksi_value_number(&parameter->values[index]) == 0;
 }
 
 /* Hardware comes in powers of two, so 64 may be more like 128 than like 72. */
@@ -42,7 +56,8 @@ static ks_status add(ksi_features *features, size_t parameter, size_t value_coun
     *of_value = calloc(value_count, sizeof **of_value);
     if (!*of_value)
         return ksi_out_of_memory();
-    features->list[features->count++] = (ksi_feature){parameter, *of_value, weight, 0};
+    features->list[features->count++] =
+        (ksi_feature){.parameter = parameter, .of_value = *of_value, .weight = weight};
     return KS_OK;
 }
 
@@ -66,6 +81,7 @@ static ks_status add_scaled(ksi_features *features, const ks_family *family, siz
     for (size_t i = 0; i < parameter->value_count; i++)
         of_value[i] = (float)((feature(parameter, i) - low) / (high - low));
     features->list[features->count - 1].slope = slope;
+    features->list[features->count - 1].doublings = feature == magnitude ? high - low : 0;
     return KS_OK;
 }
 
@@ -93,13 +109,41 @@ static ks_status add_parameter(ksi_features *features, const ks_family *family, 
 
     /* Numbers that start from zero mostly name variants, which have no order. */
     KSI_TRY(add_scaled(features, family, index, plain_number, order_weight, 0));
+    KSI_TRY(add_scaled(features, family, index, is_zero, zero_weight, 0));
     return add_identity(features, index, value_count, choice_weight);
 }
 
-ks_status ksi_features_fill(const ks_family *family, ksi_features *features)
+/* The logarithm of the product of the sizes, less a constant. */
+static double log_product(const ksi_features *features, const ksi_point *point)
 {
-    for (size_t i = 0; i < family->parameter_count; i++)
-        KSI_TRY(add_parameter(features, family, i));
+    double sum = 0;
+    for (size_t i = 0; i < features->count; i++)
+        sum += features->list[i].doublings * point->feature[i];
+    return sum;
+}
+
+static void find_range_of_products(const ks_space *space, ksi_features *features)
+{
+    size_t sizes = 0;
+    for (size_t i = 0; i < features->count; i++)
+        sizes += features->list[i].doublings > 0;
+    features->least_product = INFINITY;
+    features->greatest_product = -INFINITY;
+    for (size_t i = 0; sizes > 1 && i < space->count; i += 1 + space->count / MOST_SCANNED) {
+        ks_config config = ksi_space_at(space, i);
+        ksi_point point;
+        ksi_features_describe(features, &config, &point);
+        features->least_product = fmin(features->least_product, log_product(features, &point));
+        features->greatest_product =
+            fmax(features->greatest_product, log_product(features, &point));
+    }
+}
+
+ks_status ksi_features_fill(const ks_space *space, ksi_features *features)
+{
+    for (size_t i = 0; i < space->family->parameter_count; i++)
+        KSI_TRY(add_parameter(features, space->family, i));
+    find_range_of_products(space, features);
     return KS_OK;
 }
 
@@ -109,24 +153,60 @@ void ksi_features_clear(ksi_features *features)
         free(features->list[--features->count].of_value);
 }
 
-double ksi_features_describe(const ksi_features *features, const ks_config *config,
-                             ksi_point *point)
+void ksi_features_describe(const ksi_features *features, const ks_config *config, ksi_point *point)
 {
-    double loss = 0;
     for (size_t i = 0; i < features->count; i++) {
         const ksi_feature *feature = &features->list[i];
         point->feature[i] = feature->of_value[config->index[feature->parameter]];
-        loss += feature->slope * point->feature[i];
+    }
+}
+
+/* 0 at `best`, and 1 at half the range from there. */
+static double off_center(double place, double best)
+{
+    return 4 * (place - best) * (place - best);
+}
+
+double ksi_loss_by_values(const ksi_features *features, const ksi_point *point)
+{
+    double loss = 0;
+    for (size_t i = 0; i < features->count; i++) {
+        loss += features->list[i].slope * point->feature[i];
+        if (features->list[i].doublings > 0)
+            loss += range_end_loss * off_center(point->feature[i], 0.5);
     }
     return loss;
+}
+
+double ksi_loss_by_product(const ksi_features *features, const ksi_point *point)
+{
+    double range = features->greatest_product - features->least_product;
+    if (!(range > 0))
+        return 0;
+    double place = (log_product(features, point) - features->least_product) / range;
+    return extreme_product_loss * off_center(place, best_product);
+}
+
+static double sum_of_weights(const ksi_features *features)
+{
+    double total = 0;
+    for (size_t i = 0; i < features->count; i++)
+        total += features->list[i].weight;
+    return total;
+}
+
+double ksi_features_distance(const ksi_features *features, const ksi_point *a, const ksi_point *b)
+{
+    double distance = 0;
+    for (size_t i = 0; i < features->count; i++)
+        distance += features->list[i].weight * fmin(fabsf(a->feature[i] - b->feature[i]), 1);
+    return distance > 0 ? distance / sum_of_weights(features) : 0;
 }
 
 void ksi_features_begin_surrogate(const ksi_features *features, double deviation,
                                   ksi_surrogate *surrogate)
 {
-    double total = 0;
-    for (size_t i = 0; i < features->count; i++)
-        total += features->list[i].weight;
+    double total = sum_of_weights(features);
     ksi_surrogate_begin(surrogate, deviation);
     for (size_t i = 0; i < features->count; i++)
         ksi_surrogate_add_feature(surrogate, total_weight * features->list[i].weight / total);

@@ -4,6 +4,7 @@
 #include "base/array.h"
 #include "base/numbers.h"
 #include "model/config.h"
+#include "search/advice.h"
 #include "search/budget.h"
 #include "search/finals.h"
 #include "search/measure.h"
@@ -38,6 +39,7 @@ static ks_status begin_turn(ks_run *run)
     ksi_task *task = run->queue[run->turns_begun++];
     run->turn = (ksi_turn){.task = task};
     ksi_search *search = &task->search;
+    search->collector = run->collector;
     search->device = run->collector->device;
     search->problem = &task->problem;
     search->method = &run->method;
@@ -46,9 +48,9 @@ static ks_status begin_turn(ks_run *run)
     search->records = run->records;
     search->stored = task->stored;
     search->earlier = run->turns_begun > 1 ? &run->queue[run->turns_begun - 2]->search : NULL;
-    ksi_budget_share(run);
 
     KSI_TRY(ks_collector_space(run->collector, &task->problem, &search->space));
+    ksi_budget_share(run);
     search->attempt_number = calloc(search->space->count, sizeof *search->attempt_number);
     if (!search->attempt_number)
         return ksi_out_of_memory();
@@ -78,12 +80,28 @@ static ks_status spend_remaining_profiles(ks_run *run)
     return KS_OK;
 }
 
+/* Goes to the best attempt that has a bottleneck, whose profile is then logged once more. */
+static ks_status give_advice(ks_run *run)
+{
+    ks_trial *advised;
+    KSI_TRY(ksi_advise(&run->turn.task->search, &advised));
+    if (!advised)
+        return KS_OK;
+    const ks_trial *logged =
+        ksi_lookup_find(&run->turn.logged, &advised->config, KSI_PHASE_PROFILE);
+    if (strcmp(ks_trial_advice(logged), advised->advice) == 0)
+        return KS_OK;
+    return ksi_trial_log_append(run->log, advised, KSI_PHASE_PROFILE, run->info.seconds);
+}
+
 /* The search of this turn is over: profiles what is left to, and decides. */
 static ks_status end_turn(ks_run *run, ks_stop why)
 {
     if (why > run->hardest_limit)
         run->hardest_limit = why;
-    KSI_TRY(spend_remaining_profiles(run));
+    if (!ksi_budget_leaves_profiles_open(run))
+        KSI_TRY(spend_remaining_profiles(run));
+    KSI_TRY(give_advice(run));
     KSI_TRY(ksi_run_decide(run));
     ksi_results_checkpoint(run->results);
     ksi_run_clear_turn(run);
@@ -118,10 +136,12 @@ static ks_status choose(ks_run *run, size_t *index, ksi_text *reason)
         ksi_text_printf(reason, "promising where no workspace is offered");
         return KS_OK;
     }
-    if (search->profiles_left > 0 && run->strategy->choose_profile) {
-        size_t attempt = run->strategy->choose_profile(search, run->turn.state);
-        if (attempt != KSI_ABSENT)
-            KSI_TRY(ksi_run_profile(run, &attempt, 1));
+    if (search->profiles_left > 0 && run->strategy->choose_profiles) {
+        size_t attempts[PROFILES_PER_CYCLE];
+        size_t count =
+            run->strategy->choose_profiles(search, run->turn.state, attempts, PROFILES_PER_CYCLE);
+        if (count > 0)
+            KSI_TRY(ksi_run_profile(run, attempts, count));
     }
     return run->strategy->propose(search, run->turn.state, index, reason);
 }
@@ -192,6 +212,8 @@ static ks_status resume_if_logged(ks_run *run)
     const ks_trial *logged = ksi_lookup_find(&run->turn.logged, &trial->config, KSI_PHASE_SEARCH);
     if (!logged || may_end_otherwise(logged->outcome) ||
         (logged->outcome == KS_OUTCOME_OK && isnan(ksi_trial_score(logged, &run->method))))
+        return KS_OK;
+    if (ksi_run_set_aside(run, logged))
         return KS_OK;
     KSI_TRY(ksi_trial_adopt(trial, logged));
     KSI_TRY(ksi_collector_derive(run->collector, trial));
@@ -279,7 +301,8 @@ static ks_status tune(ks_run *run)
             return close_run(run);
         ks_stop stop;
         KSI_TRY(ksi_run_measure(run, &stop));
-        KSI_TRY(stop ? end_turn(run, stop) : add_attempt(run, false));
+        if (run->turn.pending)
+            KSI_TRY(stop ? end_turn(run, stop) : add_attempt(run, false));
     }
 }
 

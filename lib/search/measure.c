@@ -157,6 +157,20 @@ static ks_status time_pending(ks_run *run)
     return ksi_collector_note_seconds(run->collector, trial, "benchmark_seconds", seconds);
 }
 
+bool ksi_run_set_aside(ks_run *run, const ks_trial *compiled)
+{
+    ksi_turn *turn = &run->turn;
+    if (!run->strategy->sets_aside ||
+        !run->strategy->sets_aside(&turn->task->search, turn->state, turn->pending_index, compiled))
+        return false;
+    if (compiled->outcome != KS_OUTCOME_OK)
+        ksi_log(KS_LOG_INFO, "a candidate is set aside, as it cannot run: %s",
+                ks_trial_failure(compiled));
+    ks_trial_release(turn->pending);
+    turn->pending = NULL;
+    return true;
+}
+
 ks_status ksi_run_measure(ks_run *run, ks_stop *stop)
 {
     size_t done;
@@ -168,6 +182,8 @@ ks_status ksi_run_measure(ks_run *run, ks_stop *stop)
         return KS_OK;
     }
     ks_trial *trial = run->turn.pending;
+    if (ksi_run_set_aside(run, trial))
+        return KS_OK;
     if (trial->outcome == KS_OUTCOME_OK)
         KSI_TRY(prune(run, trial));
     return trial->outcome == KS_OUTCOME_OK ? time_pending(run) : KS_OK;
@@ -199,7 +215,8 @@ static ks_status go_on_without_counters(ks_run *run)
     KSI_TRY(ksi_copy_string(ks_last_error(), &run->counters_note));
     run->info.counters_note = run->counters_note;
     run->turn.task->search.profiles_left = 0;
-    ksi_log(KS_LOG_WARNING, "tuning goes on without counters: %s", run->counters_note);
+    ksi_log(ksi_budget_leaves_profiles_open(run) ? KS_LOG_INFO : KS_LOG_WARNING,
+            "tuning goes on without counters: %s", run->counters_note);
     return KS_OK;
 }
 

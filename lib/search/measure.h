@@ -3,7 +3,11 @@
 
 #include "search/run.h"
 
-/* Measures the pending trial, unless a limit that it sets in *stop comes first. */
+/* Drops the pending trial if the strategy no longer wants it, given these compile facts. */
+bool ksi_run_set_aside(ks_run *run, const ks_trial *compiled);
+
+/* Measures the pending trial, unless it is set aside or a limit that it sets in *stop comes first.
+ */
 ks_status ksi_run_measure(ks_run *run, ks_stop *stop);
 
 /* Times the trials again, interleaved, unless the budget ends first. */

@@ -5,12 +5,10 @@
 #include "base/ranking.h"
 #include "model/config.h"
 
-_Static_assert(KSI_MAX_TRENDS == KSI_MOST_EXPERIENCES + 2,
-               "the model and the leaders are two more");
-
 enum {
     FILLER_POINTS = 64,
     FILLER_STEPS = 10,
+    FEWEST_PROFILES = 12, /* of another problem, to be worth an expert */
     MOST_SCANNED = 200000,
 };
 
@@ -19,10 +17,12 @@ static const double failure_penalty = 1, worst_model_error = 0.7;
 static const double hopeless_favorite = 0.3, knee = 0.5;
 
 /* How far a log cost usually is from the mean: of the model, of experience alone, of nothing. */
-static const double model_deviation = 0.1, experience_deviation = 0.15, bare_deviation = 0.3;
+static const double model_deviation = 0.1, experience_deviation = 0.15, bare_deviation = 0.22;
 
 /* Experience as close as this gets half the trust. */
 static const double doubt = 0.15;
+
+static const double counters_trust = 0.5; /* of that of the times which were measured with them */
 
 double ksi_squeeze(double log_ratio)
 {
@@ -122,15 +122,18 @@ static void learn(const ksi_prior *prior, const ksi_sample *samples, size_t coun
     ksi_surrogate_fit(expert->filler, FILLER_STEPS);
 }
 
-static ks_status add_experience(ksi_prior *prior, const ksi_experience *experience)
+static ks_status add_experience(ksi_prior *prior, const ksi_experience *experience,
+                                ksi_measure measure)
 {
     ksi_sample *samples;
-    size_t count;
+    size_t count, fewest = measure == KSI_BUSIEST_UNIT ? FEWEST_PROFILES : 1;
+    double trust =
+        closeness(experience->distance) * (measure == KSI_BUSIEST_UNIT ? counters_trust : 1);
     ksi_expert *expert;
-    ks_status status = ksi_experience_samples(prior->search, experience, &samples, &count);
-    if (status == KS_OK && count > 0)
-        status = add_expert(prior, closeness(experience->distance), true, &expert);
-    if (status == KS_OK && count > 0) {
+    ks_status status = ksi_experience_samples(prior->search, experience, measure, &samples, &count);
+    if (status == KS_OK && count >= fewest)
+        status = add_expert(prior, trust, true, &expert);
+    if (status == KS_OK && count >= fewest) {
         qsort(samples, count, sizeof *samples, cheapest_first);
         center(prior, experience, samples, count);
         learn(prior, samples, count, expert);
@@ -184,7 +187,7 @@ static void predict(ksi_prior *prior, size_t index, const ks_config *config, con
 
 double ksi_prior_expect(ksi_prior *prior, size_t index, const ks_config *config, ksi_point *point)
 {
-    double predictions[KSI_MAX_TRENDS], sum = 0;
+    double predictions[KSI_MOST_EXPERTS], sum = 0;
     predict(prior, index, config, point, predictions);
     for (size_t i = 0; i < prior->expert_count; i++) {
         point->trend[i] = (float)ksi_squeeze(predictions[i] - prior->experts[i].best);
@@ -212,7 +215,7 @@ static void survey(ksi_prior *prior)
     for (size_t index = 0; index < space->count; index += 1 + space->count / MOST_SCANNED) {
         ks_config config = ksi_space_at(space, index);
         ksi_point point;
-        double predictions[KSI_MAX_TRENDS], sum = 0;
+        double predictions[KSI_MOST_EXPERTS], sum = 0;
         ksi_features_describe(prior->features, &config, &point);
         predict(prior, index, &config, &point, predictions);
         for (size_t i = 0; i < prior->expert_count; i++) {
@@ -255,7 +258,12 @@ ks_status ksi_prior_fill(const ksi_search *search, const ksi_features *features,
         leader_count = ksi_find_leaders(search, leaders);
     }
     for (size_t i = 0; i < experience_count; i++)
-        KSI_TRY(add_experience(prior, &experiences[i]));
+        KSI_TRY(add_experience(prior, &experiences[i], KSI_OBJECTIVE));
+
+    /* Times at another size or on another GPU include its idle SMs and latencies, which do not
+     * carry over. Counts of work do. */
+    if (experience_count > 0 && sources->counters && !prior->has_model)
+        KSI_TRY(add_experience(prior, &experiences[0], KSI_BUSIEST_UNIT));
     if (leader_count > 0)
         KSI_TRY(add_leaders(prior, leaders, leader_count));
 

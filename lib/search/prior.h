@@ -7,7 +7,7 @@
 #include "search/features.h"
 
 typedef struct ksi_prior_sources {
-    bool model, experience;
+    bool model, experience, counters;
     const ksi_recording *recordings;
 } ksi_prior_sources;
 
@@ -19,13 +19,17 @@ typedef struct ksi_expert {
     double best;           /* its lowest prediction */
 } ksi_expert;
 
-enum { KSI_MOST_FAVORITES = 2, KSI_SHORTLIST = 2048 };
+enum {
+    KSI_MOST_EXPERTS = KSI_MOST_EXPERIENCES + 3, /* with the model, the counters and the leaders */
+    KSI_MOST_FAVORITES = 2,
+    KSI_SHORTLIST = 2048,
+};
 
 typedef struct ksi_prior {
     const ksi_search *search;
     const ksi_features *features;
     bool has_model; /* it is then the first expert */
-    ksi_expert experts[KSI_MAX_TRENDS];
+    ksi_expert experts[KSI_MOST_EXPERTS];
     size_t expert_count;
     double deviation; /* by how much their mean is expected to be wrong */
 

@@ -10,6 +10,7 @@ typedef struct ksi_task {
     ks_problem problem;
     double weight;
     double fraction_due;                 /* of what is left of the budget when its turn comes */
+    double fraction_of_whole;            /* the same, if every search before it spends its share */
     struct ksi_task *original;           /* itself, unless the problem is in the list twice */
     const ksi_record *stored, *replaced; /* the incumbent's, and this method's; mostly the same */
 

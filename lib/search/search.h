@@ -9,6 +9,7 @@
 #include "model/space.h"
 #include "model/trial.h"
 #include "results/results.h"
+#include "signals/collector.h"
 
 typedef struct ksi_attempt {
     size_t index; /* in the space */
@@ -18,6 +19,7 @@ typedef struct ksi_attempt {
 } ksi_attempt;
 
 typedef struct ksi_search {
+    const ks_collector *collector;
     const ks_device *device;
     const ks_problem *problem;
     const ksi_method *method;
@@ -26,6 +28,9 @@ typedef struct ksi_search {
     int64_t benchmarks_left, profiles_left, compiles_left; /* INT64_MAX: no limit */
     bool compiles_are_dear; /* they or the seconds are limited, and candidates may share them */
     const ksi_hash_map *binaries; /* then: those of the run's attempts, by ksi_config_binary() */
+    bool may_set_aside; /* only benchmarks are short, so it may compile what it will not time */
+    bool is_limited_by_seconds; /* and not by benchmarks */
+    double seconds_due;         /* its share of them, whatever the searches before it took */
 
     ksi_attempt *attempts;
     size_t attempt_count, attempt_capacity;
@@ -48,6 +53,13 @@ static inline const ksi_attempt *ksi_attempt_at(const ksi_search *search, size_t
 static inline double ksi_cost(double score, const ksi_method *method)
 {
     return isnan(score) ? INFINITY : method->maximize ? -score : score;
+}
+
+/* Whether it failed in a way that compiling and loading it would show. */
+static inline bool ksi_cannot_launch(const ks_trial *trial)
+{
+    return trial->outcome == KS_OUTCOME_COMPILE_FAILED ||
+           trial->outcome == KS_OUTCOME_LAUNCH_FAILED;
 }
 
 /* Uniform over what is untried, of which there must be something. */

@@ -26,8 +26,12 @@ struct ksi_strategy {
      * often it is called depends on the machine, so it must change nothing about the search. */
     size_t (*foresee)(const ksi_search *, void *state, size_t *indexes, size_t most);
 
-    /* Optional. The attempt to profile before the next proposal, or KSI_ABSENT. */
-    size_t (*choose_profile)(const ksi_search *, const void *state);
+    /* Optional. Sees its proposal once that is compiled, or has failed to be. If it sets that
+     * aside, no benchmark is spent, and it is asked for another. */
+    bool (*sets_aside)(const ksi_search *, void *state, size_t index, const ks_trial *compiled);
+
+    /* Optional. The attempts to profile before the next proposal, in one cycle. */
+    size_t (*choose_profiles)(const ksi_search *, const void *state, size_t *attempts, size_t most);
 };
 
 extern const ksi_strategy ksi_genetic_strategy, ksi_annealing_strategy, ksi_swarm_strategy,

@@ -6,9 +6,14 @@
 /* Inner loops run over whole blocks of points, which compilers vectorize even at -O2. */
 enum { BLOCK = 8 };
 
-static const double usual_noise = 0.02, smallest_noise = 2e-5; /* a deviation, and a variance */
-static const double main_effect_share = 0.3;
-static const double variance_freedom = 1.2, noise_freedom = 1.5, weight_freedom = 1;
+static const double usual_noise = 0.015, smallest_noise = 2e-5; /* a deviation, and a variance */
+static const double main_effect_share = 0.25;
+
+/* Main effects are a constant less a distance, which is a valid covariance only beside a level
+ * that is as good as unknown. */
+static const double level_variance = 1e5;
+
+static const double variance_freedom = 1.5, noise_freedom = 1.5, weight_freedom = 0.9;
 static const double first_step = 0.3, longest_step = 0.7, shortest_step = 0.05;
 
 static ksi_scale scale(double usual, double freedom)
@@ -20,7 +25,7 @@ void ksi_surrogate_begin(ksi_surrogate *surrogate, double deviation)
 {
     double variance = deviation * deviation;
     surrogate->feature_count = surrogate->trend_count = surrogate->count = 0;
-    surrogate->level_variance = 1;
+    surrogate->level_variance = level_variance;
     surrogate->scales[KSI_INTERACTIONS] = scale(variance, variance_freedom);
     surrogate->scales[KSI_MAIN_EFFECTS] = scale(main_effect_share * variance, variance_freedom);
     surrogate->scales[KSI_NOISE] = scale(usual_noise * usual_noise, noise_freedom);

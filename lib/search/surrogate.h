@@ -2,13 +2,13 @@
  *
  *     level + trends + main effects + interactions + noise,
  *
- * where the trends are linear in what the priors predict, and the next two both fall with one
- * weighted distance between the points' features. It allocates nothing. */
+ * where the trends are linear in what the priors and the signals predict, and the next two both
+ * fall with one weighted distance between the points' features. It allocates nothing. */
 #pragma once
 
 #include <stddef.h>
 
-enum { KSI_MAX_POINTS = 128, KSI_MAX_FEATURES = 184, KSI_MAX_TRENDS = 6 };
+enum { KSI_MAX_POINTS = 128, KSI_MAX_FEATURES = 184, KSI_MAX_TRENDS = 10 };
 
 typedef struct ksi_point {
     float feature[KSI_MAX_FEATURES]; /* a difference counts up to 1 */

@@ -186,6 +186,30 @@ ks_status ksi_collector_check_problem(ks_collector *collector, const ks_problem 
     return KS_OK;
 }
 
+ksi_launch_size ksi_collector_launch_size(const ks_collector *collector, const ks_problem *problem,
+                                          const ks_config *config)
+{
+    ksi_source *source = collector->source;
+    if (source && source->ops->launch_size)
+        return source->ops->launch_size(source, problem, config);
+
+    static void *const no_buffers[KSI_MAX_ARGUMENTS];
+    const ksi_family_ops *ops = collector->family->ops;
+    ksi_launch launch = {0};
+    if (!ops->test_launch ||
+        ops->test_launch(collector->device, problem, config, no_buffers, &launch) != KS_OK ||
+        launch.step_count == 0)
+        return (ksi_launch_size){0};
+    const ksi_step *step = &launch.steps[ksi_launch_main_step(&launch)];
+    return (ksi_launch_size){(double)step->block[0] * step->block[1] * step->block[2],
+                             (double)step->grid[0] * step->grid[1] * step->grid[2]};
+}
+
+bool ksi_collector_can_profile(const ks_collector *collector)
+{
+    return collector->source && collector->source->ops->profile;
+}
+
 bool ksi_collector_has_default(const ks_collector *collector)
 {
     return !collector->replaying || collector->family->ops->default_config;

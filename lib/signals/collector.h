@@ -39,6 +39,13 @@ void ksi_collector_release_counters(ks_collector *);
  */
 ks_status ksi_collector_derive(const ks_collector *, ks_trial *trial);
 
+/* Needs no compile. */
+ksi_launch_size ksi_collector_launch_size(const ks_collector *, const ks_problem *problem,
+                                          const ks_config *config);
+
+/* Whether a profile could have counters. Only trying one shows if they may be read. */
+bool ksi_collector_can_profile(const ks_collector *collector);
+
 /* Fails unless it can measure at least one configuration of the problem. */
 ks_status ksi_collector_check_problem(ks_collector *collector, const ks_problem *problem);
 

@@ -43,7 +43,8 @@ static ks_status reveal_compile_facts(ks_trial *trial, const ks_trial *recorded)
             KSI_TRY(ks_trial_set_signal(trial, facts[i], value));
     }
     trial->launch_hash = recorded->launch_hash;
-    if (recorded->outcome == KS_OUTCOME_COMPILE_FAILED)
+    if (recorded->outcome == KS_OUTCOME_COMPILE_FAILED ||
+        recorded->outcome == KS_OUTCOME_LAUNCH_FAILED)
         return ksi_trial_fail(trial, recorded->outcome, recorded->failure);
     return KS_OK;
 }
@@ -128,6 +129,16 @@ static ks_status recorded_space(ksi_source *source, const ks_problem *problem, k
     return KS_OK;
 }
 
+static ksi_launch_size launch_size(ksi_source *source, const ks_problem *problem,
+                                   const ks_config *config)
+{
+    const ksi_lookup *lookup = lookup_for((recording_source *)source, problem);
+    const ks_trial *recorded = lookup ? ksi_lookup_find(lookup, config, KSI_PHASE_SEARCH) : NULL;
+    ksi_launch_size size = {ks_trial_signal(recorded, "threads"),
+                            ks_trial_signal(recorded, "blocks")};
+    return size.threads > 0 && size.blocks > 0 ? size : (ksi_launch_size){0};
+}
+
 static void restart(ksi_source *source)
 {
     ksi_hash_map_clear(&((recording_source *)source)->binaries);
@@ -150,6 +161,7 @@ static const ksi_source_ops ops = {
     .race = race,
     .profile = profile,
     .space = recorded_space,
+    .launch_size = launch_size,
     .restart = restart,
     .destroy = destroy,
 };

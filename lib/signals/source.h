@@ -26,6 +26,11 @@ typedef struct ksi_compile_limits {
     const atomic_bool *cancelled; /* may be NULL */
 } ksi_compile_limits;
 
+/* Of a configuration's main kernel. Both are 0 if they are not known. */
+typedef struct ksi_launch_size {
+    double threads, blocks; /* in a block, and in the grid */
+} ksi_launch_size;
+
 typedef struct ksi_source_ops {
     /* Optional. Compiles in parallel, and adds compile facts and launch_hash; a candidate that
      * cannot launch gets KS_OUTCOME_LAUNCH_FAILED. Adds the binaries new to this source to
@@ -54,6 +59,9 @@ typedef struct ksi_source_ops {
 
     /* Optional. The candidates that it can measure, if not simply the legal ones. */
     ks_status (*space)(ksi_source *, const ks_problem *problem, ks_space **space);
+
+    /* Optional. What it knows for free, if the family does not describe its launches. */
+    ksi_launch_size (*launch_size)(ksi_source *, const ks_problem *, const ks_config *);
 
     /* Optional. A run begins, which counts every binary as new. */
     void (*restart)(ksi_source *);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { MOST_COUNTERS = 3 };
+enum { MOST_COUNTERS = 4 };
 
 /* Counter sets and other tools measure a unit by different counters. The busiest of them counts. */
 static const struct {
@@ -15,7 +15,7 @@ static const struct {
     [KSI_UNIT_L1] = {"L1 and shared memory",
                      {"l1tex__data_pipe_lsu_wavefronts",
                       "l1tex__data_pipe_lsu_wavefronts_mem_shared",
-                      "l1tex__t_requests_pipe_lsu_mem_global_op_ld"}},
+                      "l1tex__t_requests_pipe_lsu_mem_global_op_ld", "inst_executed_pipe_lsu"}},
     [KSI_UNIT_L2] = {"L2",
                      {"lts__t_sectors", "lts__ltcfabric2lts_cycles_active", "lts__throughput"}},
     [KSI_UNIT_DRAM] = {"DRAM", {"dram__throughput"}},

@@ -14,8 +14,8 @@
 
 enum { MOST_FILES = 64, MOST_BUDGETS = 8, MOST_CASES = 4096, MOST_SEEDS = 1000 };
 
-/* One profiling cycle on an H100. Recordings share a cycle among many kernels, so lack it. */
-static const double profile_seconds = 0.21;
+/* On an H200. Recordings share a cycle among many kernels, so lack these. */
+static const double first_cycle_seconds = 0.6, cycle_seconds = 0.045;
 
 typedef enum knowledge { NOTHING, ANOTHER_FILE, STORED_RESULTS, WHOLE_LIST } knowledge;
 
@@ -69,7 +69,7 @@ static void check(ks_status status)
 /* The clock of a live run that compiles on one core: recorded costs, and the strategy's own. */
 typedef struct stopwatch {
     double limit, recorded, best_us;
-    int64_t compiles;
+    int64_t compiles, profiles;
 } stopwatch;
 
 static bool watch_seconds(void *user, const ks_run *run, const ks_trial *trial)
@@ -80,7 +80,10 @@ static bool watch_seconds(void *user, const ks_run *run, const ks_trial *trial)
         watch->recorded += fmax(ks_trial_signal(trial, "compile_seconds"), 0);
     watch->compiles = info->compiles;
     watch->recorded += fmax(ks_trial_signal(trial, "benchmark_seconds"), 0);
-    if (watch->recorded + info->seconds + profile_seconds * (double)info->profiles > watch->limit)
+    if (info->profiles > watch->profiles)
+        watch->recorded += watch->profiles ? cycle_seconds : first_cycle_seconds;
+    watch->profiles = info->profiles;
+    if (watch->recorded + info->seconds > watch->limit)
         return false;
     watch->best_us = fmin(watch->best_us, ks_trial_time_us(trial));
     return true;
@@ -104,7 +107,8 @@ static void add_scores(ks_collector *collector, ks_tune_options options, const c
     stopwatch watch;
     int64_t benchmarks = bench.by_seconds ? KS_UNLIMITED : count * (int64_t)budget;
     options.budget = &(ks_budget){KS_BUDGET_INIT, .benchmarks = benchmarks,
-                                  .profiles = (int64_t)count * profiles};
+                                  .profiles = (int64_t)count * profiles,
+                                  .seconds = bench.by_seconds ? budget : 0};
     options.progress = bench.by_seconds ? watch_seconds : NULL;
     options.user = &watch;
     for (int seed = 0; seed < bench.seeds; seed++) {

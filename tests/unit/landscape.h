@@ -22,11 +22,12 @@ typedef struct landscape {
 
     double (*time_us)(const ks_problem *, const ks_config *);
     void (*after_compile)(ks_trial *); /* may change its facts */
+    void (*after_profile)(ks_trial *); /* may change its counters */
     double race_luck; /* in a race, all but the default are slower by this factor */
     double compile_seconds;
     bool denies_counters;
 
-    int benchmarks, raced, profiled, compile_batches, gave_up;
+    int benchmarks, raced, profiled, profile_cycles, compile_batches, gave_up;
 } landscape;
 
 static inline double log_ratio_squared(double a, double b)
@@ -118,7 +119,7 @@ static inline ks_status stand_in_race(ksi_source *source, ks_trial *const *trial
     return KS_OK;
 }
 
-/* Every kernel is bound by bandwidth. */
+/* Every kernel is bound by bandwidth, unless `after_profile` says otherwise. */
 static inline ks_status stand_in_profile(ksi_source *source, ks_trial *const *trials, size_t count)
 {
     landscape *land = (landscape *)source;
@@ -129,7 +130,10 @@ static inline ks_status stand_in_profile(ksi_source *source, ks_trial *const *tr
                                     85));
         KSI_TRY(ks_trial_set_signal(trials[i],
                                     "smsp__issue_active.avg.pct_of_peak_sustained_active", 20));
+        if (land->after_profile)
+            land->after_profile(trials[i]);
     }
+    land->profile_cycles++;
     land->profiled += (int)count;
     return KS_OK;
 }

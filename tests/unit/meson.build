@@ -19,6 +19,7 @@ unit_tests = [
   'results',
   'selector',
   'shipped',
+  'signals',
   'suggestions',
   'trial_log',
   'tune',

@@ -110,32 +110,6 @@ TEST(later_problems_learn_from_earlier_ones)
     ks_collector_release(land.collector);
 }
 
-TEST(a_bottleneck_steers_toward_what_relieves_it)
-{
-    landscape land;
-    open_landscape(&land);
-    int steered = 0, changed = 0;
-    for (uint64_t seed = 0; seed < SEEDS; seed++) {
-        ks_run *run = TUNE(&land, "selector", .seed = seed,
-                           .budget = BUDGET(.benchmarks = 14, .profiles = 4));
-        assert_int_equal(ks_run_get_info(run)->profiles, 4);
-        const ks_trial *best = ks_run_trial(run, 0);
-        for (size_t i = 1; i < ks_run_trial_count(run); i++) {
-            const ks_trial *trial = ks_run_trial(run, i);
-            if (strstr(ks_trial_reason(trial), "bandwidth, which raising depth")) {
-                assert_true(trial->config.index[DEPTH] > best->config.index[DEPTH]);
-                steered++;
-            }
-            best = trial->time_us < best->time_us ? trial : best;
-        }
-        changed += path_of(run) != path_of(TUNE(&land, "selector", .seed = seed,
-                                                .budget = BUDGET(.benchmarks = 14)));
-    }
-    assert_true(steered > 0 && changed > 0);
-    assert_int_equal(land.profiled, 4 * SEEDS);
-    ks_collector_release(land.collector);
-}
-
 TEST(out_of_compiles_it_goes_on_with_the_binaries_that_it_has)
 {
     landscape land;
@@ -224,7 +198,6 @@ int main(void)
         cmocka_unit_test(a_recording_of_another_size_corrects_the_model),
         cmocka_unit_test(stored_leaders_of_nearby_sizes_are_tried_first),
         cmocka_unit_test(later_problems_learn_from_earlier_ones),
-        cmocka_unit_test(a_bottleneck_steers_toward_what_relieves_it),
         cmocka_unit_test(out_of_compiles_it_goes_on_with_the_binaries_that_it_has),
         cmocka_unit_test(names_mean_nothing_to_it),
         cmocka_unit_test(each_class_has_its_threshold_and_evidence),

@@ -414,7 +414,10 @@ TEST(a_killed_run_resumes_along_the_same_path)
         char *text;
         size_t size;
         assert_ok(ksi_read_file(searchers[i], &text, &size));
-        assert_int_equal(truncate(searchers[i], strstr(text, "{\"stop\"") - text - 9), 0);
+        const char *seventh = text;
+        for (int line = 0; line < 7; line++)
+            seventh = strstr(seventh + 1, "\"phase\":\"search\"");
+        assert_int_equal(truncate(searchers[i], seventh - text), 0);
         free(text);
 
         for (int resumed = 6; resumed <= 20; resumed += 14) {

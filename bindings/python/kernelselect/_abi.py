@@ -157,7 +157,7 @@ class ks_choice_info(ctypes.Structure):
 
 
 class ks_selector_options(Sized):
-    _fields_ = fields((boolean, "without_model without_prior"))
+    _fields_ = fields((boolean, "without_model without_prior"), (uint64, "without_signals"))
 
 
 class ks_budget(Sized):
@@ -405,6 +405,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_trial_time_us": (double, pointer),
     "ks_trial_spread": (double, pointer),
     "ks_trial_bottleneck": (enum, pointer),
+    "ks_trial_advice": (string, pointer),
     "ks_trial_evidence": (string, pointer),
     "ks_trial_signal": (double, pointer, string),
     "ks_trial_signal_count": (size, pointer),

@@ -45,6 +45,7 @@ class Trial(dict[str, Any]):
         self.reason = decode(lib.ks_trial_reason(pointer))
         self.bottleneck = decode(lib.ks_bottleneck_name(lib.ks_trial_bottleneck(pointer)))
         self.evidence = decode(lib.ks_trial_evidence(pointer))
+        self.advice = decode(lib.ks_trial_advice(pointer))
         count = lib.ks_trial_signal_count(pointer)
         names = [lib.ks_trial_signal_name(pointer, index) for index in range(count)]
         self.signals: dict[str, float] = {

@@ -31,7 +31,7 @@ UNLIMITED = -1
 
 
 class Selector(Handle):
-    """The budgeted, bottleneck-aware search. `priors` are recordings for it to learn from."""
+    """The budgeted search. It learns from times, from signals, and from the recordings `priors`."""
 
     _release = lib.ks_selector_release
 
@@ -41,8 +41,16 @@ class Selector(Handle):
         *,
         without_model: bool = False,
         without_prior: bool = False,
+        without_geometry: bool = False,
+        without_compile_facts: bool = False,
+        without_counters: bool = False,
     ) -> None:
-        options = _abi.ks_selector_options(without_model=without_model, without_prior=without_prior)
+        ignored = without_geometry, without_compile_facts, without_counters  # as KS_SIGNALS_ flags
+        options = _abi.ks_selector_options(
+            without_model=without_model,
+            without_prior=without_prior,
+            without_signals=sum(1 << bit for bit, is_ignored in enumerate(ignored) if is_ignored),
+        )
         self._create(lib.ks_selector_create, ctypes.byref(options))
         for path in paths(priors):
             lib.ks_selector_add_prior(self, path)

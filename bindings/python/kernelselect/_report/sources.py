@@ -72,7 +72,7 @@ def _as_logged(trial: Trial) -> Json:
     if trial.reference_text:
         line |= {"reference": trial.reference, "reference_text": trial.reference_text}
     numbers = {TIME: trial.time_us, "spread": trial.spread}
-    profile = {"bottleneck": trial.bottleneck, "evidence": trial.evidence}
+    profile = {"bottleneck": trial.bottleneck, "evidence": trial.evidence, "advice": trial.advice}
     line |= {name: value for name, value in numbers.items() if not math.isnan(value)}
     return line | (profile if trial.evidence else {})
 
