@@ -19,6 +19,7 @@ typedef struct tensor {
     gemm_matrix at;
     ks_dtype dtype;
     int64_t width, lines, inner, outer;
+    bool read_once; /* by one cluster alone */
 } tensor;
 
 static inline tensor tensor_of(const gemm_operands *op, const gemm_matrix *at, ks_dtype dtype,
@@ -29,7 +30,8 @@ static inline tensor tensor_of(const gemm_operands *op, const gemm_matrix *at, k
                     transposed ? rows : cols,
                     transposed ? cols : rows,
                     at->batch.inner ? op->inner_batch.value : 1,
-                    at->batch.outer ? (uint32_t)op->batch / op->inner_batch.value : 1};
+                    at->batch.outer ? (uint32_t)op->batch / op->inner_batch.value : 1,
+                    false};
 }
 
 /* Lines are padded to whole cache lines, which TMA reads fastest. */
@@ -73,7 +75,8 @@ static ksi_step realign_step(const ks_device_info *device, uint32_t copies)
                       .dependent = true};
 }
 
-/* The box has `box_lines` lines of `line_bytes`. */
+/* The box has `box_lines` lines of `line_bytes`. If many blocks wait for the same lines, L2 had
+ * better fetch the next ones along with them. What is read once streams faster without that. */
 static inline void add_map(size_t offset, const tensor *x, int line_bytes, int64_t box_lines,
                            bool swizzled, ksi_launch *launch)
 {
@@ -86,7 +89,7 @@ static inline void add_map(size_t offset, const tensor *x, int line_bytes, int64
         .extent = {(uint32_t)x->width, (uint32_t)x->lines, (uint32_t)x->inner, (uint32_t)x->outer},
         .box = {(uint16_t)(line_bytes >> __builtin_ctzll(bytes)), (uint16_t)box_lines, 1, 1},
         .params_offset = (uint16_t)offset,
-        .l2_fetch_bytes = HOPPER_LINE_BYTES,
+        .l2_fetch_bytes = x->read_once ? HOPPER_LINE_BYTES : 2 * HOPPER_LINE_BYTES,
         .swizzle_bytes = (uint16_t)(swizzled ? line_bytes : 0),
         .dtype = (uint8_t)x->dtype,
         .as_tf32 = x->dtype == KS_F32, /* TMA then rounds, where wgmma would truncate */
@@ -125,9 +128,9 @@ static void add_output_maps(const gemm_shape *shape, const hopper_tiling *tiling
 }
 
 /* What only one cluster reads need not push anything else out of L2. */
-static hopper_side side_of(const tensor *x, int blocks, bool read_once)
+static hopper_side side_of(const tensor *x, int blocks)
 {
-    return (hopper_side){.cache_policy = read_once ? EVICT_FIRST : EVICT_NORMAL,
+    return (hopper_side){.cache_policy = x->read_once ? EVICT_FIRST : EVICT_NORMAL,
                          .log_blocks = (unsigned)__builtin_ctz((unsigned)blocks),
                          .inner_batched = x->inner > 1,
                          .outer_batched = x->outer > 1};
@@ -142,16 +145,17 @@ static void set_sharing_ranks(const hopper_plan *plan, hopper_params *p)
 }
 
 static void add_operands(const gemm_shape *shape, const hopper_tiling *tiling,
-                         const hopper_plan *plan, const tensor *a, tensor *b, hopper_params *p,
+                         const hopper_plan *plan, tensor *a, tensor *b, hopper_params *p,
                          ksi_launch *launch)
 {
     const size_t left = offsetof(hopper_params, left), right = offsetof(hopper_params, right);
-    bool b_read_once =
+    a->read_once = plan->jobs.along_n == 1;
+    b->read_once =
         shape->grouped ? 2 * shape->m <= shape->batch * plan->jobs.job_m : plan->jobs.along_m == 1;
     hopper_side *a_side = tiling->swap ? &p->cols : &p->rows;
     hopper_side *b_side = tiling->swap ? &p->rows : &p->cols;
-    *a_side = side_of(a, tiling->cluster_m, plan->jobs.along_n == 1);
-    *b_side = side_of(b, tiling->cluster_n, b_read_once);
+    *a_side = side_of(a, tiling->cluster_m);
+    *b_side = side_of(b, tiling->cluster_n);
     set_sharing_ranks(plan, p);
 
     int b_width = tiling->tile_n >> shape->gated;
