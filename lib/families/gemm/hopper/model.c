@@ -63,6 +63,10 @@ static struct {
     double cluster_cost;     /* of a step's time: blocks that wait for one another lose a little */
     double multicast_cycles; /* more to refill a stage, which a whole team must release first */
     double split_line_cost;  /* of memory's time, for a box 64 wide whose lines straddle L2's */
+
+    /* Blocks that read the same lines at about the same time load them faster, even without
+     * multicast. Those of a split tile are at different k, and pay this much more for a byte. */
+    double split_cost;
 } fit = {
 #include "families/gemm/hopper/fitted.inc"
 };
@@ -224,7 +228,8 @@ static double step_cycles(const load *l)
     double row_lines = loaded_lines(rows, l->rows);
     double col_lines = loaded_lines(cols, l->cols) * (1 + fit.narrow_box_cost * narrow_boxes);
     double lines = row_lines + col_lines;
-    double unshared = row_lines / cols->blocks + col_lines / rows->blocks;
+    double unshared = (row_lines / cols->blocks + col_lines / rows->blocks) *
+                      (1 + fit.split_cost * (l->tiling->split_k > 1));
     double past_rows = overhang(rows, l->rows), past_cols = overhang(cols, l->cols);
     double outside_at_most =
         (past_rows / l->rows + past_cols / l->cols) * lines / fmax(l->per_sm, 1);
