@@ -162,6 +162,13 @@ def test_the_winner_says_what_it_was_checked_against(tune, log, page, reference,
     assert said in page(log)
 
 
+def test_the_winners_bottleneck_comes_with_its_advice(tune, log, page):
+    best = dict(tune().best.config)
+    found = {"bottleneck": "latency", "evidence": "warps wait", "advice": "raise <unroll>"}
+    edit(log, lambda lines: [x | found if x.get("config") == best else x for x in lines])
+    assert "Bottleneck latency: warps wait Advice: raise <unroll>" in page(log)
+
+
 def test_parameters_are_ranked_by_their_effect_also_in_a_biased_sample(tune, log):
     tune()
     shares = {effect.parameter: effect.share for effect in tunings(log)[0].effects()}
