@@ -14,6 +14,8 @@ static void before_fork(void)
 
 static void start_child(void)
 {
+    /* Unlocking is not enough: the lock remembers the parent's thread, and its waiting readers. */
+    pthread_rwlock_unlock(&forking);
     pthread_rwlock_init(&forking, NULL);
     pthread_mutex_init(&renewing, NULL);
     ksi_fork_depth++;

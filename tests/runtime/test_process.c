@@ -103,6 +103,14 @@ TEST(a_host_with_only_its_own_cuda_context_is_given_no_other)
     in_processes(1, work_without_a_primary_context);
 }
 
+/* A child may inherit AddressSanitizer's allocator with a lock that another thread held. */
+static void skip_unless_malloc_survives_a_fork(void)
+{
+#ifdef __SANITIZE_ADDRESS__
+    skip();
+#endif
+}
+
 /* The child has ten seconds. */
 static void assert_child_succeeds(ks_status (*work)(void *user), void *user)
 {
@@ -141,6 +149,7 @@ static void fork_beside_a_background_thread(void)
 
 TEST(a_forked_child_is_told_that_it_has_no_gpu)
 {
+    skip_unless_malloc_survives_a_fork();
     in_processes(1, fork_beside_a_background_thread);
 }
 
@@ -179,6 +188,7 @@ static void fork_beside_a_thread_that_chooses(void)
 
 TEST(a_forked_child_chooses_from_results_that_other_threads_were_using)
 {
+    skip_unless_malloc_survives_a_fork();
     in_processes(1, fork_beside_a_thread_that_chooses);
 }
 

@@ -449,8 +449,8 @@ static void play_forking(void)
 
 TEST(a_forked_child_compiles_or_says_why_it_cannot)
 {
-#ifdef __SANITIZE_THREAD__
-    skip(); /* ThreadSanitizer ends a child of many threads that starts another */
+#if defined __SANITIZE_THREAD__ || defined __SANITIZE_ADDRESS__
+    skip(); /* the sanitizers do not survive a fork while other threads are at work */
 #endif
     for (int attempt = 0; attempt < 4; attempt++)
         assert_role_succeeds("forking");
