@@ -248,6 +248,29 @@ def test_a_cache_is_resumed_even_if_cut_and_the_real_package_reads_it(script, tm
     )
 
 
+def test_saving_a_cache_changes_only_its_contents(script, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    home.mkdir()
+    monkeypatch.setenv("HOME", str(home))
+    (home / "k.cu").write_text(SOURCE)
+    (home / "c.json").touch(0o600)
+    (home / "link.json").hardlink_to(home / "c.json")
+    (home / "c.json.0123456789abcdef.tmp").write_text("a killed writer's draft")
+    script("""tune_kernel("k", "~/k.cu", 64, y, {"block_size_x": [32]}, cache="~/c.json")""")
+    assert list(json.loads((home / "link.json").read_text())["cache"]) == ["32"]
+    assert (home / "c.json").stat().st_mode & 0o777 == 0o600
+    assert sorted(path.name for path in home.glob("*.json*")) == ["c.json", "link.json"]
+
+
+def test_run_kernel_takes_a_result_as_its_parameters(script):
+    script("""
+        code, metrics = source + "static_assert(tile == 3);", {"GB/s": lambda p: 1 / p["time"]}
+        _, env = tune_kernel("k", code, 8, y, {"block_size_x": [8], "tile": [3]}, metrics=metrics)
+        [after] = run_kernel("k", code, 8, y, env["best_config"])
+        assert after.shape == (8,)
+    """)
+
+
 def test_a_run_in_which_nothing_compiles_raises_the_compilers_error(script):
     shown = script("""
         try:

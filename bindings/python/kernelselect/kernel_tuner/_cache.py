@@ -13,7 +13,8 @@ from typing import Any
 
 import numpy
 
-from .._library import PathLike
+from .._abi import encode
+from .._library import PathLike, lib
 from ._formulas import Params
 from ._results import error_in
 from ._space import as_text
@@ -61,7 +62,7 @@ def _comparable(value: object) -> list[Any]:
 
 class Cache:
     def __init__(self, path: PathLike) -> None:
-        name = os.fspath(path)
+        name = os.path.expanduser(path)
         self.path = Path(name if name.endswith(".json") else f"{name}.json").resolve()
         self.header: dict[str, Any] = {}
         self.entries: dict[str, Params] = {}
@@ -109,9 +110,5 @@ class Cache:
         return head + "".join(_line(key, result) for key, result in self.entries.items())
 
     def _replace(self, text: str) -> None:
-        draft = self.path.with_name(f".{self.path.name}.{os.getpid()}")
-        try:
-            draft.write_text(text)
-            draft.replace(self.path)
-        finally:
-            draft.unlink(missing_ok=True)
+        data = text.encode()
+        lib.ks_write_file(encode(self.path), data, len(data))

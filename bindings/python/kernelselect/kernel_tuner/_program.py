@@ -35,7 +35,7 @@ def find_block_names(given: Sequence[str] | None, parameters: Collection[str]) -
 def _path_of(source: Any) -> Path | None:
     """None for code, and for a function that gives code."""
     is_name = isinstance(source, str) and re.fullmatch(r"[^;{}\n]+\.\w+", source)
-    return Path(source) if is_name or isinstance(source, os.PathLike) else None
+    return Path(source).expanduser() if is_name or isinstance(source, os.PathLike) else None
 
 
 def _refuse_other_languages(code: str) -> None:
@@ -77,7 +77,7 @@ class Program:
         self.code = self.path.read_text("utf-8-sig", "replace") if self.path else main
         if isinstance(self.code, str):
             _refuse_other_languages(self.code)
-        self.included = [Path(other) for other in others]
+        self.included = [Path(other).expanduser() for other in others]
         if unknown := set(self.smem_args or ()) - {"size"}:
             raise refusal(f'smem_args["{unknown.pop()}"]', 'give "size" alone')
 

@@ -13,6 +13,7 @@ from ._refusals import refusal
 
 ERRORS = ("CompilationFailedConfig", "RuntimeFailedConfig", "InvalidConfig", "ErrorConfig")
 PHASES = ("compile", "verification", "benchmark", "strategy", "framework")
+MEASUREMENTS = {"time", "times", "timestamp", *(f"{phase}_time" for phase in PHASES)}
 
 HIGHER_IS_BETTER = {
     **dict.fromkeys(["time", "energy", "cost", "loss"], False),

@@ -9,6 +9,7 @@ from ._arguments import describe_arguments, pass_outputs
 from ._output import start_log
 from ._program import Program, find_block_names
 from ._refusals import refuse_keywords
+from ._results import MEASUREMENTS
 from ._space import Parameters
 
 
@@ -37,6 +38,13 @@ def run_kernel(
     """Launches the kernel once, on copies of the arguments, and gives what those then hold."""
     refuse_keywords(lang, platform=platform, texmem_args=texmem_args, compiler=compiler)
     start_log(kernel_name, log)
+
+    # Scripts pass a whole result of tune_kernel(), which also has times and metrics such as "GB/s".
+    params = {
+        name: value
+        for name, value in params.items()
+        if name.isidentifier() and name not in MEASUREMENTS
+    }
     parameters = Parameters({name: [value] for name, value in params.items()})
     program = Program(
         kernel_name,
