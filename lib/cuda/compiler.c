@@ -127,6 +127,7 @@ static ks_status fill_job(job *work, const ksi_disk_cache *cache, const ksi_buil
 {
     ksi_build *copy = &work->build;
     copy->source_hash = build->source_hash;
+    copy->fallback_option = build->fallback_option;
     copy->headers = build->headers;
     copy->header_set = build->header_set;
     copy->architecture_specific = build->architecture_specific;

@@ -302,12 +302,29 @@ static ks_status time_compile(const ksi_build *build, int32_t capability,
     return status;
 }
 
+/* The assembler's errors take long to reach, and the fallback would not cure them. */
+static ks_status compile_or_fall_back(const ksi_build *build, int32_t capability,
+                                      const atomic_bool *abandoned, ksi_binary **binary)
+{
+    ks_status status = time_compile(build, capability, abandoned, binary);
+    if (status != KS_ERROR_COMPILE || !build->fallback_option || strstr(ks_last_error(), "ptxas "))
+        return status;
+    ksi_build fallback = *build;
+    fallback.options = (ksi_text){0};
+    ksi_text_printf(&fallback.options, "%s%s\n", build->options.data ? build->options.data : "",
+                    build->fallback_option);
+    status = fallback.options.failed ? ksi_out_of_memory()
+                                     : time_compile(&fallback, capability, abandoned, binary);
+    free(fallback.options.data);
+    return status;
+}
+
 ks_status ksi_nvrtc_compile(const ksi_build *build, int32_t capability,
                             const atomic_bool *abandoned, ksi_binary **binary)
 {
     static atomic_bool has_compiled;
     KSI_TRY(ksi_nvrtc_enter(capability, &nvrtc));
-    ks_status status = time_compile(build, capability, abandoned, binary);
+    ks_status status = compile_or_fall_back(build, capability, abandoned, binary);
     if (status == KS_OK && !atomic_exchange(&has_compiled, true))
         ksi_wait_before_latest_exit_handlers(); /* the first compile registers more of them */
     ksi_nvrtc_leave();

@@ -36,6 +36,9 @@ typedef struct ksi_build {
     uint64_t source_hash; /* covers what it includes too */
     ksi_text options;     /* for NVRTC, each ended by a newline */
 
+    /* NULL, or a static option that is added for a second try if the source has an error. */
+    const char *fallback_option;
+
     /* extern "C" names, or C++ name expressions. The main kernel is first; the rest may be NULL. */
     const char *entries[KSI_MAX_STEPS];
 

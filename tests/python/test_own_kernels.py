@@ -54,6 +54,14 @@ def test_arguments_are_held_against_the_signature(taken, given, words, linkage, 
     assert not words or ("argument1" in caplog.text and words in caplog.text)
 
 
+@pytest.mark.parametrize("taken", ["Box<Opaque> *", "const Box<void> &", "Box<Opaque> **"])
+def test_a_kernel_compiles_even_if_its_signature_cannot_be_read(taken):
+    source = "struct Opaque; template <class T> struct Box { T held; };\n"
+    source += f'__global__ void k({taken} y) {{ static_assert(block_size_x == 32, "too wide"); }}'
+    assert compiled(source).failure == ""
+    assert "too wide" in compiled(source, config={"block_size_x": 64}).failure.splitlines()[0]
+
+
 def test_a_struct_that_the_launch_would_read_past_is_refused():
     trial = compiled("__global__ void k(float *y, float4 v) {}", [F32, numpy.float32(1)])
     assert "takes a type of 16 bytes" in trial.failure
@@ -92,7 +100,20 @@ def test_the_source_has_the_last_word_on_a_parameters_macro(lines, value):
 
 def test_a_missing_header_or_kernel_is_named_in_the_sources_own_terms():
     assert "k(2): catastrophic error" in compiled(f"\n#include <absent>\n{EMPTY}").failure
-    assert "must name exactly one kernel" in compiled(EMPTY, entry="other").failure
+    assert compiled(EMPTY, entry="other").failure.startswith(
+        'k does not compile: error: identifier "other" is undefined\n  The entry must name'
+    )
+
+
+@pytest.mark.parametrize("options", [["-Iv2"], ["-I", "v2"], ["-Iv{version}"]])
+def test_a_users_header_sees_the_parameters_and_makes_results_stale(options, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "v2").mkdir()
+    source = f'#include <mine.h>\nstatic_assert(seen == 2, "");\n{EMPTY}'
+    given = {"parameters": BLOCK | {"version": [1, 2]}, "compiler_options": options}
+    for value, outcome in ("version", "ok"), ("version + 1", "compile_failed"):
+        (tmp_path / "v2/mine.h").write_text(f"constexpr int seen = {value};")
+        assert compiled(source, config={"version": 2}, **given).outcome == outcome
 
 
 def test_a_clash_that_cannot_be_avoided_is_named(tmp_path):
@@ -227,6 +248,17 @@ def test_a_metric_that_names_no_signal_is_warned_of(command, tmp_path, stand_in)
     done = command("tune", "k.json", 1000, "--results", "r.json", **stand_in)
     assert done.stderr.count("time_ms is no parameter") == 1
     assert "checked against the configuration block_size_x=32" in done.stdout
+
+
+def test_logged_verdicts_do_not_outlive_an_edit_of_the_reference(command, tmp_path, stand_in):
+    def resumed(body):
+        kernel = {"entry": "naive", "source": f"__global__ void naive(float *y) {{ {body} }}"}
+        write_description(tmp_path, check={"kernel": kernel})
+        (tmp_path / "r.json").unlink(missing_ok=True)
+        command("tune", "k.json", 64, "--log", "log", "--results", "r.json", **stand_in)
+        return json.loads((tmp_path / "log").read_text().splitlines()[-1])["resumed"]
+
+    assert [resumed(body) for body in ("", "", "y[0] = 1;")] == [0, 2, 0]
 
 
 def test_a_t1_default_may_be_written_as_text(command, tmp_path):

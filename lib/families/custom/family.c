@@ -202,6 +202,10 @@ static ks_status create_reference_kernel(ksi_custom_family *custom)
     if (status != KS_OK)
         return ksi_fail_in(status, "the reference kernel");
     custom->reference_rule.kernel->answer_depends_on = custom->family.answer_depends_on;
+
+    /* Logged verdicts hold only for the reference that gave them. */
+    custom->family.test_hash =
+        ksi_mix(custom->family.test_hash ^ custom->reference_rule.kernel->source_hash);
     return KS_OK;
 }
 

@@ -51,6 +51,10 @@ typedef struct ksi_custom_argument {
     size_t field_count, struct_bytes;
 } ksi_custom_argument;
 
+/* A macro that leaves out the code that records the kernel's signature. That code takes the size of
+ * what each argument points to, which is an error for a template that cannot be instantiated. */
+#define KSI_NO_SIGNATURE "KS_NO_SIGNATURE"
+
 /* A source, made ready for the compiler. */
 typedef struct ksi_program {
     char *text;

@@ -27,22 +27,11 @@ static bool is_for_host_code(const char *option)
     return strncmp(option, "-O", 2) == 0 && strlen(option) == 3 && strchr("0123", option[2]);
 }
 
-/* The parameter that `text` names as "{name}" at its start, or -1. */
-static int find_placeholder(const ks_family *family, const char *text)
-{
-    for (size_t i = 0; *text == '{' && i < family->parameter_count; i++) {
-        size_t length = strlen(family->parameters[i].name);
-        if (strncmp(text + 1, family->parameters[i].name, length) == 0 && text[length + 1] == '}')
-            return (int)i;
-    }
-    return -1;
-}
-
 static ks_status add_option(ksi_build *build, const char *pattern, const ks_config *config)
 {
     ksi_text text = {0};
     for (const char *at = pattern; *at; at++) {
-        int parameter = find_placeholder(config->family, at);
+        int parameter = ksi_find_placeholder(config->family, at);
         if (parameter < 0) {
             ksi_text_add(&text, at, 1);
             continue;
@@ -106,6 +95,7 @@ ks_status ksi_custom_build(const ks_device *device, const ks_problem *problem,
     const char *file = ksi_json_string_at(custom->kernel, "file");
     build->name = file ? file : custom->family.name;
     build->source = program->text;
+    build->fallback_option = "-D" KSI_NO_SIGNATURE;
     build->entries[0] = program->entry;
     build->headers = ksi_standard_headers;
     build->header_set = program->header_set;

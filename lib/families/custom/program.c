@@ -7,8 +7,8 @@
 #include "families/custom/family.h"
 #include "families/custom/standard_headers.h"
 
-/* What the compiler's messages call the line that names the kernel. */
-#define ENTRY_FILE "the entry"
+/* The file that NVRTC's messages name for an error in the kernel's name. */
+#define ENTRY_FILE "__nv_name_map"
 
 ksi_source_text ksi_custom_source_text(const ksi_custom_family *custom)
 {
@@ -148,7 +148,7 @@ ks_status ksi_write_program(const ks_family *family, const char *code,
     ksi_text text = {0};
     ksi_text_printf(&text, "%s", ksi_embedded("signature.cuh")->text);
     print_source(&text, family, stamp, code);
-    ksi_text_printf(&text, "\n#line 1 \"" ENTRY_FILE "\"\nKS_RECORD_SIGNATURE(%s)\n",
+    ksi_text_printf(&text, "\n#ifndef " KSI_NO_SIGNATURE "\nKS_RECORD_SIGNATURE(%s)\n#endif\n",
                     program->entry);
     KSI_TRY(ksi_text_finish(&text, &program->text));
     program->text_hash = ksi_hash_standard_headers(ksi_hash_string(KSI_HASH_START, program->text));
@@ -176,9 +176,10 @@ void ksi_custom_explain_compile_error(const ks_family *family)
     path += strlen(lead);
     size_t length = strcspn(path, "(\n");
     if (strncmp(path, ENTRY_FILE "(", length + 1) == 0) {
-        ksi_set_message("%.*s\n  The entry must name exactly one kernel of the source, with its "
-                        "namespace and its template arguments.",
-                        (int)(quote - message), message);
+        const char *error = path + strcspn(path, " \n");
+        ksi_set_message("%.*s%.*s\n  The entry must name exactly one kernel of the source, with "
+                        "its namespace and its template arguments.",
+                        (int)(path - 1 - message), message, (int)(quote - error), error);
         return;
     }
     bool is_in_source = length == name_length && memcmp(path, message, length) == 0;

@@ -10,8 +10,9 @@
 #include "base/array.h"
 #include "base/file.h"
 #include "base/hash.h"
+#include "model/value.h"
 
-enum { MAX_HEADERS = 10 * 1000 };
+enum { MAX_HEADERS = 10 * 1000, MAX_DIRECTORIES = 10 * 1000 };
 
 typedef struct scan {
     ksi_source_stamp *stamp;
@@ -98,16 +99,57 @@ static const char *option_value(const char *option, const char *short_form, cons
     return value ? value + strspn(value, "= ") : NULL;
 }
 
-static ks_status read_options(scan *s, const json_t *options)
+int ksi_find_placeholder(const ks_family *family, const char *text)
+{
+    for (size_t i = 0; *text == '{' && i < family->parameter_count; i++) {
+        size_t length = strlen(family->parameters[i].name);
+        if (strncmp(text + 1, family->parameters[i].name, length) == 0 && text[length + 1] == '}')
+            return (int)i;
+    }
+    return -1;
+}
+
+/* Adds `pattern` once for each value of each parameter that it names from the offset `from` on. */
+static ks_status add_directory(scan *s, const ks_family *family, const char *pattern, size_t from)
+{
+    const char *brace = pattern + from;
+    while (*brace && ksi_find_placeholder(family, brace) < 0)
+        brace++;
+    if (json_array_size(s->directories) >= MAX_DIRECTORIES)
+        return ksi_fail(KS_ERROR_LIMIT, "a kernel can have at most %d include directories",
+                        MAX_DIRECTORIES);
+    if (!*brace)
+        return json_array_append_new(s->directories, json_string(pattern)) == 0
+                   ? KS_OK
+                   : ksi_out_of_memory();
+
+    const ks_parameter *parameter = &family->parameters[ksi_find_placeholder(family, brace)];
+    for (size_t i = 0; i < parameter->value_count; i++) {
+        ksi_text text = {0};
+        ksi_text_add(&text, pattern, (size_t)(brace - pattern));
+        ksi_value_print(&text, &parameter->values[i]);
+        size_t filled = text.length;
+        ksi_text_printf(&text, "%s", strchr(brace, '}') + 1);
+        ks_status status =
+            text.failed ? ksi_out_of_memory() : add_directory(s, family, text.data, filled);
+        free(text.data);
+        KSI_TRY(status);
+    }
+    return KS_OK;
+}
+
+static ks_status read_options(scan *s, const ks_family *family, const json_t *options)
 {
     size_t index;
     json_t *item;
     json_array_foreach (options, index, item) {
         const char *directory = option_value(json_string_value(item), "-I", "--include-path");
+        if (directory && !*directory && index + 1 < json_array_size(options)) /* "-I", "path" */
+            directory = json_string_value(json_array_get(options, ++index));
         if (!directory)
             s->stamp->hash = ksi_hash_string(s->stamp->hash, json_string_value(item));
-        else if (json_array_append_new(s->directories, json_string(directory)) != 0)
-            return ksi_out_of_memory();
+        else
+            KSI_TRY(add_directory(s, family, directory, 0));
     }
     json_array_foreach (options, index, item) {
         const char *header = option_value(json_string_value(item), "-include", "--pre-include");
@@ -122,7 +164,7 @@ static ks_status read_all(scan *s, const ksi_source_text *text)
     if (json_array_extend(s->directories, (json_t *)text->include_dirs) != 0 ||
         (!text->has_file && json_array_append_new(s->directories, json_string(".")) != 0))
         return ksi_out_of_memory();
-    KSI_TRY(read_options(s, text->options));
+    KSI_TRY(read_options(s, text->family, text->options));
     KSI_TRY(read_code(s, NULL, text->code));
     for (size_t i = 0; i < text->family->parameter_count; i++) {
         const ks_parameter *parameter = &text->family->parameters[i];

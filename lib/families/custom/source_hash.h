@@ -25,6 +25,9 @@ typedef struct ksi_source_stamp {
     size_t header_count, header_capacity;
 } ksi_source_stamp;
 
+/* The parameter that `text`, part of a compiler option, names as "{name}" at its start, or -1. */
+int ksi_find_placeholder(const ks_family *family, const char *text);
+
 ks_status ksi_source_stamp_take(const ksi_source_text *text, ksi_source_stamp *stamp);
 void ksi_source_stamp_clear(ksi_source_stamp *stamp);
 
