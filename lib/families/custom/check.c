@@ -5,7 +5,8 @@
 #include "families/custom/family.h"
 #include "model/config.h"
 
-/* A description that does without the text keeps the hash that older trial logs have. */
+/* Leaves the hash alone for NULL, so that a description that uses no key newer than release 1.0
+ * still matches the trial logs of that release. */
 static uint64_t hash_if_given(uint64_t hash, const char *text)
 {
     return text ? ksi_hash_string(hash, text) : hash;
@@ -59,7 +60,7 @@ static ksi_reference choose_reference(const ksi_custom_family *custom, const jso
     return has_expected || !has_output ? KSI_REFERENCE_DATA : KSI_REFERENCE_CONFIG;
 }
 
-/* `names` is taken apart. */
+/* `names` is a list with commas, which this overwrites. */
 static ks_status read_dependencies(ksi_custom_family *custom, char *names)
 {
     for (char *name; (name = strsep(&names, ","));) {

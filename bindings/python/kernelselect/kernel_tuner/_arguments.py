@@ -144,7 +144,8 @@ def describe_check(
     atol: float,
     verify: Callable[..., object] | None,
 ) -> None:
-    """The arguments, too. As in Kernel Tuner, only an `answer` or `verify` asks for a check."""
+    """Describes the arguments and their check. As in Kernel Tuner, nothing is checked without an
+    `answer` or `verify`."""
     if answer is not None and not isinstance(answer, list | tuple):
         raise TypeError(f"expected a list as the answer, not {type(answer).__name__}")
     if answer and len(answer) != len(arguments):

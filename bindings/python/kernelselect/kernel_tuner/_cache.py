@@ -16,8 +16,8 @@ import numpy
 from .._abi import encode
 from .._library import PathLike, lib
 from ._formulas import Params
+from ._parameters import as_text
 from ._results import error_in
-from ._space import as_text
 
 CLOSING = "}\n}"
 
@@ -93,7 +93,7 @@ class Cache:
 
     @contextmanager
     def appending(self) -> Iterator[None]:
-        """Around calls of add(). The file is closed properly however they end."""
+        """Keeps the file open for add(), and restores its closing braces however the block ends."""
         self._replace(self._open_text())
         try:
             yield

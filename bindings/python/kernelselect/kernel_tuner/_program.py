@@ -12,8 +12,8 @@ from typing import Any
 
 from .._description import Description
 from ._formulas import Params, evaluate, substitute
+from ._parameters import Parameters
 from ._refusals import refusal
-from ._space import Parameters
 
 USUAL_BLOCK_NAMES = ("block_size_x", "block_size_y", "block_size_z")
 USUAL_BLOCK = (256, 1, 1)
@@ -33,7 +33,7 @@ def find_block_names(given: Sequence[str] | None, parameters: Collection[str]) -
 
 
 def _path_of(source: Any) -> Path | None:
-    """None for code, and for a function that gives code."""
+    """The file that `source` names. None if it is code, or a function that gives code."""
     is_name = isinstance(source, str) and re.fullmatch(r"[^;{}\n]+\.\w+", source)
     return Path(source).expanduser() if is_name or isinstance(source, os.PathLike) else None
 
@@ -86,13 +86,13 @@ class Program:
         return [int(params.get(name, usual)) for name, usual in sides]
 
     def block_limit(self, parameters: Collection[str]) -> str:
-        """As a restriction."""
+        """The restriction that a block has no more threads than a GPU allows."""
         sides = zip(self.block_names, USUAL_BLOCK, strict=True)
         factors = (f"int({name})" if name in parameters else str(usual) for name, usual in sides)
         return f"{' * '.join(factors)} <= {MOST_THREADS}"
 
     def fingerprint(self) -> str:
-        """Of the files and the options. It does not see into a function that gives code."""
+        """A hash of the files and the options. It leaves out code that a function gives."""
         texts = [self.code if isinstance(self.code, str) else "", *(self.compiler_options or ())]
         texts += [path.read_text(errors="replace") for path in self.included]
         return hashlib.sha256(repr(texts).encode()).hexdigest()[:16]
@@ -111,7 +111,7 @@ class Program:
         return grid
 
     def macros(self, params: Params) -> dict[str, str]:
-        """Their values as C, by name."""
+        """The macros that the source gets, with their values as C."""
         if self.defines is None:
             geometry = self.grid(params) + self.block(params)
             usual = dict(zip([*GRID_NAMES, *self.block_names], geometry, strict=True))

@@ -38,13 +38,14 @@ def as_error(name: str) -> str:
 
 
 def error_in(entry: Params) -> str | None:
-    """Older caches have it in place of the time."""
+    """The name of a cache entry's error, or None. Older caches have it in place of the time."""
     named = (str(value) for value in entry.values() if isinstance(value, str))
     return next((name for name in named if name in ERRORS), None)
 
 
 def observed_signals(observers: Iterable[Any] | None) -> dict[str, str]:
-    """By their key in a result. Kernel Tuner's observers only say what is wanted."""
+    """The library's signal for each key that the observers would add to a result. The observers
+    themselves are never run."""
     signals = {}
     for observer in observers or ():
         kind = type(observer).__name__
@@ -74,7 +75,7 @@ def result_of(trial: Trial, params: Params, signals: Mapping[str, str]) -> Param
 
 
 def result_in_cache(entry: Params) -> Params:
-    """This run has spent no time on it."""
+    """A cached result, with its phases at 0 ms since this run spent no time on it."""
     result = entry | {f"{phase}_time": 0 for phase in PHASES}
     return result | {"__error__": as_error(error)} if (error := error_in(entry)) else result
 
@@ -103,7 +104,7 @@ class Objective:
         self.maximize = bool(HIGHER_IS_BETTER[self.name] if higher is None else higher)
 
     def add_metrics(self, result: Params) -> Params:
-        """In order, since one may read another."""
+        """Adds the metrics in their order, since one may read another."""
         for name, formula in () if "__error__" in result else self.metrics.items():
             result[name] = evaluate(formula, result)
         return result

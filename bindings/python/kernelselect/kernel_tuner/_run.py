@@ -7,10 +7,10 @@ from .._collector import Collector
 from .._description import Description
 from ._arguments import describe_arguments, pass_outputs
 from ._output import start_log
+from ._parameters import Parameters
 from ._program import Program, find_block_names
 from ._refusals import refuse_keywords
 from ._results import MEASUREMENTS
-from ._space import Parameters
 
 
 def run_kernel(

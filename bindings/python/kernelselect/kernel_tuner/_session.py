@@ -13,11 +13,13 @@ from .._tuning import Budget, RunInfo, tune
 from ._cache import Cache
 from ._formulas import Params
 from ._output import as_line
+from ._parameters import Parameters
+from ._restrictions import Restrictions
 from ._results import PHASES, Objective, error_in, result_in_cache, result_of
-from ._space import Parameters, Restrictions
 from ._strategies import Strategy
 
-# With any objective but its own time, the library also takes every sample of a slow candidate.
+# The objective that the library is given. If it were the time, the library would stop timing a slow
+# candidate early, and Kernel Tuner's results have every sample.
 SCORE = "score"
 
 

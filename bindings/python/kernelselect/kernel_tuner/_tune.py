@@ -15,11 +15,12 @@ from ._arguments import DEFAULT_ATOL, describe_check
 from ._cache import Cache
 from ._formulas import Params
 from ._output import start_log
+from ._parameters import Parameters, as_text
 from ._program import Program, find_block_names
 from ._refusals import refuse_keywords
+from ._restrictions import Restrictions
 from ._results import PHASES, Objective, observed_signals
 from ._session import SCORE, Session
-from ._space import Parameters, Restrictions, as_text
 from ._strategies import Strategy
 
 SECONDS_PER_LAUNCH = 5  # a candidate that takes longer is taken to hang

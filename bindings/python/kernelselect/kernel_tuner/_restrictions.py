@@ -1,75 +1,22 @@
-"""A script's tune_params and restrictions."""
+"""A script's restrictions: strings, or functions in any of Kernel Tuner's forms."""
 
 import ctypes
 import functools
 import inspect
-import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from .. import _abi
 from .._description import Description
 from .._errors import Error
 from .._library import bare, lib
-from .._model import Config, Value, from_c_value
+from .._model import from_c_value
 from .._restrictions import call_by_name, required_names
 from ._formulas import KNOWN_NAMES, Params
-from ._refusals import refusal, refuse_parameters
+from ._parameters import Parameters
+from ._refusals import refusal
 
 Rule = Callable[[Params], object]
-
-
-def _for_library(given: Any) -> Value:
-    """Whatever is no plain number reaches the source as text anyway."""
-    value = given.item() if getattr(given, "shape", None) == () else given
-    is_number = isinstance(value, int | float) and math.isfinite(value) and abs(value) < 2**63
-    return value if is_number else str(value).replace("\n", " ")
-
-
-def as_text(value: object) -> str:
-    """The same before and after a trip through JSON, which makes a list of a tuple, and in some
-    tools 4 of 4.0."""
-    if isinstance(value, float):
-        return str(value).removesuffix(".0")
-    return str(list(value) if isinstance(value, tuple) else value)
-
-
-class Parameters:
-    """Translates between the library's configurations and the script's own values."""
-
-    def __init__(self, tune_params: Mapping[str, Iterable[Any]]) -> None:
-        refuse_parameters(tune_params)
-        self.values: dict[str, dict[Value, Any]] = {}
-        for name, values in tune_params.items():
-            if isinstance(values, str) or not isinstance(values, Iterable):
-                raise TypeError(f"expected a list of values for {name}, not {values!r}")
-            self.values[name] = {_for_library(value): value for value in values}
-        self._by_text = {
-            name: {as_text(value): value for value in values.values()}
-            for name, values in self.values.items()
-        }
-
-    def describe(self, description: Description) -> None:
-        for name, values in self.values.items():
-            description.add_parameter(name, values)
-
-    def of(self, config: Config) -> Params:
-        return {name: values[config[name]] for name, values in self.values.items()}
-
-    def in_entry(self, entry: Mapping[str, Any]) -> Params | None:
-        """Those of a cache's entry, or None if it has a value that the script no longer lists."""
-        try:
-            return {name: values[as_text(entry[name])] for name, values in self._by_text.items()}
-        except KeyError:
-            return None
-
-    def key(self, params: Params) -> str:
-        """As in a cache."""
-        return ",".join(str(params[name]) for name in self.values)
-
-    def position(self, params: Params) -> list[int]:
-        """Sorts configurations as itertools.product() gives them."""
-        return [list(texts).index(as_text(params[name])) for name, texts in self._by_text.items()]
 
 
 def _as_rule(given: Any, parameters: Parameters) -> Rule:
