@@ -9,7 +9,6 @@ from test_arrays import RANDOM, Array, Foreign, pretend, random, views, waits  #
 
 import kernelselect as ks
 from kernelselect import _frameworks
-from kernelselect._library import bare
 
 
 class Fp8(Array):
