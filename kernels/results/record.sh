@@ -19,7 +19,7 @@ mkdir -p "$plans"
 
 # Binaries, candidates for each problem, the most seconds, and the benchmarks that join the grid.
 declare -A budgets=(
-    [gemm]="800 14 90 gemm"
+    [gemm]="840 14 90 gemm gemm_fused"
     [grouped_gemm]="70 12 10"
     [layernorm]="170 14 12 layernorm"
     [layernorm_backward]="100 10 7"
