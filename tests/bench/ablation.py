@@ -66,7 +66,8 @@ def best_us(
 class Stopwatch:
     """Charges a replay what a live run would have paid, compiling on one core."""
 
-    def __init__(self, limit: float) -> None:
+    def __init__(self, limit: float, optimum_us: float) -> None:
+        self.optimum_us = optimum_us
         self.limit, self.seconds, self.profiles, self.best_us = limit, 0.0, 0, math.inf
 
     def __call__(self, info: ks.RunInfo, trial: ks.Trial) -> bool:
@@ -82,7 +83,7 @@ class Stopwatch:
         in_time = self.seconds + info.seconds <= self.limit
         if in_time and trial.outcome == "ok":
             self.best_us = min(self.best_us, trial.time_us)
-        return in_time
+        return in_time and self.best_us > self.optimum_us
 
 
 def by_seconds(**without: bool) -> Row:
@@ -90,7 +91,7 @@ def by_seconds(**without: bool) -> Row:
         selector = ks.Selector(**without)
 
         def search(seed: int, seconds: int) -> float:
-            watch, budget = Stopwatch(seconds), ks.Budget(seconds=seconds)
+            watch, budget = Stopwatch(seconds, space.optimum_us), ks.Budget(seconds=seconds)
             try:
                 ks.tune(
                     space.collector, strategy=selector, budget=budget, seed=seed, progress=watch
@@ -127,7 +128,7 @@ TABLES: dict[str, tuple[str, list[int], dict[str, Row]]] = {
     ),
     "seconds": (
         "seconds",
-        [3, 10, 20, 40],
+        [3, 6, 12, 20, 40],
         {
             "times alone": by_seconds(**NO_SIGNALS),
             "geometry": by_seconds(without_counters=True),
