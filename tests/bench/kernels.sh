@@ -13,6 +13,7 @@ mkdir -p "$output"
 KS_CUBLASLT=1 "$gemm" "$here/workloads/gemm_models.csv" --tune 12
 "$gemm" "$here/workloads/gemm_fused.csv"
 "$gemm" "$here/workloads/gemm_fp32.csv"
+"$gemm" "$here/workloads/gemm_thin.csv"
 "$gemm" "$here/workloads/gemm_portable.csv" --portable
 python3 "$here/gemm_fp8.py" --tune 12
 python3 "$here/gemm_gated.py" --tune 12
@@ -24,4 +25,4 @@ python3 "$here/untuned.py" layernorm
 python3 "$here/untuned.py" layernorm_backward
 python3 "$here/untuned.py" --workload "$output/untuned.csv"
 "$gemm" "$output/untuned.csv"
-python3 "$here/plot.py" "$output/gemm.csv" "$output/layernorm.csv" "$output/speed.svg"
+python3 "$here/plot.py" "$output/gemm_models.csv" "$output/speed.svg"
