@@ -18,6 +18,7 @@ from torch.nn.utils import parametrizations, parametrize, prune
 from torch_checks import WIDTH, GatedBlock, blocks, error, language_model, with_random_vectors
 
 import kernelselect.torch as kt
+from kernelselect.torch import _calls
 
 
 def pair(device="cpu", **options):
@@ -141,6 +142,16 @@ def test_a_change_to_the_model_takes_effect(change, is_before):
     for model in fast, stock:
         CHANGES[change](model)
     assert_same(kt.accelerate(fast) if is_before else fast, stock)
+
+
+def test_small_layers_train_exactly_as_in_pytorch(monkeypatch):
+    def unwanted(*_):
+        pytest.fail("the call did not go straight to PyTorch")
+
+    for name in "linear", "norm":
+        monkeypatch.setattr(_calls, name, unwanted)
+    x = torch.randn(8, WIDTH, requires_grad=True)
+    assert torch.equal(*(model.train()(x) for model in pair()))
 
 
 def test_a_global_hook_sees_every_module():

@@ -15,10 +15,10 @@ from . import _gradients, _routing, _stock
 from ._modes import Tensors, autocast, can_launch, can_trace, needs_gradient
 from ._operators import ops
 
-# Autograd costs the host more in Python than in C++. Only from these sizes on is the GPU busy for
-# long enough to hide that.
-LEAST_TRAINED_PRODUCT = 1 << 34  # m * n * k
-LEAST_TRAINED_NORM = 1 << 22  # elements
+# A layer's two passes cost the host over 0.1 ms more with autograd in Python than in C++. These
+# sizes are those of 8,192 tokens of width 4,096, where a product keeps the GPU busy for 1 ms.
+LEAST_TRAINED_PRODUCT = 1 << 37  # m * n * k
+LEAST_TRAINED_NORM = 1 << 25  # elements
 
 
 def _is_worth_recording(x: Tensor, weight: Tensor, *others: Tensor | None) -> bool:

@@ -20,6 +20,14 @@ def is_hopper(x: Tensor) -> bool:
     return bool(x.is_cuda and torch.cuda.get_device_properties(x.device).major == 9)
 
 
+def _trains_on_fewer(elements: int, x: Any) -> bool:
+    """A short way back to PyTorch for the calls that _calls would hand to it anyway, since the
+    host's time often bounds a training step."""
+    return (
+        type(x) is Tensor and x.requires_grad and torch.is_grad_enabled() and x.numel() < elements
+    )
+
+
 class Linear(Accelerated):
     weight: Tensor
     bias: Tensor | None
@@ -30,9 +38,15 @@ class Linear(Accelerated):
         return weight
 
     def forward(self, input: Tensor) -> Tensor:
-        if is_compiling() and not self._helps_compiler(input):
+        if is_compiling():
+            if not self._helps_compiler(input):
+                return super().forward(input)
+        elif _trains_on_fewer(_calls.LEAST_TRAINED_PRODUCT // (self._output_count() or 1), input):
             return super().forward(input)
         return _calls.linear(input, self._rows(self.weight), self.bias)
+
+    def _output_count(self) -> int:
+        return self.out_features
 
     def _helps_compiler(self, input: Tensor) -> bool:
         """On other GPUs, and in training, our products gain less than they cost in the host's time
@@ -55,8 +69,13 @@ class Conv1D(Linear):
     def _rows(weight: Any) -> Any:
         return weight.t()
 
+    def _output_count(self) -> int:
+        return self.nf
+
 
 class Norm(Accelerated):
+    _is_one_kernel = True  # in stock PyTorch
+
     def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
         """The weight, bias, epsilon and whether it is RMSNorm; or None if we cannot serve x."""
         raise NotImplementedError
@@ -79,6 +98,8 @@ class Norm(Accelerated):
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         if kwargs or len(args) != 1 or is_compiling():
             return self._for_compiler(*args, **kwargs)
+        if self._is_one_kernel and _trains_on_fewer(_calls.LEAST_TRAINED_NORM, args[0]):
+            return super().forward(*args)
         return self._normalize(args[0], None)[0]
 
     def _for_compiler(self, *args: Any, **kwargs: Any) -> Tensor:
@@ -113,6 +134,7 @@ class RMSNorm(Norm):
 class SpelledOutRMSNorm(RMSNorm):
     """One that is written as its formula, as in each model of transformers."""
 
+    _is_one_kernel = False
     _formula: Formula | None = None
 
     def _adopt(self) -> None:
