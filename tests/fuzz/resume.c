@@ -77,10 +77,12 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     FILE *file = fopen(log_path, "wbe");
     REQUIRE(file && fwrite(data, 1, size, file) == size && fclose(file) == 0);
-    if (tune() < 0)
+    if (tune() < 0) {
         REQUIRE(size > 0 && log_holds(data, size));
-    else /* a trial under an edited header may be measured once more */
-        REQUIRE(tune() >= 0 && tune() == CANDIDATES);
+    } else {
+        REQUIRE(tune() >= 0); /* a trial under an edited header may be measured once more */
+        REQUIRE(tune() == CANDIDATES);
+    }
     unlink(log_path);
     unlink(damaged_path);
     return 0;
