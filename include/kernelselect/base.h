@@ -25,7 +25,7 @@
 
 /* Of these headers. A later minor version only adds to them. */
 #define KS_VERSION_MAJOR 1
-#define KS_VERSION_MINOR 0
+#define KS_VERSION_MINOR 1
 
 #define KS_API __attribute__((visibility("default")))
 
@@ -66,7 +66,7 @@ typedef enum ks_status {
     KS_ERROR_CANCELLED = 15    /* cancelled before any candidate was timed */
 } ks_status;
 
-/* The version of the library that is loaded, such as "1.0.0". */
+/* The version of the library that is loaded, such as "1.1.0". */
 KS_API const char *ks_version(void);
 
 /* Gives a static string, such as "not_found". */
