@@ -14,6 +14,14 @@ const ks_family *ksi_builtin_family(size_t index)
     return index < KSI_COUNT(families) ? families[index]() : NULL;
 }
 
+const ks_family *ksi_builtin_named(const char *name)
+{
+    for (size_t i = 0; name && i < KSI_COUNT(families); i++)
+        if (strcmp(families[i]()->name, name) == 0)
+            return families[i]();
+    return NULL;
+}
+
 static ks_status fail_unknown(const char *name)
 {
     ksi_text names = {0};
@@ -31,11 +39,9 @@ ks_status ks_family_builtin(const char *name, ks_family **family)
 {
     KSI_REQUIRE_OUT(family);
     KSI_REQUIRE(name);
-    for (size_t i = 0; i < KSI_COUNT(families); i++) {
-        if (strcmp(families[i]()->name, name) == 0) {
-            *family = ksi_retain(families[i]());
-            return KS_OK;
-        }
-    }
-    return fail_unknown(name);
+    const ks_family *found = ksi_builtin_named(name);
+    if (!found)
+        return fail_unknown(name);
+    *family = ksi_retain(found);
+    return KS_OK;
 }

@@ -10,6 +10,9 @@
 /* NULL past the last. */
 const ks_family *ksi_builtin_family(size_t index);
 
+/* NULL if there is none of that name. */
+const ks_family *ksi_builtin_named(const char *name);
+
 const ks_family *ksi_gemm_family(void);
 const ks_family *ksi_grouped_gemm_family(void);
 const ks_family *ksi_layernorm_family(void);

@@ -244,7 +244,10 @@ static ks_family *builtin_like(const json_t *about)
     ks_family *family;
     if (ks_family_builtin(ksi_json_string_at(about, "name"), &family) != KS_OK)
         return NULL;
-    return ksi_family_had_parameters(family, json_object_get(about, "parameters")) ? family : NULL;
+    if (ksi_family_had_parameters(family, json_object_get(about, "parameters")))
+        return family;
+    ks_family_release(family);
+    return NULL;
 }
 
 static ks_status read_about(const reader *log, ksi_recording *recording)

@@ -6,12 +6,6 @@
 
 #include "model/provenance.h"
 
-const ks_family *ksi_builtin_named(const char *name)
-{
-    ks_family *family; /* static, so it needs no release */
-    return ks_family_builtin(name, &family) == KS_OK ? family : NULL;
-}
-
 int ksi_method_compare(const ksi_method *a, const ksi_method *b)
 {
     int order = strcmp(a->name, b->name);

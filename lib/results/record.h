@@ -5,9 +5,6 @@
 
 enum { KSI_MAX_LEADERS = 4 };
 
-/* The built-in family of that name, or NULL. */
-const ks_family *ksi_builtin_named(const char *name);
-
 typedef struct ksi_leader {
     ks_config config;
     double time_us, spread; /* an imported record with an objective may lack the time: NaN */

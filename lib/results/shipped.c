@@ -4,6 +4,7 @@
 
 #include "base/embedded.h"
 #include "base/threads.h"
+#include "families/builtin.h"
 #include "results/results_file.h"
 
 typedef struct shipped_file {

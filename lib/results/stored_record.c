@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/timestamp.h"
+#include "families/builtin.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "results/stored_problem.h"
