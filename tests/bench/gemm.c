@@ -10,24 +10,23 @@ static const char usage[] =
     "  --config SETTINGS  change the choice, as in tile_m=64,stages=4\n"
     "  --portable         choose as for a GPU that cannot run the Hopper kernel\n"
     "  --tune N           also time the winners of N benchmarks for each problem\n"
+    "  --cublaslt         with --tune, also those of a second search, with cuBLASLt allowed\n"
     "  --csv FILE         write the times and configurations\n"
     "  --compile-only     fill the cache of compiled kernels, and time nothing\n";
 
 typedef struct options {
     const char *workload, *results, *config, *csv;
     int64_t benchmarks;
-    bool portable, compile_only;
+    bool portable, cublaslt, compile_only;
 } options;
 
 static bool read_options(int argc, char **argv, options *o)
 {
-    static const struct option names[] = {{"results", required_argument, NULL, 'r'},
-                                          {"config", required_argument, NULL, 'c'},
-                                          {"portable", no_argument, NULL, 'p'},
-                                          {"tune", required_argument, NULL, 't'},
-                                          {"csv", required_argument, NULL, 'o'},
-                                          {"compile-only", no_argument, NULL, 'n'},
-                                          {0}};
+    static const struct option names[] = {
+        {"results", required_argument, NULL, 'r'}, {"config", required_argument, NULL, 'c'},
+        {"portable", no_argument, NULL, 'p'},      {"tune", required_argument, NULL, 't'},
+        {"cublaslt", no_argument, NULL, 'l'},      {"csv", required_argument, NULL, 'o'},
+        {"compile-only", no_argument, NULL, 'n'},  {0}};
     for (;;) {
         switch (getopt_long(argc, argv, "", names, NULL)) {
         case 'r':
@@ -44,6 +43,9 @@ static bool read_options(int argc, char **argv, options *o)
             if (o->benchmarks < 1)
                 return false;
             break;
+        case 'l':
+            o->cublaslt = true;
+            break;
         case 'o':
             o->csv = optarg;
             break;
@@ -52,7 +54,7 @@ static bool read_options(int argc, char **argv, options *o)
             break;
         case -1:
             o->workload = argv[optind];
-            return optind == argc - 1 && !(o->portable && o->benchmarks);
+            return optind == argc - 1 && !(o->benchmarks ? o->portable : o->cublaslt);
         default:
             return false;
         }
@@ -70,27 +72,22 @@ static ks_results *open_results(const options *o)
     return results;
 }
 
-static ks_context *open_context(ks_results *results)
+static ks_context *open_context(ks_results *results, bool cublaslt)
 {
     ks_context *context;
-    KS(ks_context_create(&(ks_context_options){KS_CONTEXT_OPTIONS_INIT, .store = results},
-                         &context));
+    KS(ks_context_create(
+        &(ks_context_options){KS_CONTEXT_OPTIONS_INIT, .store = results, .cublaslt = cublaslt},
+        &context));
     return context;
 }
 
-static ks_context *tuned_context(const options *o, const ks_workload *workload)
+static void tune(ks_context *context, const ks_problem *problem, int64_t benchmarks)
 {
-    ks_results *results = open_results(o);
-    ks_context *context = open_context(results);
-    ks_results_release(results);
-    size_t count = ks_workload_count(workload);
-    ks_budget budget = {KS_BUDGET_INIT, .benchmarks = o->benchmarks * (int64_t)count};
+    const ks_budget budget = {KS_BUDGET_INIT, .benchmarks = benchmarks};
     KS(ks_context_tune(context,
-                       &(ks_tune_options){KS_TUNE_OPTIONS_INIT,
-                                          .problems = ks_workload_problems(workload),
-                                          .problem_count = count, .budget = &budget},
+                       &(ks_tune_options){KS_TUNE_OPTIONS_INIT, .problems = &problem,
+                                          .problem_count = 1, .budget = &budget},
                        NULL));
-    return context;
 }
 
 static row measure(arena *memory, const chooser *choices, ks_context *const contexts[PLANS],
@@ -113,30 +110,34 @@ static row measure(arena *memory, const chooser *choices, ks_context *const cont
     return result;
 }
 
+/* Each search has results of its own, so that it learns nothing from the other. */
 static void run(const options *o, const chooser *choices, ks_context *context,
                 const ks_workload *workload)
 {
-    ks_context *contexts[PLANS] = {context, o->benchmarks ? tuned_context(o, workload) : NULL};
+    int plans = 1 + (o->benchmarks > 0) + o->cublaslt;
+    ks_context *contexts[PLANS] = {context};
+    for (int i = TUNED; i < plans; i++) {
+        ks_results *results = open_results(o);
+        contexts[i] = open_context(results, i == TUNED_WITH_LT);
+        ks_results_release(results);
+    }
     arena memory = arena_create(ks_device_get_info(choices->device));
-    size_t count = ks_workload_count(workload);
-    row *rows = calloc(count, sizeof *rows);
-    MUST(!rows, "out of memory");
-    for (size_t i = 0; i < count; i++) {
-        rows[i] = measure(&memory, choices, contexts, ks_workload_problems(workload)[i]);
-        rows[i].class = ks_workload_class(workload, i);
-    }
-
     printf("%s, %s\n", memory.gpu->name, o->workload);
-    print_table(rows, count);
-    if (o->csv)
-        write_csv(o->csv, rows, count);
-    for (row *r = rows; r < rows + count; r++) {
-        ks_text_release(r->problem);
-        ks_text_release(r->configs[CHOSEN]);
-        ks_text_release(r->configs[TUNED]);
+    table shown = table_begin(plans, o->csv);
+    for (size_t p = 0; p < ks_workload_count(workload); p++) {
+        const ks_problem *problem = ks_workload_problems(workload)[p];
+        for (int i = TUNED; i < plans; i++)
+            tune(contexts[i], problem, o->benchmarks);
+        row measured = measure(&memory, choices, contexts, problem);
+        measured.class = ks_workload_class(workload, p);
+        table_add(&shown, &measured);
+        ks_text_release(measured.problem);
+        for (int i = 0; i < plans; i++)
+            ks_text_release(measured.configs[i]);
     }
-    free(rows);
-    ks_context_release(contexts[TUNED]);
+    table_end(&shown);
+    for (int i = TUNED; i < plans; i++)
+        ks_context_release(contexts[i]);
 }
 
 int main(int argc, char **argv)
@@ -151,13 +152,16 @@ int main(int argc, char **argv)
     KS(ks_family_builtin("gemm", &gemm));
     KS(ks_workload_load(gemm, o.workload, &workload));
     ks_results *results = open_results(&o);
-    ks_context *context = open_context(results);
+    ks_context *context = open_context(results, false);
 
     chooser choices = {ks_context_device(context), results, o.config, o.portable};
-    compile_ahead(&choices, workload, o.compile_only ? (size_t)o.benchmarks : 0);
-    if (!o.compile_only)
+    ksi_compiler *ahead = compile_ahead(&choices, workload, (size_t)o.benchmarks);
+    if (o.compile_only)
+        await_compiles(ahead);
+    else
         run(&o, &choices, context, workload);
 
+    ksi_compiler_destroy(ahead);
     ks_context_release(context);
     ks_results_release(results);
     ks_workload_release(workload);

@@ -2,7 +2,6 @@
 
 #include <time.h>
 
-#include "cuda/compiler.h"
 #include "model/device.h"
 #include "model/family.h"
 
@@ -80,7 +79,7 @@ static void start_likeliest(ksi_compiler *compiler, const ks_device *device,
     ks_space_release(space);
 }
 
-void compile_ahead(const chooser *c, const ks_workload *workload, size_t candidates)
+ksi_compiler *compile_ahead(const chooser *c, const ks_workload *workload, size_t candidates)
 {
     ksi_compiler *compiler;
     KS(ksi_compiler_create(&(ksi_compiler_options){0}, &compiler));
@@ -91,7 +90,11 @@ void compile_ahead(const chooser *c, const ks_workload *workload, size_t candida
         if (candidates > 0)
             start_likeliest(compiler, c->device, problem, candidates);
     }
+    return compiler;
+}
+
+void await_compiles(const ksi_compiler *compiler)
+{
     while (ksi_compiler_unfinished(compiler) > 0)
         nanosleep(&(struct timespec){.tv_nsec = 10000000}, NULL);
-    ksi_compiler_destroy(compiler);
 }

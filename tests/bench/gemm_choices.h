@@ -1,6 +1,7 @@
 /* Which configuration bench_gemm runs for each problem, and compiling them all at once. */
 #pragma once
 
+#include "cuda/compiler.h"
 #include "gemm.h"
 
 typedef struct chooser {
@@ -13,6 +14,7 @@ typedef struct chooser {
 /* The caller releases it. *origin says where it comes from. */
 ks_config *choose(const chooser *, const ks_problem *problem, const char **origin);
 
-/* Fills the cache, in parallel, with each problem's choice and with the `candidates` configurations
- * that the cost model likes best, which a search is likely to try. */
-void compile_ahead(const chooser *, const ks_workload *workload, size_t candidates);
+/* Starts to compile, in the background, each problem's choice and the `candidates` configurations
+ * that the cost model likes best, which a search is likely to try. The caller destroys it. */
+ksi_compiler *compile_ahead(const chooser *, const ks_workload *workload, size_t candidates);
+void await_compiles(const ksi_compiler *);

@@ -1,6 +1,7 @@
 #include "gemm_race.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/numbers.h"
 
@@ -135,7 +136,8 @@ static timing time_spaced(const contest *c, spacing spaced)
     }
     race(c, final, FINAL_ROUNDS, 0.5, us);
 
-    timing result = {{us[PEER_CHOICES + CHOSEN], us[PEER_CHOICES + TUNED]}, us[0], us[0]};
+    timing result = {.first_us = us[0], .best_us = us[0]};
+    memcpy(result.us, us + PEER_CHOICES, sizeof result.us);
     for (int i = 0; i < CONTENDERS; i++) {
         if (i < PEER_CHOICES)
             result.best_us = fmin(result.best_us, us[i]);

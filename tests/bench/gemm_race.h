@@ -7,8 +7,8 @@
  * launches are back to back. */
 typedef enum spacing { APART, CHAINED, SPACINGS } spacing;
 
-/* Our plans: as the results choose, and after tuning. */
-enum { CHOSEN, TUNED, PLANS };
+/* Our plans: as the results choose, after tuning, and after tuning with cuBLASLt allowed. */
+enum { CHOSEN, TUNED, TUNED_WITH_LT, PLANS };
 
 typedef struct timing {
     double us[PLANS];
@@ -20,5 +20,5 @@ typedef struct outcome {
     double roofline_us;
 } outcome;
 
-/* Checks the plans' outputs against cuBLASLt's, and then times them. plans[TUNED] may be NULL. */
+/* Checks the plans' outputs against cuBLASLt's, and then times them. The last ones may be NULL. */
 outcome race_problem(arena *, const ks_problem *problem, ks_plan *const plans[PLANS]);

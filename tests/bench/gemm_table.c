@@ -3,100 +3,95 @@
 #include <math.h>
 #include <string.h>
 
-#include "base/numbers.h"
-#include "base/status.h"
+enum { PROBLEM_WIDTH = 58 };
 
-typedef struct column {
-    const char *title;
-    spacing spaced;
-    int plan;
-    bool against_best;
-} column;
-
-static const column columns[] = {
-    {"apart", APART, CHOSEN, false},     {"to best", APART, CHOSEN, true},
-    {"chained", CHAINED, CHOSEN, false}, {"to best", CHAINED, CHOSEN, true},
-    {"tuned", APART, TUNED, false},      {"to best", APART, TUNED, true},
-    {"chained", CHAINED, TUNED, false},  {"to best", CHAINED, TUNED, true},
-};
-
-static double ratio(const row *r, const column *c)
+static int column_count(const table *t)
 {
-    const timing *times = &r->outcome.times[c->spaced];
-    return (c->against_best ? times->best_us : times->first_us) / times->us[c->plan];
+    return t->plans * RATIOS_OF_A_PLAN;
 }
 
-static int by_first_ratio(const void *a, const void *b)
+static double ratio(const row *r, int column)
 {
-    return (ratio(a, columns) > ratio(b, columns)) - (ratio(a, columns) < ratio(b, columns));
+    const timing *times = &r->outcome.times[column / 2 % SPACINGS];
+    return (column % 2 ? times->best_us : times->first_us) / times->us[column / RATIOS_OF_A_PLAN];
 }
 
-/* The class "unaligned" is left out, since cuBLASLt is several times slower there. */
-static void print_summary(const row *rows, size_t count, size_t shown, int width)
+table table_begin(int plans, const char *csv_path)
 {
-    double logs[KSI_COUNT(columns)] = {0}, lowest[KSI_COUNT(columns)];
-    size_t counted = 0;
-    for (const row *r = rows; r < rows + count; r++) {
-        if (strcmp(r->class, "unaligned") == 0)
-            continue;
-        for (size_t i = 0; i < shown; i++) {
-            logs[i] += log(ratio(r, &columns[i]));
-            lowest[i] = fmin(counted ? lowest[i] : INFINITY, ratio(r, &columns[i]));
-        }
-        counted++;
-    }
-    if (counted == 0)
-        return;
-    printf("%-10zu %-*s %9s", counted, width, "geometric mean", "");
-    for (size_t i = 0; i < shown; i++)
-        printf(" %7.3f", exp(logs[i] / (double)counted));
-    printf("\n%-10s %-*s %9s", "", width, "lowest", "");
-    for (size_t i = 0; i < shown; i++)
-        printf(" %7.3f", lowest[i]);
-    printf("\n");
-}
-
-void print_table(row *rows, size_t count)
-{
-    qsort(rows, count, sizeof *rows, by_first_ratio);
-    size_t shown = KSI_COUNT(columns) / (rows[0].configs[TUNED] ? 1 : PLANS);
-    int width = 0;
-    for (const row *r = rows; r < rows + count; r++)
-        width = (int)ksi_max(width, (int64_t)strlen(r->problem));
-
+    static const char *const titles[PLANS] = {"apart", "tuned", "with Lt"};
     printf("A ratio is cuBLASLt's time over ours: of its first choice, or of its best of %d.\n",
            PEER_CHOICES);
-    printf("%-10s %-*s %9s", "class", width, "problem", "apart us");
-    for (size_t i = 0; i < shown; i++)
-        printf(" %7s", columns[i].title);
+    printf("%-10s %-*s %9s", "class", PROBLEM_WIDTH, "problem", "apart us");
+    for (int i = 0; i < plans; i++)
+        printf(" %7s to best chained to best", titles[i]);
     printf(" %9s  origin\n", "roofline");
-    for (const row *r = rows; r < rows + count; r++) {
-        const timing *times = r->outcome.times;
-        printf("%-10s %-*s %9.2f", r->class, width, r->problem, times[APART].us[CHOSEN]);
-        for (size_t i = 0; i < shown; i++)
-            printf(" %7.3f", ratio(r, &columns[i]));
-        printf(" %8.2fx  %s\n", times[CHAINED].us[CHOSEN] / r->outcome.roofline_us, r->origin);
+
+    table t = {.plans = plans};
+    if (csv_path) {
+        t.csv = fopen(csv_path, "w");
+        MUST(!t.csv, csv_path);
+        fputs("class,problem,us,first_us,best_us,chained_us,chained_first_us,chained_best_us,"
+              "roofline_us,config,tuned_us,chained_tuned_us,tuned_config,"
+              "with_lt_us,chained_with_lt_us,with_lt_config\n",
+              t.csv);
     }
-    print_summary(rows, count, shown, width);
+    return t;
 }
 
-void write_csv(const char *path, const row *rows, size_t count)
+static void print_row(const table *t, const row *r)
 {
-    FILE *file = fopen(path, "w");
-    MUST(!file, path);
-    fprintf(file, "class,problem,us,first_us,best_us,chained_us,chained_first_us,chained_best_us,"
-                  "roofline_us,config,tuned_us,chained_tuned_us,tuned_config\n");
-    for (const row *r = rows; r < rows + count; r++) {
-        const timing *times = r->outcome.times;
-        fprintf(file, "%s,\"%s\"", r->class, r->problem);
-        for (const timing *t = times; t < times + SPACINGS; t++)
-            fprintf(file, ",%.2f,%.2f,%.2f", t->us[CHOSEN], t->first_us, t->best_us);
-        fprintf(file, ",%.2f,\"%s\"", r->outcome.roofline_us, r->configs[CHOSEN]);
-        if (r->configs[TUNED])
-            fprintf(file, ",%.2f,%.2f,\"%s\"\n", times[APART].us[TUNED], times[CHAINED].us[TUNED],
-                    r->configs[TUNED]);
+    const timing *times = r->outcome.times;
+    printf("%-10s %-*s %9.2f", r->class, PROBLEM_WIDTH, r->problem, times[APART].us[CHOSEN]);
+    for (int i = 0; i < column_count(t); i++)
+        printf(" %7.3f", ratio(r, i));
+    printf(" %8.2fx  %s\n", times[CHAINED].us[CHOSEN] / r->outcome.roofline_us, r->origin);
+    fflush(stdout);
+}
+
+static void write_row(FILE *csv, const row *r)
+{
+    const timing *times = r->outcome.times;
+    fprintf(csv, "%s,\"%s\"", r->class, r->problem);
+    for (const timing *t = times; t < times + SPACINGS; t++)
+        fprintf(csv, ",%.2f,%.2f,%.2f", t->us[CHOSEN], t->first_us, t->best_us);
+    fprintf(csv, ",%.2f,\"%s\"", r->outcome.roofline_us, r->configs[CHOSEN]);
+    for (int i = TUNED; i < PLANS; i++) {
+        if (r->configs[i])
+            fprintf(csv, ",%.2f,%.2f,\"%s\"", times[APART].us[i], times[CHAINED].us[i],
+                    r->configs[i]);
         else
-            fprintf(file, ",,,\n");
+            fputs(",,,", csv);
     }
-    MUST(fclose(file), path);
+    fputc('\n', csv);
+    MUST(fflush(csv), "cannot write the CSV file");
+}
+
+/* The summary leaves out the class "unaligned", since cuBLASLt is several times slower there. */
+void table_add(table *t, const row *r)
+{
+    print_row(t, r);
+    if (t->csv)
+        write_row(t->csv, r);
+    if (strcmp(r->class, "unaligned") == 0)
+        return;
+    for (int i = 0; i < column_count(t); i++) {
+        t->log_sums[i] += log(ratio(r, i));
+        t->lowest[i] = fmin(t->summed ? t->lowest[i] : INFINITY, ratio(r, i));
+    }
+    t->summed++;
+}
+
+void table_end(table *t)
+{
+    if (t->csv)
+        MUST(fclose(t->csv), "cannot write the CSV file");
+    if (t->summed == 0)
+        return;
+    printf("%-10zu %-*s %9s", t->summed, PROBLEM_WIDTH, "geometric mean", "");
+    for (int i = 0; i < column_count(t); i++)
+        printf(" %7.3f", exp(t->log_sums[i] / (double)t->summed));
+    printf("\n%-10s %-*s %9s", "", PROBLEM_WIDTH, "lowest", "");
+    for (int i = 0; i < column_count(t); i++)
+        printf(" %7.3f", t->lowest[i]);
+    printf("\n");
 }

@@ -5,10 +5,22 @@
 
 typedef struct row {
     const char *class, *origin;
-    char *problem, *configs[PLANS]; /* configs[TUNED] is NULL if nothing was tuned */
+    char *problem, *configs[PLANS];
     outcome outcome;
 } row;
 
-/* Sorts the rows, with the lowest ratio first. */
-void print_table(row *rows, size_t count);
-void write_csv(const char *path, const row *rows, size_t count);
+/* For each plan: apart and chained, against cuBLASLt's first choice and against its best. */
+enum { RATIOS_OF_A_PLAN = 2 * SPACINGS };
+
+/* Each row is printed and written at once, so that a run that is cut short loses nothing. */
+typedef struct table {
+    int plans; /* that each row has */
+    FILE *csv; /* or NULL */
+    size_t summed;
+    double log_sums[PLANS * RATIOS_OF_A_PLAN], lowest[PLANS * RATIOS_OF_A_PLAN];
+} table;
+
+/* `csv_path` may be NULL. */
+table table_begin(int plans, const char *csv_path);
+void table_add(table *, const row *);
+void table_end(table *);

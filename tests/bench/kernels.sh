@@ -9,8 +9,7 @@ export PYTHONPATH=$here/../../bindings/python KS_LIBRARY=$build/lib/libkernelsel
 mkdir -p "$output"
 
 "$gemm" "$here/workloads/gemm.csv" --csv "$output/gemm.csv"
-"$gemm" "$here/workloads/gemm_models.csv" --tune 12 --csv "$output/gemm_models.csv"
-KS_CUBLASLT=1 "$gemm" "$here/workloads/gemm_models.csv" --tune 12
+"$gemm" "$here/workloads/gemm_models.csv" --tune 12 --cublaslt --csv "$output/gemm_models.csv"
 "$gemm" "$here/workloads/gemm_fused.csv"
 "$gemm" "$here/workloads/gemm_fp32.csv"
 "$gemm" "$here/workloads/gemm_thin.csv"
