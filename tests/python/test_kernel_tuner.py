@@ -222,6 +222,29 @@ def test_the_source_gets_kernel_tuners_macros(script, tmp_path):
     assert shown.stderr == ""
 
 
+def test_a_script_for_nvcc_compiles_and_host_code_is_named(script):
+    shown = script("""
+        code = '''#include <iostream>
+            using namespace std;
+            constexpr int twice(int x) { return 2 * x; }
+            __global__ void k(float *y) {
+                static_assert(__LINE__ == 5 && ONE == 1 && CHAR_MIN < 1 && INT_MAX > SHRT_MAX);
+                uint i = twice(threadIdx.x);
+                y[uint64_t(i)] = i ? M_PI_4 : -INFINITY; }'''
+        options = ["-arch=sm_52", "-gencode", "arch=compute_70,code=sm_70", "-Xcompiler", "-Wall"]
+        options += ["-Xcompiler=-fPIC", "-O3", "--expt-relaxed-constexpr", "-g", "-DONE=1"]
+        run_kernel("k", code, 8, y, {}, compiler_options=options)
+
+        for_nvrtc = "const float M_PI = 3; typedef unsigned long uint64_t; using uint = short;"
+        run_kernel("k", for_nvrtc + source, 8, y, {})
+        try:
+            run_kernel("k", source + "int main() { k<<<1, 1>>>(0); }", 8, y, {})
+        except RuntimeError as error:
+            print(error)
+    """)
+    assert "Put host code under #ifndef kernel_tuner" in shown.stdout
+
+
 def test_a_cache_is_resumed_even_if_cut_and_the_real_package_reads_it(script, tmp_path):
     def measured(sizes, source="source"):
         done = script(f"""

@@ -486,6 +486,9 @@ def test_standard_constants_are_constant_and_names_are_in_std(kselect):
 def test_the_host_compilers_optimization_level_is_passed_over(kselect):
     source = "__global__ void k(float *x) { *x = ONE; }"
     assert "registers" in check_source(kselect, source, compiler_options=["-O3", "-DONE=1"])
+    assert "registers" in check_source(
+        kselect, source, compiler_options=["-Xptxas", "-O1", "-DONE=1"]
+    )
 
 
 def test_a_kernels_own_defaults_do_not_replace_the_parameters(kselect):

@@ -21,13 +21,15 @@ ks_status ksi_custom_read_kernel(ksi_custom_family *custom)
     return ksi_custom_read_geometry(custom);
 }
 
-/* nvcc's -O3 has no effect on device code, and NVRTC refuses it. */
-static bool is_for_host_code(const char *option)
+/* nvcc's -O3 has no effect on device code, and NVRTC refuses it. After -Xptxas it is ptxas's. */
+static bool is_for_host_code(const char *previous, const char *option)
 {
-    return strncmp(option, "-O", 2) == 0 && strlen(option) == 3 && strchr("0123", option[2]);
+    return strncmp(option, "-O", 2) == 0 && strlen(option) == 3 && strchr("0123", option[2]) &&
+           strcmp(previous, "-Xptxas") != 0 && strcmp(previous, "--ptxas-options") != 0;
 }
 
-static ks_status add_option(ksi_build *build, const char *pattern, const ks_config *config)
+static ks_status add_option(ksi_build *build, const char *previous, const char *pattern,
+                            const ks_config *config)
 {
     ksi_text text = {0};
     for (const char *at = pattern; *at; at++) {
@@ -41,7 +43,7 @@ static ks_status add_option(ksi_build *build, const char *pattern, const ks_conf
     }
     char *option;
     KSI_TRY(ksi_text_finish(&text, &option));
-    if (*option && !is_for_host_code(option))
+    if (*option && !is_for_host_code(previous, option))
         ksi_text_printf(&build->options, "%s\n", option);
     free(option);
     return KS_OK;
@@ -67,8 +69,10 @@ static ks_status add_options(const ksi_source_text *text, const ks_config *confi
     json_array_foreach (text->include_dirs, index, item) {
         ksi_text_printf(&build->options, "-I%s\n", json_string_value(item));
     }
+    const char *previous = "";
     json_array_foreach (text->options, index, item) {
-        KSI_TRY(add_option(build, json_string_value(item), config));
+        KSI_TRY(add_option(build, previous, json_string_value(item), config));
+        previous = json_string_value(item);
     }
     define_parameters(build, config);
     return build->options.failed ? ksi_out_of_memory() : KS_OK;

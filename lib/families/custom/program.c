@@ -182,6 +182,13 @@ void ksi_custom_explain_compile_error(const ks_family *family)
                         (int)(path - 1 - message), message, (int)(quote - error), error);
         return;
     }
+    const char *host_code = strstr(path, "host functions are not allowed");
+    if (host_code && host_code < quote) {
+        ksi_set_message("%.*s\n  Only device code is compiled. Put host code under "
+                        "#ifndef kernel_tuner.%s",
+                        (int)(quote - message), message, quote);
+        return;
+    }
     bool is_in_source = length == name_length && memcmp(path, message, length) == 0;
     if (*path != '/' || is_in_source || is_users_header(&ksi_custom(family)->source, path, length))
         return;

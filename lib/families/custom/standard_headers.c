@@ -36,11 +36,24 @@ static const char strings[] =
     ONCE "namespace std { using ::size_t; using ::memcpy; using ::memset; }\n";
 
 static const char limits[] = ONCE "#define CHAR_BIT 8\n"
+                                  "#define CHAR_MAX ((char)-1 < 0 ? 0x7f : 0xff)\n"
+                                  "#define CHAR_MIN (CHAR_MAX - UCHAR_MAX)\n"
+                                  "#define UCHAR_MAX 0xff\n"
+                                  "#define SHRT_MAX 0x7fff\n"
+                                  "#define SHRT_MIN (-SHRT_MAX - 1)\n"
+                                  "#define USHRT_MAX 0xffff\n"
                                   "#define INT_MAX 0x7fffffff\n"
                                   "#define INT_MIN (-INT_MAX - 1)\n"
                                   "#define UINT_MAX 0xffffffff\n"
+                                  "#define LONG_MAX 0x7fffffffffffffffL\n"
+                                  "#define LONG_MIN (-LONG_MAX - 1)\n"
+                                  "#define ULONG_MAX 0xffffffffffffffffUL\n"
                                   "#define LLONG_MAX 0x7fffffffffffffffLL\n"
-                                  "#define LLONG_MIN (-LLONG_MAX - 1)\n";
+                                  "#define LLONG_MIN (-LLONG_MAX - 1)\n"
+                                  "#define ULLONG_MAX 0xffffffffffffffffULL\n";
+
+static const char abbreviations[] =
+    ONCE "typedef unsigned short ushort; typedef unsigned uint; typedef unsigned long ulong;\n";
 
 static const char floats[] = ONCE "#define FLT_MAX 3.40282347e+38F\n"
                                   "#define FLT_MIN 1.17549435e-38F\n"
@@ -52,11 +65,18 @@ static const char floats[] = ONCE "#define FLT_MAX 3.40282347e+38F\n"
 static const char mathematics[] =
     ONCE "#define INFINITY __builtin_bit_cast(float, 0x7f800000)\n"
          "#define NAN __builtin_bit_cast(float, 0x7fffffff)\n"
+         "#define HUGE_VALF INFINITY\n"
+         "#define HUGE_VAL ((double)INFINITY)\n"
          "#define M_E 2.71828182845904523536\n"
          "#define M_LOG2E 1.44269504088896340736\n"
+         "#define M_LOG10E 0.43429448190325182765\n"
          "#define M_LN2 0.69314718055994530942\n"
+         "#define M_LN10 2.30258509299404568402\n"
          "#define M_PI 3.14159265358979323846\n"
          "#define M_PI_2 1.57079632679489661923\n"
+         "#define M_PI_4 0.78539816339744830962\n"
+         "#define M_1_PI 0.31830988618379067154\n"
+         "#define M_2_PI 0.63661977236758134308\n"
          "#define M_2_SQRTPI 1.12837916709551257390\n"
          "#define M_SQRT2 1.41421356237309504880\n"
          "#define M_SQRT1_2 0.70710678118654752440\n"
@@ -109,8 +129,10 @@ static const char cub[] = ONCE "#include <cub/block/block_adjacent_difference.cu
 const ksi_memory_header ksi_standard_headers[] = {
     WITH_TWIN("assert", ""),
     WITH_TWIN("float", floats),
+    WITH_TWIN("inttypes", "#include <stdint.h>\n"),
     WITH_TWIN("limits", limits),
     WITH_TWIN("math", mathematics),
+    WITH_TWIN("stdbool", ""),
     WITH_TWIN("stddef", definitions),
     WITH_TWIN("stdint", integers),
     WITH_TWIN("stdio", output),
@@ -124,7 +146,15 @@ const ksi_memory_header ksi_standard_headers[] = {
     FROM_LIBCUDACXX("utility"),
     {"algorithm", algorithms},
     {"cub/cub.cuh", cub},
-    {"cuda.h", ""}, /* it declares the driver's API, for the host */
+    {"sys/types.h", abbreviations},
+
+    /* Only host code uses these, but a file that also has kernels may include them at its top. */
+    WITH_TWIN("time", ""),
+    {"chrono", ""},
+    {"cuda.h", ""},
+    {"iostream", "namespace std {}\n"},
+    {"string", ""},
+    {"vector", ""},
     {0},
 };
 

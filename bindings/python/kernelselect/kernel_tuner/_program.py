@@ -12,6 +12,7 @@ from typing import Any
 
 from .._description import Description
 from ._formulas import Params, evaluate, substitute
+from ._nvcc import implicit_includes, nvrtc_options
 from ._parameters import Parameters
 from ._refusals import refusal
 
@@ -129,7 +130,9 @@ class Program:
 
         # The library defines these itself, and hides the parameters from headers such as CUB's.
         predefined = [*params, "kernel_tuner"]
-        lines = [] if self.defines is None else [f"#undef {name}" for name in predefined]
+        lines = implicit_includes(code)
+        if self.defines is not None:
+            lines += [f"#undef {name}" for name in predefined]
         for name, value in self.macros(params).items():
             if not name.isidentifier():
                 raise ValueError(f"defines has {name!r}, which is no name for a macro")
@@ -153,7 +156,7 @@ class Program:
     def describe(self, description: Description, parameters: Parameters) -> None:
         description.set_kernel(
             self.path or "",  # the generator gives the code; a path tells where its headers are
-            compiler_options=self.compiler_options or (),
+            compiler_options=nvrtc_options(self.compiler_options or ()),
             include_dirs=[path.parent for path in self.included],
             block=1,
             grid=1,
