@@ -16,6 +16,8 @@ from kernelselect._library import lib
 def strided(address, dtype, shape, strides):
     name = ARRAY_DTYPES[dtype] if isinstance(dtype, int) else dtype
     dtype = numpy.dtype("int8" if name.startswith("float8") else name)
+    if 0 in shape:
+        return numpy.zeros(shape, dtype)
     first = numpy.frombuffer((ctypes.c_char * dtype.itemsize).from_address(address), dtype)
     return as_strided(first, shape, [dtype.itemsize * stride for stride in strides])
 

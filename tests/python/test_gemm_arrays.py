@@ -1,6 +1,7 @@
 """What ks.gemm() and ks.grouped_gemm() make of broadcasting, gating and scales, with no GPU."""
 
 import itertools
+import types
 
 import numpy
 import pytest
@@ -16,9 +17,10 @@ class Fp8(Array):
 
 
 @pytest.fixture(autouse=True)
-def forget_fp8():
+def forget_array_types():
     yield
-    _frameworks.frameworks.pop(Fp8, None)
+    for kind in Fp8, NullIfEmpty:
+        _frameworks.frameworks.pop(kind, None)
 
 
 def fp8(*shape):
@@ -74,6 +76,67 @@ def test_gemm_takes_views_as_they_are_and_broadcasts_as_matmul_does(left, right)
             bias = random(product.shape[-1]) if a.ndim + b.ndim == 3 or b.ndim > 1 else None
             assert ks.gemm(a, b, c=c, bias=bias, alpha=2, beta=3, out=out) is out
             assert_allclose(out, 2 * product + 3 * c + (0 if bias is None else bias), rtol=1e-5)
+
+
+class NullIfEmpty(Array):
+    """As PyTorch's and CuPy's arrays are."""
+
+    data = property(lambda self: types.SimpleNamespace(ptr=self.size and self.ctypes.data))
+
+
+def drawn_view(shape, may_repeat=True):
+    """Its axes lie in any order, and some are padded, reversed or repeat one slice."""
+    order = RANDOM.permutation(len(shape)) if RANDOM.random() < 0.3 else range(len(shape))
+    stored = random(*(2 * shape[axis] + 1 for axis in order), dtype="float16")
+    if RANDOM.random() < 0.5:
+        stored = random(*(shape[axis] for axis in order), dtype="float16")
+    view = stored.transpose(numpy.argsort(order)) if shape else stored
+    view = view[(..., *(slice(size) for size in shape))]
+    for axis in range(len(shape)):
+        if RANDOM.random() < 0.03:
+            view = numpy.flip(view, axis)
+        if may_repeat and shape[axis] and RANDOM.random() < 0.05:
+            view = spread(view[(slice(None),) * axis + (slice(1),)], *shape)
+    return view.view(NullIfEmpty)
+
+
+def drawn_part(shape):
+    """A shape that broadcasts to that one."""
+    kept = shape[RANDOM.integers(len(shape) + 1) :] if RANDOM.random() < 0.5 else shape
+    return tuple(1 if RANDOM.random() < 0.2 else size for size in kept)
+
+
+def drawn_call():
+    """The arrays for ks.gemm(), and what it must give with ReLU."""
+    m, n, k, *batch = RANDOM.choice(4, RANDOM.integers(3, 7), p=[0.05, 0.25, 0.35, 0.35]).tolist()
+    a = drawn_view((k,) if RANDOM.random() < 0.15 else (*drawn_part(batch), m, k))
+    b_shape = (k,) if RANDOM.random() < 0.15 else (*drawn_part(batch), k, n)
+    b, up = drawn_view((2, *b_shape), may_repeat=False)
+    gate = plain(a) @ plain(b)
+    arrays, factor = {"a": a, "b": b, "out": drawn_view(gate.shape, may_repeat=False)}, 1
+    is_gated = RANDOM.random() < 0.3
+    for name in "bias", "up_bias" if is_gated else "c":
+        if RANDOM.random() < 0.5:
+            arrays[name] = drawn_view(drawn_part(gate.shape if name == "c" else gate.shape[-1:]))
+    added = {name: plain(array) for name, array in arrays.items()}
+    if is_gated:
+        arrays["up"], factor = up, plain(a) @ plain(up) + added.get("up_bias", 0)
+    return arrays, (gate + added.get("bias", 0) + added.get("c", 0)) * factor
+
+
+def test_random_views_give_the_right_result_or_an_exception():
+    served = 0
+    for _ in range(3000):
+        arrays, right = drawn_call()
+        try:
+            result = ks.gemm(**arrays, activation="relu")
+        except (ValueError, ks.UnsupportedError) as refusal:
+            assert "expected" in str(refusal) or "gated" in str(refusal)
+            continue
+        layouts = {name: (array.shape, array.strides) for name, array in arrays.items()}
+        assert_allclose(plain(result), right, rtol=2e-3, atol=1e-6, err_msg=str(layouts))
+        served += 1
+    assert served > 1000
 
 
 def test_a_batch_that_shares_b_is_one_tall_product():

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 from ._arrays import Layout, Operand
 from ._enums import ACTIVATIONS, dtype_name, dtype_number, number
+from ._frameworks import Array, address_of
 
 FP8 = ("float8_e4m3fn", "float8_e5m2")
 FP8_ROW_ALIGNMENT = 16
@@ -14,6 +15,12 @@ class Recipe(NamedTuple):
     shape: tuple[int, ...]  # of the output
     ordinal: int
     dtype: str | None  # of the output, unless it is that of a
+
+
+def address_of_up(up: Array | None) -> int | None:
+    """An empty array has the address 0, which C would take for a product that is not gated. So it
+    gets another aligned one, which is never read."""
+    return None if up is None else address_of(up) or 256
 
 
 def expect_factors(

@@ -5,6 +5,7 @@ from typing import Any
 from ._abi import ks_gemm_args
 from ._context import Context, Plan
 from ._dlpack import is_on_gpu, takes_dlpack
+from ._factors import address_of_up
 from ._frameworks import Array, ForeignArrayError, address_of, frameworks, layout_of
 from ._gemm_recipe import recipe
 from ._launch import Functions, begin, launch, posed
@@ -30,8 +31,9 @@ def _set_scalar(args: ks_gemm_args, name: str, value: float | Array, ordinal: in
 
 
 def _set_gating_and_scales(args: ks_gemm_args, arrays: tuple[Array | None, ...]) -> None:
-    addresses = map(address_of, arrays)
-    args.up, args.up_bias, args.a_scales.data, args.b_scales.data, args.up_scales = addresses
+    up, *others = arrays
+    args.up = address_of_up(up)
+    args.up_bias, args.a_scales.data, args.b_scales.data, args.up_scales = map(address_of, others)
 
 
 @takes_dlpack

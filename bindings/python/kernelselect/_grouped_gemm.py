@@ -98,8 +98,10 @@ def _recipe(
 
 def _arguments(template: bytes, inputs: tuple[Array | None, ...]) -> ks_grouped_gemm_args:
     args = ks_grouped_gemm_args.from_buffer_copy(template)
-    args.a, args.b, args.ends, args.up, *scales = map(address_of, inputs)
-    args.a_scales.data, args.b_scales.data, args.up_scales = scales
+    a, b, ends, up, *scales = inputs
+    args.a, args.b, args.ends = map(address_of, (a, b, ends))
+    args.up = _factors.address_of_up(up)
+    args.a_scales.data, args.b_scales.data, args.up_scales = map(address_of, scales)
     return args
 
 
