@@ -161,8 +161,8 @@ static void add_change(ksi_table *table, const change *found)
 static bool have_same_winner(const ksi_stored_record *a, const ksi_stored_record *b)
 {
     ks_config ours, theirs;
-    if (a->builtin && ksi_stored_config(a->leaders, a->builtin, &ours) == KS_OK &&
-        ksi_stored_config(b->leaders, a->builtin, &theirs) == KS_OK)
+    if (a->builtin && ksi_config_from_packed(a->builtin, a->leaders->config, &ours) == KS_OK &&
+        ksi_config_from_packed(a->builtin, b->leaders->config, &theirs) == KS_OK)
         return ksi_config_equal(&ours, &theirs);
 
     json_t *first = ksi_unpack_object(a->leaders->config), *value;

@@ -69,14 +69,11 @@ static void print_traits(ksi_text *text, json_t *problem)
 /* With the parameters that a record of a built-in family leaves to their defaults. */
 static json_t *winner_in_full(const ksi_stored_record *stored)
 {
+    const ksi_packed_object *winner = stored->leaders->config;
     ks_config config;
-    ks_status status = stored->builtin
-                           ? ksi_stored_config(stored->leaders, stored->builtin, &config)
-                           : KS_ERROR_NOT_FOUND;
-    if (status == KS_ERROR_MEMORY)
-        return NULL;
-    return status == KS_OK ? ksi_config_to_json(&config)
-                           : ksi_unpack_object(stored->leaders->config);
+    return stored->builtin && ksi_config_from_packed(stored->builtin, winner, &config) == KS_OK
+               ? ksi_config_to_json(&config)
+               : ksi_unpack_object(winner);
 }
 
 /* The arrays that a row of the table points to. */

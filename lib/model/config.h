@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/packed_object.h"
 #include "model/family.h"
 
 static inline const ks_value *ksi_config_value(const ks_config *config, size_t parameter)
@@ -51,3 +52,5 @@ bool ksi_config_ignores(const ks_config *config, size_t parameter);
 /* Accepts only the family's parameters, with declared values. One that is left out takes its
  * default in a built-in family, and must have only one value in any other. */
 ks_status ksi_config_from_json(const ks_family *family, const json_t *json, ks_config *config);
+ks_status ksi_config_from_packed(const ks_family *family, const ksi_packed_object *object,
+                                 ks_config *config);

@@ -186,28 +186,45 @@ json_t *ksi_config_to_json(const ks_config *config)
     return json;
 }
 
+static ks_status read_member(ks_config *config, const char *name, const json_t *json, bool *given)
+{
+    const ks_family *family = config->family;
+    int parameter = ksi_family_find_parameter(family, name);
+    if (parameter < 0)
+        return ksi_fail(KS_ERROR_FORMAT, "%s has no parameter \"%s\"", family->name, name);
+    ks_value value;
+    int index = ksi_value_from_json(json, &value)
+                    ? ksi_parameter_find_value(&family->parameters[parameter], &value)
+                    : -1;
+    if (index < 0)
+        return fail_undeclared_value(KS_ERROR_FORMAT, &family->parameters[parameter]);
+    config->index[parameter] = (uint16_t)index;
+    given[parameter] = true;
+    return KS_OK;
+}
+
 ks_status ksi_config_from_json(const ks_family *family, const json_t *json, ks_config *config)
 {
     if (!json_is_object(json))
         return ksi_fail(KS_ERROR_FORMAT, "a configuration must be an object");
     *config = (ks_config){.family = family};
-    bool is_given[KSI_MAX_PARAMETERS] = {false};
+    bool given[KSI_MAX_PARAMETERS] = {false};
     const char *name;
-    json_t *given;
-    json_object_foreach ((json_t *)json, name, given) {
-        int parameter = ksi_family_find_parameter(family, name);
-        if (parameter < 0)
-            return ksi_fail(KS_ERROR_FORMAT, "%s has no parameter \"%s\"", family->name, name);
-        ks_value value;
-        int index = ksi_value_from_json(given, &value)
-                        ? ksi_parameter_find_value(&family->parameters[parameter], &value)
-                        : -1;
-        if (index < 0)
-            return fail_undeclared_value(KS_ERROR_FORMAT, &family->parameters[parameter]);
-        config->index[parameter] = (uint16_t)index;
-        is_given[parameter] = true;
+    json_t *value;
+    json_object_foreach ((json_t *)json, name, value) {
+        KSI_TRY(read_member(config, name, value, given));
     }
-    return fill_in_defaults(config, is_given, KS_ERROR_FORMAT);
+    return fill_in_defaults(config, given, KS_ERROR_FORMAT);
+}
+
+ks_status ksi_config_from_packed(const ks_family *family, const ksi_packed_object *object,
+                                 ks_config *config)
+{
+    *config = (ks_config){.family = family};
+    bool given[KSI_MAX_PARAMETERS] = {false};
+    for (size_t i = 0; i < object->count; i++)
+        KSI_TRY(read_member(config, object->members[i].key, object->members[i].value, given));
+    return fill_in_defaults(config, given, KS_ERROR_FORMAT);
 }
 
 ks_status ks_config_parse(const ks_family *family, const char *text, const ks_config *base,

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/numbers.h"
+#include "model/config.h"
 #include "results/stored_problem.h"
 
 typedef struct resolved {
@@ -56,11 +57,10 @@ static ks_status resolve_record(ksi_record_index *records, ksi_stored_record *st
         ksi_leader *leader = &records->leaders[records->leader_count];
         *leader =
             (ksi_leader){.time_us = from->time_us, .spread = from->spread, .score = from->score};
-        ks_status status = ksi_stored_config(from, records->family, &leader->config);
-        if (status == KS_ERROR_MEMORY)
-            return status;
-        record.leader_count += status == KS_OK;
-        records->leader_count += status == KS_OK;
+        if (ksi_config_from_packed(records->family, from->config, &leader->config) == KS_OK) {
+            record.leader_count++;
+            records->leader_count++;
+        }
     }
     if (record.leader_count == 0)
         return KS_ERROR_FORMAT;

@@ -194,23 +194,20 @@ static ks_status copy_record(const ksi_record *record, ksi_stored_record *stored
 }
 
 /* A user's kernel may be called gemm too. Its records have a source hash, and other parameters. */
-static ks_status find_builtin(ksi_stored_record *stored)
+static const ks_family *find_builtin(const ksi_stored_record *stored)
 {
-    stored->builtin = ksi_builtin_named(stored->family);
-    if (!stored->builtin || !stored->source_hash)
-        return KS_OK;
+    const ks_family *named = ksi_builtin_named(stored->family);
     ks_config config;
-    ks_status status = ksi_stored_config(&stored->leaders[0], stored->builtin, &config);
-    if (status != KS_OK)
-        stored->builtin = NULL;
-    return status == KS_ERROR_MEMORY ? status : KS_OK;
+    bool is_users = named && stored->source_hash &&
+                    ksi_config_from_packed(named, stored->leaders[0].config, &config) != KS_OK;
+    return is_users ? NULL : named;
 }
 
 static ks_status complete(ksi_stored_record *stored, const char *source)
 {
     if (!stored->problem)
         return ksi_out_of_memory();
-    KSI_TRY(find_builtin(stored));
+    stored->builtin = find_builtin(stored);
     KSI_TRY(ksi_stored_problem_key(stored->builtin, stored->problem, &stored->problem_key));
     return ksi_copy_string(source, &stored->source);
 }
@@ -262,15 +259,6 @@ void ksi_stored_release(ksi_stored_record *stored)
     free(stored->source);
     free(stored->unknown);
     free(stored);
-}
-
-ks_status ksi_stored_config(const ksi_stored_leader *leader, const ks_family *family,
-                            ks_config *config)
-{
-    json_t *json = ksi_unpack_object(leader->config);
-    ks_status status = json ? ksi_config_from_json(family, json, config) : ksi_out_of_memory();
-    json_decref(json);
-    return status;
 }
 
 static void print_string(ksi_text *text, const char *before, const char *string)

@@ -35,9 +35,6 @@ ks_status ksi_stored_from_record(const ksi_record *record, const char *source,
                                  ksi_stored_record **stored);
 void ksi_stored_release(ksi_stored_record *stored);
 
-ks_status ksi_stored_config(const ksi_stored_leader *leader, const ks_family *family,
-                            ks_config *config);
-
 /* As one line of JSON, without its newline. */
 void ksi_stored_print(ksi_text *text, const ksi_stored_record *stored);
 
