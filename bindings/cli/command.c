@@ -37,7 +37,7 @@ void note(const char *format, ...)
 }
 
 /* Not exit(): compiles may still be running on the library's threads, and NVRTC's destructors
- * would pull their ground away. */
+ * would free what they are using. */
 static noreturn void leave(int status)
 {
     fflush(stdout);

@@ -2,7 +2,7 @@
 
 #include "study.h"
 
-static layout given;
+static format_options given;
 
 static int run(list runs)
 {
@@ -19,7 +19,7 @@ const command compare_command = {
         "Gives each ratio of times with its 95% bootstrap interval, and the share of seeds\n"
         "that agree with it. Runs whose budgets, GPUs or timing methods differ are refused.\n"
         "With one run, it holds each strategy against the first.",
-    .options = (const option[]){LAYOUT_OPTIONS(given), {0}},
+    .options = (const option[]){FORMAT_OPTIONS(given), {0}},
     .least_operands = 1,
     .most_operands = SIZE_MAX,
     .run = run,

@@ -2,8 +2,6 @@
 
 #include <stdio.h>
 #include <stdlib.h>
-#include <string.h>
-#include <strings.h>
 #include <sys/stat.h>
 
 ks_results *read_results(list files, bool without_shipped)
@@ -46,8 +44,8 @@ ks_family *open_family(const char *name, const ks_results *results)
 
     ks_status status = results ? ks_results_family(results, name, &family) : KS_ERROR_NOT_FOUND;
     if (status == KS_ERROR_NOT_FOUND)
-        fail("\"%s\" is not gemm, layernorm or a file that exists%s%s", name,
-             results ? ", and " : "", results ? ks_last_error() : "");
+        fail("\"%s\" is neither a built-in family (see kselect --help) nor a file that exists%s%s",
+             name, results ? ", and " : "", results ? ks_last_error() : "");
     must(status);
     return family;
 }
@@ -88,7 +86,7 @@ ks_problem *open_problem(const ks_family *family, const char *text)
         must_accept(ks_problem_parse(family, text, &problem));
         return problem;
     }
-    /* As few sizes as the family needs. */
+    /* Tries no size, then 4096, 4096x4096 and so on, until the family has all that it needs. */
     static const char most[] = "4096x4096x4096x4096x4096x4096";
     char assumed[sizeof most] = "";
     for (int length = 4; ks_problem_parse(family, assumed, &problem) != KS_OK; length += 5) {
@@ -118,63 +116,4 @@ ks_device *open_gpu(int64_t ordinal, const char *needed_by)
     if (ks_device_open((int32_t)ordinal, &device) != KS_OK)
         fail("%s needs a GPU: %s", needed_by, ks_last_error());
     return device;
-}
-
-ks_format chosen_format(layout given)
-{
-    static const char *const names[] = {
-        [KS_FORMAT_TABLE] = "table",
-        [KS_FORMAT_JSON] = "json",
-        [KS_FORMAT_CSV] = "csv",
-        [KS_FORMAT_MARKDOWN] = "markdown",
-        [KS_FORMAT_C_HEADER] = "header",
-        [KS_FORMAT_T4_RESULTS] = "t4",
-        [KS_FORMAT_T4_METADATA] = "t4-metadata",
-        [KS_FORMAT_KERNEL_TUNER_CACHE] = "kernel-tuner",
-    };
-    if (!given.format)
-        return given.json ? KS_FORMAT_JSON : KS_FORMAT_TABLE;
-    if (given.json && strcasecmp(given.format, "json") != 0)
-        misuse("give --json or --format %s, not both", given.format);
-    for (size_t i = 0; i < COUNT(names); i++)
-        if (strcasecmp(given.format, names[i]) == 0)
-            return (ks_format)i;
-    misuse("there is no format \"%s\"; use table, json, csv, markdown, header, t4, t4-metadata or "
-           "kernel-tuner",
-           given.format);
-}
-
-ks_format chosen_table_format(layout given)
-{
-    ks_format format = chosen_format(given);
-    if (format > KS_FORMAT_MARKDOWN)
-        misuse("%s is a format of results; use table, markdown, csv or json", given.format);
-    return format;
-}
-
-ks_tune_options begin_search(search *settings)
-{
-    if (strcmp(settings->strategy, "selector") == 0) {
-        must(ks_selector_create(&settings->selector_options, &settings->selector));
-        for (size_t i = 0; i < settings->priors.count; i++)
-            must(ks_selector_add_prior(settings->selector, settings->priors.items[i]));
-    } else {
-        if (ks_baseline_create(settings->strategy, &settings->baseline) != KS_OK)
-            misuse("%s, or the default strategy: selector", ks_last_error());
-        if (settings->priors.count > 0)
-            note("only the selector learns from --prior; %s does not", settings->strategy);
-    }
-    return (ks_tune_options){
-        KS_TUNE_OPTIONS_INIT,
-        .selector = settings->selector,
-        .baseline = settings->baseline,
-        .budget = &settings->budget,
-        .seed = (uint64_t)settings->seed,
-    };
-}
-
-void end_search(search *settings)
-{
-    ks_selector_release(settings->selector);
-    ks_baseline_release(settings->baseline);
 }

@@ -23,7 +23,8 @@ static void list_commands(FILE *out, const char *prefix)
     if (!*prefix)
         fprintf(out, "  %-16s%s\n", "report",
                 "write an HTML page about a tuning run or an experiment");
-    fputs("\nFAMILY is gemm, layernorm, a kernel description, or a kernel in the results file.\n"
+    fputs("\nFAMILY is gemm, grouped_gemm, layernorm, layernorm_backward, a kernel description,\n"
+          "or a kernel in the results file.\n"
           "PROBLEM is like m=4096,n=4096,k=4096,dtype=bf16,layout=nt, or bare sizes: 512x512.\n"
           "Each command takes --help. The exit status is 0, 1 for a failure, 2 for wrong usage.\n",
           out);
@@ -34,7 +35,7 @@ static bool asks_for_help(const char *word)
     return strcmp(word, "--help") == 0 || strcmp(word, "-h") == 0 || strcmp(word, "help") == 0;
 }
 
-/* A replay is many runs, each with the same warning. */
+/* Drops a warning that repeats the one before, as it does in each run of a replay. */
 static void forward_log(void *user, ks_log_level level, const char *message)
 {
     (void)user;

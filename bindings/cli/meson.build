@@ -2,6 +2,7 @@ command_sources = files(
   'check.c',
   'command.c',
   'compare.c',
+  'format_options.c',
   'inputs.c',
   'main.c',
   'output.c',
@@ -9,9 +10,9 @@ command_sources = files(
   'progress.c',
   'race.c',
   'replay.c',
-  'report.c',
   'results.c',
   'run.c',
+  'search_options.c',
   'select.c',
   'shards.c',
   'space.c',
@@ -19,6 +20,7 @@ command_sources = files(
   'study.c',
   'summarize.c',
   'tune.c',
+  'tune_output.c',
   'worker.c',
 )
 

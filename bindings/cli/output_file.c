@@ -6,8 +6,9 @@
 #include <sys/stat.h>
 #include <zlib.h>
 
-/* By its first bytes, so that a damaged file or one of a later version counts too. Gzipped JSON is
- * mostly a recording, unless it begins as `text` does, and so is an earlier export. */
+/* Looks only at the first bytes, so that a damaged file or one of a later version counts too.
+ * Gzipped JSON is taken for a recording, unless it begins like `text`: then it is an earlier
+ * export. */
 static bool may_hold_measurements(const char *path, const char *text)
 {
     enum { SAME_START = 32 };

@@ -54,7 +54,7 @@ static void interrupt(int signal_number)
 {
     const ks_run *run = running;
     if (run) {
-        ks_run_cancel(run); /* NOLINT(bugprone-signal-handler): it is made for this */
+        ks_run_cancel(run); /* NOLINT(bugprone-signal-handler): it is signal-safe */
     } else {
         signal(signal_number, SIG_DFL); /* there is nothing to keep */
         raise(signal_number);
@@ -81,7 +81,7 @@ ks_status tune_with_progress(ks_collector *collector, ks_tune_options options, k
     options.progress = report;
     ks_status status = ks_tune(collector, &options, run);
     running = NULL;
-    signal(SIGINT, do_nothing); /* what is left to do is to save */
+    signal(SIGINT, do_nothing); /* only the save remains */
     signal(SIGHUP, SIG_IGN);
     signal(SIGTERM, SIG_IGN);
     erase_status_line();

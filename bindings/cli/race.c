@@ -7,7 +7,7 @@ static struct {
     list results;
     ks_collector_options collector;
     int64_t device;
-    layout layout;
+    format_options format;
 } given = {.collector = {KS_COLLECTOR_OPTIONS_INIT}};
 
 static const option options[] = {
@@ -18,13 +18,13 @@ static const option options[] = {
     {"samples", "N", "the fewest samples of each; default: 7", .integer = &given.collector.samples,
      .positive = true},
     DEVICE_OPTION(&given.device),
-    LAYOUT_OPTIONS(given.layout),
+    FORMAT_OPTIONS(given.format),
     {0},
 };
 
 static int run(list operands)
 {
-    ks_format format = chosen_table_format(given.layout);
+    ks_format format = chosen_table_format(given.format);
     ks_family *before = open_family(operands.items[0], NULL);
     ks_family *after = open_family(operands.items[1], NULL);
     ks_results *results = given.results.count > 0 ? read_results(given.results, true) : NULL;

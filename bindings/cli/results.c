@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "inputs.h"
+#include "format_options.h"
 #include "output_file.h"
 
 static struct {
@@ -14,7 +14,7 @@ static struct {
     bool maximize;
     list results;
     double noise;
-    layout layout;
+    format_options format;
 } given = {.noise = 0.03};
 
 /* clang-format off */
@@ -45,7 +45,7 @@ static char *export_files(list files, ks_format format)
 
 static int print_records(list files)
 {
-    ks_format format = chosen_format(given.layout);
+    ks_format format = chosen_format(given.format);
     if ((files.count > 0) + (given.results.count > 0) + (given.log != NULL) > 1)
         misuse("name the files in one way only");
     if (files.count == 0)
@@ -70,26 +70,26 @@ const command show_command = {
     .details = "Lists the records of results files. With none named, it lists $KS_RESULTS and\n"
                "the results built into the library.",
     .options =
-        (const option[]){RESULTS_OPTION, FILTER_OPTIONS, JSON_OPTION(&given.layout.json), {0}},
+        (const option[]){RESULTS_OPTION, FILTER_OPTIONS, JSON_OPTION(&given.format.json), {0}},
     .most_operands = SIZE_MAX,
     .run = print_records,
 };
 
 static int export(list files)
 {
-    if (!given.layout.format && !given.layout.json)
+    if (!given.format.name && !given.format.json)
         misuse("name the format with --format");
     return print_records(files);
 }
 
 static const option export_options[] = {
     {"format", "NAME", "table, json, csv, markdown, header, t4, t4-metadata, kernel-tuner",
-     .text = &given.layout.format},
+     .text = &given.format.name},
     {"log", "FILE", "export every trial of this log instead", .text = &given.log},
     OUTPUT_OPTION(&given.output),
     RESULTS_OPTION,
     FILTER_OPTIONS,
-    JSON_OPTION(&given.layout.json),
+    JSON_OPTION(&given.format.json),
     {0},
 };
 
@@ -200,7 +200,7 @@ const command merge_command = {
 static int diff(list files)
 {
     ks_diff_options options = {KS_DIFF_OPTIONS_INIT, .noise = given.noise,
-                               .format = chosen_table_format(given.layout)};
+                               .format = chosen_table_format(given.format)};
     ks_results *before = read_results((list){&files.items[0], 1}, true);
     ks_results *after = read_results((list){&files.items[1], 1}, true);
     char *text;
@@ -217,7 +217,7 @@ static int diff(list files)
 
 static const option diff_options[] = {
     {"noise", "FRACTION", "ignore changes of time up to this; default: 0.03", .real = &given.noise},
-    LAYOUT_OPTIONS(given.layout),
+    FORMAT_OPTIONS(given.format),
     {0},
 };
 

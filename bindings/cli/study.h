@@ -1,7 +1,7 @@
 /* What the subcommands of a study share. */
 #pragma once
 
-#include "inputs.h"
+#include "format_options.h"
 
 /* A ks_study_progress_fn: one line that changes on a terminal, or one per step with --verbose. */
 bool show_step(void *user, size_t done, size_t total, const char *task);

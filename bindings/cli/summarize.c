@@ -3,7 +3,7 @@
 #include "output_file.h"
 #include "study.h"
 
-static layout given;
+static format_options given;
 static const char *output;
 
 static int run(list operands)
@@ -23,7 +23,7 @@ const command summarize_command = {
         "Per budget, class and strategy: the loss against the optimum, the speed-up over the\n"
         "default and over random search, what was spent per problem, and the bottlenecks.\n"
         "Then how well each signal predicted time.",
-    .options = (const option[]){LAYOUT_OPTIONS(given), OUTPUT_OPTION(&output), {0}},
+    .options = (const option[]){FORMAT_OPTIONS(given), OUTPUT_OPTION(&output), {0}},
     .least_operands = 1,
     .most_operands = 1,
     .run = run,

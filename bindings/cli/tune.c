@@ -7,7 +7,8 @@
 
 #include "inputs.h"
 #include "progress.h"
-#include "report.h"
+#include "search_options.h"
+#include "tune_output.h"
 
 static struct {
     const char *results, *workload, *log;

@@ -4,6 +4,7 @@ library_sources += files(
   'record_index.c',
   'results.c',
   'results_file.c',
+  'saving.c',
   'shipped.c',
   'stored_family.c',
   'stored_problem.c',

@@ -106,7 +106,7 @@ static int compare_integers(int64_t a, int64_t b)
 static int compare_gpus(const ksi_record *a, const ksi_record *b)
 {
     int order = ksi_gpu_name_compare(a->gpu, b->gpu);
-    return order ? order : b->sm_count - a->sm_count; /* one that names its SMs first */
+    return order ? order : b->sm_count - a->sm_count; /* a record without an SM count comes last */
 }
 
 static int compare_traits(const ks_problem *a, const ks_problem *b)
@@ -137,8 +137,8 @@ static bool has_own_objective(const ksi_record *record)
     return ksi_method_compare(&record->method, &own) == 0;
 }
 
-/* For one GPU and problem, the record to choose from comes first. Their times play no part: they
- * were taken in unlike ways. */
+/* For one GPU and problem, the record to choose from comes first. Times are not compared, since
+ * different methods measured them. */
 static int compare_items(const void *first, const void *second)
 {
     const resolved *a = first, *b = second;

@@ -29,7 +29,8 @@ typedef struct ksi_neighbor {
 size_t ksi_index_gpu_count(const ksi_record_index *records);
 const ksi_record *ksi_index_gpu(const ksi_record_index *records, size_t gpu);
 
-/* `device`, or if that is a mere name, a stand-in in `room` with what its records tell of it. */
+/* Gives `device`. If only its name is known, gives `room` instead, filled with the capability and
+ * SM count that its records state. */
 const ks_device *ksi_index_describe(const ksi_record_index *records, const ks_device *device,
                                     ks_device *room);
 

@@ -1,51 +1,14 @@
-/* The layers of a ks_results, and its one writable file. */
-#include "results/results.h"
-
+/* The layers of a ks_results: opening them, adding records, and looking through them. */
 #include <math.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #include "base/file.h"
-#include "base/lock.h"
 #include "base/numbers.h"
-#include "base/replace.h"
 #include "base/sized.h"
-#include "base/threads.h"
 #include "results/filter.h"
+#include "results/layers.h"
 #include "results/results_file.h"
-#include "results/shipped.h"
-
-enum { CACHED_INDEXES = 16 };
-
-static const double short_wait = 0.25; /* seconds, for the lock */
-
-typedef struct layer {
-    char *name; /* as it was given; NULL for the buffer, and for a writable layer with no file */
-    char *path; /* absolute, since the host may change its directory */
-    ksi_stored_set set;
-} layer;
-
-typedef struct cached_index {
-    ksi_record_index *records;
-    ksi_shipped_files shipped; /* those that it was made with */
-} cached_index;
-
-struct ks_results {
-    ksi_refs refs;
-    bool with_shipped;
-    atomic_int autosavers;
-    _Atomic double next_checkpoint; /* by ksi_now() */
-    atomic_bool was_interrupted; /* Ctrl-C ended a checkpoint's wait, so the next save is brief */
-    ksi_mutex file_lock;         /* held across reading and writing files; taken first */
-    ksi_mutex lock;              /* held briefly, for what follows */
-
-    ksi_stored_set unsaved; /* these are in the writable layer too */
-    cached_index indexes[CACHED_INDEXES];
-    size_t indexes_made;
-
-    size_t layer_count;
-    layer layers[]; /* the writable one first */
-};
 
 static ks_status load(const char *path, const char *name, ksi_stored_set *set)
 {
@@ -57,8 +20,7 @@ static ks_status load(const char *path, const char *name, ksi_stored_set *set)
     return status;
 }
 
-/* The writable file may be missing, or empty as mktemp leaves it. */
-static ks_status load_writable(const layer *from, ksi_stored_set *set, char **unknown)
+ks_status ksi_results_load_writable(const layer *from, ksi_stored_set *set, char **unknown)
 {
     char *text;
     size_t size = 0;
@@ -79,14 +41,13 @@ static ks_status load_buffer(const void *buffer, size_t size, ksi_stored_set *se
     return ksi_results_file_parse(buffer, size, "buffer", set, NULL);
 }
 
-/* A forked child goes on using the results, so it must not see a change half made. */
-static void begin_change(ks_results *results)
+void ksi_results_begin_change(ks_results *results)
 {
     ksi_lock(&results->lock);
     ksi_delay_fork();
 }
 
-static void end_change(ks_results *results)
+void ksi_results_end_change(ks_results *results)
 {
     ksi_allow_fork();
     ksi_unlock(&results->lock);
@@ -107,16 +68,15 @@ static void swap(ksi_stored_set *a, ksi_stored_set *b)
     *b = first;
 }
 
-/* Puts fresh[i] in place of each of the first `count` layers that has a file. */
-static ks_status install(ks_results *results, ksi_stored_set *fresh, size_t count)
+ks_status ksi_results_install(ks_results *results, ksi_stored_set *fresh, size_t count)
 {
-    begin_change(results);
+    ksi_results_begin_change(results);
     ks_status status = ksi_stored_set_merge(&fresh[0], &results->unsaved, KSI_NEWEST_WINS);
     for (size_t i = 0; i < count && status == KS_OK; i++)
         if (results->layers[i].path)
             swap(&results->layers[i].set, &fresh[i]);
     forget_indexes(results);
-    end_change(results);
+    ksi_results_end_change(results);
     return status;
 }
 
@@ -132,11 +92,11 @@ ks_status ks_results_reload(ks_results *results)
     for (size_t i = 0; i < results->layer_count && status == KS_OK; i++) {
         const layer *each = &results->layers[i];
         if (each->path)
-            status = i == 0 ? load_writable(each, &fresh[i], NULL)
+            status = i == 0 ? ksi_results_load_writable(each, &fresh[i], NULL)
                             : load(each->path, each->name, &fresh[i]);
     }
     if (status == KS_OK)
-        status = install(results, fresh, results->layer_count);
+        status = ksi_results_install(results, fresh, results->layer_count);
     ksi_unlock(&results->file_lock);
 
     for (size_t i = 0; i < results->layer_count; i++)
@@ -203,166 +163,6 @@ ks_status ks_results_open(const ks_results_options *given, ks_results **results)
     return status;
 }
 
-static ks_status print_file(const ksi_stored_set *records, const char *unknown, const char *path,
-                            ksi_text *text)
-{
-    ksi_results_file_print(text, records, unknown);
-    if (text->failed)
-        return ksi_out_of_memory();
-    if (text->length > KSI_MAX_FILE_BYTES)
-        return ksi_fail(KS_ERROR_LIMIT, "%s would hold more than the limit of %d MiB", path,
-                        KSI_MAX_FILE_BYTES >> 20);
-    return KS_OK;
-}
-
-/* The additions go through their text, so that nothing is written that cannot be read back. */
-static ks_status merge_as_read_back(const layer *file, const ksi_stored_set *additions,
-                                    ksi_stored_set *records)
-{
-    ksi_text text = {0};
-    ksi_stored_set read_back = {0};
-    ks_status status = print_file(additions, NULL, file->path, &text);
-    if (status == KS_OK)
-        status = ksi_results_file_parse(text.data, text.length, file->name, &read_back, NULL);
-    if (status == KS_OK)
-        status = ksi_stored_set_merge(records, &read_back, KSI_NEWEST_WINS);
-    ksi_stored_set_clear(&read_back);
-    free(text.data);
-    return status;
-}
-
-/* Under the file's lock. `written` gets what the file now holds. */
-static ks_status rewrite(const layer *file, const ksi_stored_set *additions,
-                         ksi_stored_set *written)
-{
-    const char *path = file->path;
-    char *unknown = NULL;
-    ksi_text text = {0};
-    ks_status status = load_writable(file, written, &unknown);
-    if (status == KS_OK)
-        status = merge_as_read_back(file, additions, written);
-    if (status == KS_OK)
-        status = print_file(written, unknown, path, &text);
-    if (status == KS_OK)
-        status = ksi_save_file(path, text.data, text.length);
-    free(unknown);
-    free(text.data);
-    return status;
-}
-
-/* Other threads may have added more since `saved` was copied. */
-static void mark_saved(ks_results *results, const ksi_stored_set *saved)
-{
-    begin_change(results);
-    ksi_stored_set *unsaved = &results->unsaved;
-    size_t kept = 0;
-    for (size_t i = 0; i < unsaved->count; i++) {
-        if (ksi_stored_set_find(saved, unsaved->items[i]) == unsaved->items[i])
-            ksi_stored_release(unsaved->items[i]);
-        else
-            unsaved->items[kept++] = unsaved->items[i];
-    }
-    unsaved->count = kept;
-    end_change(results);
-}
-
-static ks_status merge_into_file(ks_results *results, double patience, ksi_stored_set *additions,
-                                 ksi_stored_set *written)
-{
-    ksi_lock(&results->lock);
-    ks_status status = ksi_stored_set_merge(additions, &results->unsaved, KSI_FIRST_WINS);
-    ksi_unlock(&results->lock);
-    KSI_TRY(status);
-
-    ksi_file_lock lock;
-    KSI_TRY(ksi_file_lock_take(results->layers[0].path, patience, &lock));
-    status = rewrite(&results->layers[0], additions, written);
-    ksi_file_lock_drop(&lock);
-    KSI_TRY(status);
-
-    mark_saved(results, additions);
-    return install(results, written, 1);
-}
-
-/* Waits up to `patience` seconds for other writers. */
-static ks_status save(ks_results *results, double patience)
-{
-    ksi_stored_set additions = {0}, written = {0};
-    ksi_lock(&results->file_lock);
-    ks_status status = merge_into_file(results, patience, &additions, &written);
-    ksi_unlock(&results->file_lock);
-    ksi_stored_set_clear(&additions);
-    ksi_stored_set_clear(&written);
-    return status;
-}
-
-static bool has_unsaved(ks_results *results)
-{
-    ksi_lock(&results->lock);
-    bool has = results->unsaved.count > 0;
-    ksi_unlock(&results->lock);
-    return has;
-}
-
-static ks_status require_file(const ks_results *results)
-{
-    if (!ksi_results_have_file(results))
-        return ksi_fail(KS_ERROR_ARGUMENT, "these results were opened without a path to save to");
-    return KS_OK;
-}
-
-ks_status ks_results_save(ks_results *results)
-{
-    KSI_REQUIRE(results);
-    KSI_TRY(require_file(results));
-    if (results->autosavers > 0 && !has_unsaved(results))
-        return KS_OK;
-    if (!atomic_exchange(&results->was_interrupted, false))
-        return save(results, INFINITY);
-    ks_status status = save(results, short_wait);
-    return status == KS_ERROR_NOT_READY ? KS_ERROR_CANCELLED : status;
-}
-
-ks_status ks_results_autosave(ks_results *results)
-{
-    KSI_REQUIRE(results);
-    KSI_TRY(require_file(results));
-    KSI_TRY(ksi_check_writable(results->layers[0].path));
-    results->autosavers++;
-    return KS_OK;
-}
-
-void ksi_results_end_autosave(ks_results *results)
-{
-    results->autosavers--;
-}
-
-void ksi_results_warn_if_unwritable(const ks_results *results)
-{
-    if (ksi_results_have_file(results) && ksi_check_writable(results->layers[0].path) != KS_OK)
-        ksi_log(KS_LOG_WARNING, "this run's results will be lost: %s", ks_last_error());
-}
-
-/* A save rewrites the whole file, so with many quick problems it would take most of the time. After
- * a first second, saves get a twentieth of it. */
-void ksi_results_checkpoint(ks_results *results)
-{
-    const double share = 0.05, free_seconds = 1, retry_seconds = 30;
-    double start = ksi_now();
-    if (!results || results->autosavers == 0 || start < results->next_checkpoint ||
-        !has_unsaved(results))
-        return;
-    ks_status status = save(results, short_wait);
-    if (status == KS_ERROR_CANCELLED)
-        results->was_interrupted = true;
-    double earliest = fmax(results->next_checkpoint, start - free_seconds / share);
-    results->next_checkpoint = earliest + (ksi_now() - start) / share;
-    if (status != KS_OK && status != KS_ERROR_NOT_READY && status != KS_ERROR_CANCELLED) {
-        ksi_log(KS_LOG_WARNING, "the results so far are not saved: %s", ks_last_error());
-        results->next_checkpoint = start + retry_seconds;
-    }
-}
-
 bool ksi_results_have_file(const ks_results *results)
 {
     return results->layers[0].path;
@@ -370,12 +170,12 @@ bool ksi_results_have_file(const ks_results *results)
 
 ks_status ksi_results_merge_set(ks_results *results, const ksi_stored_set *more)
 {
-    begin_change(results);
+    ksi_results_begin_change(results);
     ks_status status = ksi_stored_set_merge(&results->unsaved, more, KSI_NEWEST_WINS);
     if (status == KS_OK)
         status = ksi_stored_set_merge(&results->layers[0].set, more, KSI_NEWEST_WINS);
     forget_indexes(results);
-    end_change(results);
+    ksi_results_end_change(results);
     return status;
 }
 
@@ -403,7 +203,7 @@ ks_status ksi_results_add(ks_results *results, const ksi_record *record)
 {
     ksi_stored_record *stored;
     KSI_TRY(ksi_stored_from_record(record, "memory", &stored));
-    begin_change(results);
+    ksi_results_begin_change(results);
 
     /* The record it replaces may come from a machine whose clock is ahead. */
     const ksi_stored_record *old = ksi_stored_set_find(&results->layers[0].set, stored);
@@ -414,7 +214,7 @@ ks_status ksi_results_add(ks_results *results, const ksi_record *record)
     if (status == KS_OK)
         status = ksi_stored_set_put(&results->layers[0].set, stored);
     forget_indexes(results);
-    end_change(results);
+    ksi_results_end_change(results);
     ksi_stored_release(stored);
     return status;
 }

@@ -5,7 +5,8 @@
 
 #include "results/record_index.h"
 
-/* Of the shipped results, it has only those of the GPU most like `device`; all if that is NULL. */
+/* The family's records through all layers. Of the shipped ones, it has only those of the GPU most
+ * like `device`, or all if that is NULL. */
 ks_status ksi_results_index(const ks_results *results, const ks_family *family,
                             const ks_device *device, ksi_record_index **records);
 
@@ -20,14 +21,13 @@ ks_status ksi_results_merge_set(ks_results *results, const ksi_stored_set *more)
 /* Copies a record into the writable layer, in place of any with its key. */
 ks_status ksi_results_add(ks_results *results, const ksi_record *record);
 
-/* For a record that is not fresh: a newer one of its key stays. */
+/* The same, but a newer record with that key stays. */
 ks_status ksi_results_merge_record(ks_results *results, const ksi_record *record);
 
 /* Undoes one ks_results_autosave(). */
 void ksi_results_end_autosave(ks_results *results);
 
-/* With autosave, saves what is new unless saving has lately taken too long. `results` may be NULL.
- */
+/* With autosave, saves what is new, unless saves have lately been slow. `results` may be NULL. */
 void ksi_results_checkpoint(ks_results *results);
 
 void ksi_results_warn_if_unwritable(const ks_results *results);

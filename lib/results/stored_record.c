@@ -281,7 +281,7 @@ static void print_count(ksi_text *text, const char *name, int32_t count)
         ksi_text_printf(text, ",\"%s\":%d", name, count);
 }
 
-/* A single size has no order to lose. */
+/* Lists the sizes by name if there are several, since a tool that sorts keys loses their order. */
 static void print_size_order(ksi_text *text, json_t *problem)
 {
     size_t count = 0, printed = 0;

@@ -22,7 +22,7 @@ typedef enum ksi_precedence {
     KSI_FIRST_WINS,
 } ksi_precedence;
 
-/* On failure `records` is as it was. */
+/* On failure `set` is as it was. */
 ks_status ksi_stored_set_merge(ksi_stored_set *set, const ksi_stored_set *more, ksi_precedence);
 
 /* To fill a set in any order, append each record's JSON and then sort. Of records with one key, as

@@ -17,7 +17,7 @@ struct ksi_background {
     ksi_request *waiting;
     size_t count, capacity;
 
-    ks_status failure; /* the latest, until someone has waited and heard of it */
+    ks_status failure; /* the latest, until a wait returns it */
     char *cause;
 };
 
@@ -70,7 +70,7 @@ static void *serve(void *argument)
 
 static ks_status add(ksi_background *background, const ksi_request *request)
 {
-    enum { RECENT = 64 }; /* a launch that is refused is soon tried again */
+    enum { RECENT = 64 }; /* duplicates come from retries, so they are near the end */
     for (size_t back = 1; back <= background->count && back <= RECENT; back++)
         if (memcmp(&background->waiting[background->count - back], request, sizeof *request) == 0)
             return KS_OK;

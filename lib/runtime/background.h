@@ -11,7 +11,7 @@ ksi_background *ksi_background_create(ksi_background_fn *work, ks_context *conte
 
 ks_status ksi_background_add(ksi_background *background, const ksi_request *request);
 
-/* Returns once it is idle, with its latest failure if nobody has heard of that yet. */
+/* Returns once it is idle, with its latest failure unless an earlier wait has returned that. */
 ks_status ksi_background_wait(ksi_background *background);
 
 /* Waits for the work in hand, and drops the rest. */

@@ -14,16 +14,15 @@ enum {
 };
 
 /* Distances, in doublings of a size. Both apply only to a family with a cost model. */
-static const float other_gpu_distance =
-    3; /* a similar GPU's record is as good as one this far off */
-static const float farthest_distance = 7; /* past this, a record tells less than the model */
+static const float other_gpu_distance = 3; /* added to the records of a similar GPU */
+static const float farthest_distance = 7;  /* past this, a record tells less than the model */
 
 typedef struct chooser {
     const ksi_record_index *records;
     const ks_device *device;
     const ks_problem *problem;
-    size_t offered;
-    size_t most_offered; /* with more than this, something that was refused would have served */
+    size_t offered;      /* bytes of workspace */
+    size_t most_offered; /* with more than this, a candidate that did not fit would have */
     bool has_model;
 } chooser;
 
@@ -70,7 +69,8 @@ static double gpu_penalty(const chooser *c, const ksi_record *record)
     return apart < 1 ? other_gpu_distance + apart : INFINITY;
 }
 
-/* Legality is dear and the nearest nearly always serve, so at first only they are asked. */
+/* The nearest records that have a usable configuration. Checking legality is slow, so the first
+ * search checks only what it finds, which nearly always passes. */
 static size_t nearest_serving(chooser *c, size_t gpu, ksi_neighbor *found)
 {
     size_t most = c->has_model ? NEIGHBORS : 1;
@@ -112,8 +112,8 @@ typedef struct candidate {
     double cost; /* the logarithm of its expected time */
 } candidate;
 
-/* First the nearest record's winner, which stays since the model may be wrong about it. Then the
- * others that the model likes most. */
+/* The first item is the nearest record's winner, which is never dropped since the model may be
+ * wrong about it. The others are the candidates with the lowest estimates. */
 typedef struct shortlist {
     chooser *chooser;
     candidate items[SHORTLIST];
@@ -122,7 +122,7 @@ typedef struct shortlist {
 
 static void consider(shortlist *list, candidate next)
 {
-    const double unmeasured = 0.015; /* a stored leader is as good as a slightly better guess */
+    const double unmeasured = 0.015; /* a suggestion must beat a stored leader by 1.5% */
     size_t worst = 1;
     for (size_t i = 0; i < list->count; i++) {
         if (ksi_config_equal(&list->items[i].config, &next.config))
@@ -162,8 +162,8 @@ static void gather(shortlist *list, const ksi_neighbor *neighbors, size_t count)
         c->problem->family->ops->suggest(c->device, c->problem, consider_suggestion, list);
 }
 
-/* By how much the model flatters `config` at the record's problem, beside a leader of it, as a
- * logarithm. Only times within one record are compared, so the method of timing drops out. */
+/* The logarithm of measured over estimated time for `config` on the record's problem. Both are
+ * relative to `anchor`, a leader of the same record, so the method of timing cancels out. */
 static double model_error(const chooser *c, const ksi_record *record, const ksi_leader *anchor,
                           double anchor_estimate, const ks_config *config)
 {
@@ -183,15 +183,16 @@ static double weight_at(double distance)
     return 1 / ((0.25 + distance) * (0.25 + distance));
 }
 
-static void correct(chooser *c, const ksi_neighbor *judges, size_t judge_count, candidate *pool,
+/* Adds to each candidate's cost the model's error at the neighbors, weighted by their nearness. */
+static void correct(chooser *c, const ksi_neighbor *neighbors, size_t count, candidate *pool,
                     size_t size)
 {
-    double total_weight = weight_at(1); /* the model's own say, which counts when all are far */
-    for (size_t i = 0; i < judge_count; i++)
-        total_weight += weight_at(judges[i].distance);
+    double total_weight = weight_at(1); /* of the uncorrected model, which wins when all are far */
+    for (size_t i = 0; i < count; i++)
+        total_weight += weight_at(neighbors[i].distance);
 
-    for (size_t i = 0; i < judge_count; i++) {
-        const ksi_record *record = judges[i].record;
+    for (size_t i = 0; i < count; i++) {
+        const ksi_record *record = neighbors[i].record;
         const ksi_leader *anchor = record->leaders, *end = anchor + record->leader_count;
         while (anchor < end &&
                (ksi_config_is_vendors(&anchor->config) ||
@@ -201,7 +202,7 @@ static void correct(chooser *c, const ksi_neighbor *judges, size_t judge_count, 
             continue;
         double anchor_estimate = estimate_us(c, &record->problem, &anchor->config);
         for (size_t j = 0; j < size; j++)
-            pool[j].cost += weight_at(judges[i].distance) / total_weight *
+            pool[j].cost += weight_at(neighbors[i].distance) / total_weight *
                             model_error(c, record, anchor, anchor_estimate, &pool[j].config);
     }
 }

@@ -9,7 +9,7 @@ typedef struct ksi_decision {
     const ksi_record *record; /* NULL, or borrowed from the records */
     double record_time_us;
 
-    /* What it needs, and the largest offer with which nothing else would be weighed. */
+    /* The smallest and the largest workspace for which this choice holds. */
     size_t workspace_bytes, most_workspace_bytes;
 } ksi_decision;
 

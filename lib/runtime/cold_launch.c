@@ -59,7 +59,7 @@ static ks_status substitute_meanwhile(ks_context *context, const ksi_request *re
     if (status != KS_ERROR_NOT_READY)
         return status;
     bool found = find_substitute(context, request, &draft->route);
-    if (found) /* first, for the thread to mark it if the load fails */
+    if (found) /* before the thread starts, which marks the route if its load fails */
         ksi_draft_publish(context, draft);
     draft->is_published = found;
     status = ksi_background_add(context->background, request);

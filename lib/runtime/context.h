@@ -22,18 +22,18 @@ struct ks_context {
 
     /* If cuBLASLt is allowed: a twin in which it is not, for operands that cuBLASLt refuses. */
     ks_context *without_cublaslt;
-    atomic_bool has_named_cublaslt; /* in a warning */
+    atomic_bool has_suggested_cublaslt; /* that warning is given once */
 
     ks_miss miss;
     ks_budget miss_budget;
-    char *cache_dir, *read_only_cache_dir; /* this and the next: for its collectors */
+    char *cache_dir, *read_only_cache_dir; /* these and the limit are for its collectors */
     int64_t cache_limit_bytes;
 
-    pthread_mutex_t routing;  /* for writing to `routes`, and for changing `edition` */
-    _Atomic uint64_t edition; /* of the results: a route chosen from an older one is not kept */
-    pthread_mutex_t tuning;   /* two runs on one GPU would spoil each other's times */
+    pthread_mutex_t routing;     /* for writing to `routes`, and for changing `generation` */
+    _Atomic uint64_t generation; /* of the results: a route chosen from an older one is not kept */
+    pthread_mutex_t tuning;      /* two runs on one GPU would spoil each other's times */
 
-    char apart[64]; /* from the cache lines that every launch reads */
+    char padding[64]; /* keeps the counter off the cache lines that every launch reads */
     _Atomic int64_t substitute_launches;
 };
 

@@ -30,10 +30,10 @@ struct ksi_loader {
     ksi_compiler *compiler;
     atomic_bool cancelled;
 
-    /* For adding to each list. They are two, so that nobody else waits while a module loads. */
+    /* For adding to each list. They are separate, so that a variant need not wait for a load. */
     pthread_mutex_t module_lock, variant_lock;
     loaded_module *_Atomic modules;
-    loaded_module cublaslt; /* not among them: it has only variants */
+    loaded_module cublaslt; /* has variants but no code, and is not in that list */
 
     _Atomic double paused_until, next_pause_seconds; /* after running out of memory */
 };

@@ -6,7 +6,7 @@
 #include "cuda/kernel.h"
 #include "model/family.h"
 
-/* A configuration with its kernel, ready to launch. Many share one binary. */
+/* A configuration with its kernel, ready to launch. Several may share one binary. */
 typedef struct ksi_variant {
     ks_config config;
     ksi_kernel kernel;

@@ -8,6 +8,7 @@ library_sources += files(
   'loader.c',
   'misses.c',
   'plan.c',
+  'prepare.c',
   'routes.c',
   'routing.c',
   'tuning.c',

@@ -13,8 +13,7 @@ enum { WAYS = 16, SETS = KSI_MAX_ROUTES / WAYS };
 typedef KSI_SEQLOCKED(ksi_route) slot;
 
 struct ksi_routes {
-    _Atomic uint32_t
-        tags[KSI_MAX_ROUTES]; /* a part of the problem's hash, or 0 for an empty slot */
+    _Atomic uint32_t tags[KSI_MAX_ROUTES]; /* part of the problem's hash; 0 if the slot is empty */
     slot slots[KSI_MAX_ROUTES];
     size_t evictions;
 };
@@ -64,7 +63,7 @@ void ksi_routes_drop(ksi_routes *routes, size_t index)
     routes->tags[index] = 0;
 }
 
-/* Readers leave no trace, so recency is not known, and the ways take turns. */
+/* Eviction is round-robin: readers write nothing, so the least recently used is not known. */
 static size_t make_room(ksi_routes *routes, size_t set)
 {
     for (size_t i = set; i < set + WAYS; i++)

@@ -8,12 +8,15 @@ enum { KSI_MAX_ROUTES = 1 << 16 };
 
 typedef struct ksi_route {
     ks_problem problem;
-    size_t workspace_bytes, most_workspace_bytes; /* it holds for the offers between these */
-    const struct ksi_variant *variant;            /* NULL while nothing is loaded for it */
-    uint32_t miss;                                /* where its launches are counted, or 0 */
-    bool is_substitute;                           /* `variant` stands in for the chosen one */
-    bool wants_retry; /* and a launch is to ask for that, once the loader does not pause */
-    bool is_prepared; /* others make room first */
+
+    /* The smallest and the largest workspace for which this choice holds. */
+    size_t workspace_bytes, most_workspace_bytes;
+
+    const struct ksi_variant *variant; /* NULL while nothing is loaded for it */
+    uint32_t miss;                     /* where its launches are counted, or 0 */
+    bool is_substitute;                /* `variant` stands in for the chosen kernel */
+    bool wants_retry; /* loading the chosen one failed, and a launch is to try again */
+    bool is_prepared; /* it is evicted last */
 } ksi_route;
 
 typedef struct ksi_routes ksi_routes;
@@ -24,8 +27,8 @@ ksi_routes *ksi_routes_create(void);
 bool ksi_routes_find(const ksi_routes *routes, const ks_problem *problem, size_t workspace_bytes,
                      ksi_route *route);
 
-/* In place of those of its problem whose offers overlap its own, and perhaps of some other. One
- * that also serves larger offers goes on serving those. */
+/* Replaces the problem's routes whose ranges of workspace overlap the new one's. One that extends
+ * above it keeps that upper part. If the table is full there, another route is evicted. */
 void ksi_routes_put(ksi_routes *routes, const ksi_route *route);
 
 /* For an index below KSI_MAX_ROUTES. False if that place is empty. */

@@ -10,7 +10,7 @@ void ksi_warn_if_unmeasured(ks_context *context, const ksi_record_index *records
                             const ks_problem *problem, const ks_config *chosen)
 {
     const ks_device *device = context->device;
-    if (context->has_named_cublaslt || device->info.allows_cublaslt ||
+    if (context->has_suggested_cublaslt || device->info.allows_cublaslt ||
         !ksi_config_is_fallback(chosen))
         return;
     for (size_t gpu = 0; gpu < ksi_index_gpu_count(records); gpu++)
@@ -20,7 +20,7 @@ void ksi_warn_if_unmeasured(ks_context *context, const ksi_record_index *records
     allowing.info.allows_cublaslt = true;
     ksi_vendor_configs vendors;
     ksi_vendor_configs_list(&allowing, problem, &vendors);
-    if (vendors.count > 0 && !atomic_exchange(&context->has_named_cublaslt, true))
+    if (vendors.count > 0 && !atomic_exchange(&context->has_suggested_cublaslt, true))
         ksi_log(KS_LOG_WARNING,
                 "%s runs the portable %s kernel and has no measurements, so cuBLASLt may well be "
                 "faster. Allow it with the context's option cublaslt, or with KS_CUBLASLT=1",
@@ -30,7 +30,7 @@ void ksi_warn_if_unmeasured(ks_context *context, const ksi_record_index *records
 ks_status ksi_draft_choose(ks_context *context, const ksi_request *request, ksi_draft *draft)
 {
     const ks_problem *problem = &request->problem;
-    draft->edition = context->edition;
+    draft->generation = context->generation;
     ksi_record_index *records;
     KSI_TRY(ksi_results_index(context->results, problem->family, context->device, &records));
     ksi_decision decision;
@@ -71,7 +71,7 @@ bool ksi_draft_publish(ks_context *context, const ksi_draft *draft)
 {
     const ksi_route *route = &draft->route;
     pthread_mutex_lock(&context->routing);
-    bool is_current = draft->edition == context->edition;
+    bool is_current = draft->generation == context->generation;
     ksi_route old;
     if (is_current &&
         !(ksi_routes_find(context->routes, &route->problem, draft->offered_bytes, &old) &&
@@ -167,8 +167,8 @@ typedef struct route_list {
 } route_list;
 
 /* The new results may divide a route's range of workspaces among several choices. This adds a
- * request for each choice up to `most` bytes. The smallest comes first, since the old route goes on
- * serving only the offers above a new one. */
+ * request for each choice up to `most` bytes. The smallest comes first: the old route then keeps
+ * the larger workspaces until their turn comes. */
 static ks_status list_requests(ks_context *context, const ksi_route *route, size_t most,
                                request_list *list)
 {
@@ -184,11 +184,11 @@ static ks_status list_requests(ks_context *context, const ksi_route *route, size
 }
 
 /* Lists the routes that have a kernel, and drops the others. */
-static ks_status begin_edition(ks_context *context, route_list *routes)
+static ks_status begin_generation(ks_context *context, route_list *routes)
 {
     ks_status status = KS_OK;
     pthread_mutex_lock(&context->routing);
-    context->edition++;
+    context->generation++;
     for (size_t i = 0; i < KSI_MAX_ROUTES && status == KS_OK; i++) {
         ksi_route route;
         if (!ksi_routes_at(context->routes, i, &route))
@@ -207,7 +207,7 @@ ks_status ksi_route_again(ks_context *context)
 {
     route_list routes = {0};
     request_list served = {0}, substituted = {0};
-    ks_status status = begin_edition(context, &routes);
+    ks_status status = begin_generation(context, &routes);
     for (size_t i = 0; i < routes.count && status == KS_OK; i++) {
         const ksi_route *route = &routes.items[i];
         status = list_requests(context, route, route->most_workspace_bytes,
@@ -215,7 +215,7 @@ ks_status ksi_route_again(ks_context *context)
     }
     free(routes.items);
 
-    /* A kernel that could not be had before is no failure of the new results. */
+    /* If a kernel failed to load before, its failing again does not fail the reload. */
     if (status == KS_OK &&
         ksi_route_all(context, substituted.items, substituted.count, false) != KS_OK)
         ksi_log(KS_LOG_WARNING, "a substitute stays: %s", ks_last_error());

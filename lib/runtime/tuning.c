@@ -22,8 +22,8 @@ static ks_status load_winners(ks_context *context, const ks_run *run)
     return status == KS_OK ? ksi_route_again(context) : status;
 }
 
-/* The problems that a failed run had finished are saved, and serve, too. Its cause stays the
- * thread's message. */
+/* Saves and uses the winners of the problems that a failed run had finished, without changing the
+ * thread's error message. */
 static void keep_finished_problems(ks_context *context)
 {
     char *cause = strdup(ks_last_error());

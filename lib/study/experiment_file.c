@@ -223,7 +223,7 @@ static ks_status load_described_family(ks_experiment *experiment, const char *na
         status = ks_family_create(description, &experiment->family);
     ks_description_release(description);
     return status == KS_OK ? KS_OK
-                           : ksi_fail_in(status, "family: not gemm, layernorm or a description");
+                           : ksi_fail_in(status, "family: neither built in nor a description");
 }
 
 static ks_status read_live(ks_experiment *experiment)

@@ -79,7 +79,7 @@ def test_wrong_usage_gives_2_and_the_cause(command, line, cause):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("select conv 1x1", '"conv" is not gemm'),
+        ("select conv 1x1", '"conv" is neither a built-in family'),
         ("select gemm 1x1x1 --results none.json", "none.json"),
         ("results show none.json", "none.json"),
         ("replay none.json", "none.json"),

@@ -305,7 +305,7 @@ LIVE = {"recording": None, "family": "layernorm", "problems": ["8x8"], "split": 
             LIVE | {"timing": {"sample": 3}},
             'timing: unknown key "sample"; the nearest is "samples"',
         ),
-        (LIVE | {"family": "gem"}, "not gemm, layernorm or a description"),
+        (LIVE | {"family": "gem"}, "neither built in nor a description"),
         (LIVE | {"problems": None}, '"problems" or "workload" is missing'),
         ({"version": 2}, "of version 1"),
         ({"strategies": None}, '"strategies" is missing'),

@@ -1,4 +1,4 @@
-#include "report.h"
+#include "tune_output.h"
 
 #include <math.h>
 
