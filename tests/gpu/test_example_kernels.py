@@ -53,6 +53,20 @@ def test_nbody(torch):
     torch.testing.assert_close(launch("nbody", (300,), right, bodies), right, atol=0.01, rtol=1e-4)
 
 
+def test_histogram(torch):
+    x = 2 * torch.randn(7001, device="cuda")
+    counts = torch.ones(256, dtype=torch.int32, device="cuda")
+    ks.Kernel(KERNELS / "histogram.json")((7001,), counts, x, ctypes.c_int32(7001))
+    bins = (x * 32).floor().clamp(-128, 127).long() + 128
+    assert torch.equal(counts.long(), 1 + bins.bincount(minlength=256))
+
+
+def test_nearest(torch):
+    points, centres = torch.randn(301, 16, device="cuda"), torch.randn(37, 16, device="cuda")
+    right = (points[:, None] - centres).square().sum(2).amin(1)
+    torch.testing.assert_close(launch("nearest", (301, 37), right, points, centres), right)
+
+
 def test_convolution(torch):
     """The filter is the description's own, so it is read off the response to an impulse."""
     impulse = torch.zeros(17, 17, device="cuda")
