@@ -1,11 +1,24 @@
 /* Reads the JSON that the Kernel Tuning Toolkit (KTT) writes by default. */
 #include <math.h>
 
+#include "base/text.h"
 #include "interchange/foreign_reader.h"
 
 static double number_at(const json_t *object, const char *key)
 {
     return ksi_foreign_number(json_object_get(object, key));
+}
+
+/* A script that has passed the file through floats may have made 16.0 of an integer. */
+static json_t *value_of(json_t *pair)
+{
+    const char *type = ksi_json_string_at(pair, "ValueType");
+    json_t *value = json_object_get(pair, "Value");
+    int64_t whole;
+    if (type && strstr(type, "Int") && json_is_real(value) &&
+        ksi_real_to_integer(json_real_value(value), &whole))
+        json_object_set_new(pair, "Value", json_integer(whole));
+    return json_object_get(pair, "Value");
 }
 
 /* KTT lists a configuration as pairs of name and value. This replaces the list with an object. */
@@ -18,7 +31,7 @@ static ks_status read_configuration(ksi_foreign_reader *file, json_t *result)
     ks_status status = KS_OK;
     for (size_t i = 0; i < json_array_size(pairs) && status == KS_OK; i++) {
         const char *name = ksi_json_string_at(json_array_get(pairs, i), "Name");
-        json_t *value = json_object_get(json_array_get(pairs, i), "Value");
+        json_t *value = value_of(json_array_get(pairs, i));
         if (!name || !value)
             status = ksi_fail(KS_ERROR_FORMAT, "parameter %zu lacks its Name or Value", i + 1);
         else if (json_object_set(config, name, value) != 0)

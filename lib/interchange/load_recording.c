@@ -45,6 +45,9 @@ static ks_status read_by_format(ksi_foreign_reader *file, json_t *root)
 ks_status ksi_foreign_recording_read(const char *path, char *data, size_t size,
                                      ksi_recording **recording)
 {
+    if (size > 0 && data[0] == '<')
+        return ksi_fail(KS_ERROR_UNSUPPORTED,
+                        "%s is XML: if it is KTT's, save it with OutputFormat::JSON", path);
     json_t *root;
     KSI_TRY(parse(path, data, size, &root));
     ksi_foreign_reader file = {.recording = calloc(1, sizeof *file.recording), .us_per_unit = 1e3};

@@ -50,6 +50,17 @@ def test_each_call_reveals_only_what_it_pays_for(write):
     assert (profiled.signals[DRAM], profiled.bottleneck) == (88, "bandwidth")
 
 
+def test_an_integer_written_with_a_point_stays_an_integer(write):
+    recording = ks.Collector.replay(write([result(32.0, 0.5)]))
+    assert str(recording.space()[0]) == "BLOCK=32"
+
+
+def test_xml_is_refused_with_the_way_out(tmp_path):
+    (tmp_path / "output.xml").write_text('<?xml version="1.0"?><TuningData/>')
+    with pytest.raises(ks.Error, match="OutputFormat::JSON"):
+        ks.Collector.replay(tmp_path / "output.xml")
+
+
 def test_an_opencl_global_size_counts_threads(write):
     recording = ks.Collector.replay(write([result(64, 1)], GlobalSizeType="OpenCL"))
     assert recording.compile(None, "BLOCK=64").signals["blocks"] == 64
