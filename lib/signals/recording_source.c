@@ -129,14 +129,22 @@ static ks_status recorded_space(ksi_source *source, const ks_problem *problem, k
     return KS_OK;
 }
 
+/* KTT records no geometry for a launch that failed. That one borrows from the nearest configuration
+ * before it, since the gap would give its failure away. */
 static ksi_launch_size launch_size(ksi_source *source, const ks_problem *problem,
                                    const ks_config *config)
 {
+    enum { FARTHEST_LENDER = 64 };
     const ksi_lookup *lookup = lookup_for((recording_source *)source, problem);
-    const ks_trial *recorded = lookup ? ksi_lookup_find(lookup, config, KSI_PHASE_SEARCH) : NULL;
-    ksi_launch_size size = {ks_trial_signal(recorded, "threads"),
-                            ks_trial_signal(recorded, "blocks")};
-    return size.threads > 0 && size.blocks > 0 ? size : (ksi_launch_size){0};
+    size_t index = lookup ? ksi_space_find(lookup->space, config) : KSI_ABSENT;
+    for (size_t back = 0; index != KSI_ABSENT && back <= index && back <= FARTHEST_LENDER; back++) {
+        const ks_trial *recorded = lookup->timed[index - back];
+        ksi_launch_size size = {ks_trial_signal(recorded, "threads"),
+                                ks_trial_signal(recorded, "blocks")};
+        if (size.threads > 0 && size.blocks > 0)
+            return size;
+    }
+    return (ksi_launch_size){0};
 }
 
 static void restart(ksi_source *source)
