@@ -23,8 +23,6 @@ static const double prior_weight = 0.5;   /* of the prior's mean, as one more fe
 /* Geometry tells much of what the product of the sizes hints at, so that counts for less. */
 static const double product_share_with_geometry = 0.5;
 
-static const double usual_geometry_handicap = 0.15; /* for a launch that a recording lacks */
-
 /* A loss is expected to follow this share of the busiest unit's time. It is half as much while
  * there are few profiles, and less again where the best attempt saturates no unit. */
 static const double full_bound_slope = 0.9, few_profiles = 4, saturated = 0.7;
@@ -35,7 +33,7 @@ static ksi_launch_size launch_size(const ksi_search *search, size_t index)
     return ksi_collector_launch_size(search->collector, search->problem, &config);
 }
 
-/* A recording may lack the geometry of the launches that failed, so a few are asked. */
+/* Some launches may not be known, so a few are asked. */
 static bool knows_geometry(const ksi_search *search)
 {
     enum { PROBES = 16 };
@@ -54,7 +52,7 @@ static ks_status choose_signals(ksi_belief *belief, uint64_t without)
     for (size_t i = 0; i < SIGNAL_COUNT; i++)
         ksi_surrogate_add_trend(&belief->surrogate, signal_deviations[i]);
     belief->uses_counters = !(without & KS_SIGNALS_COUNTERS) && search->profiles_left > 0;
-    if (!(without & KS_SIGNALS_COMPILE_FACTS) && search->may_set_aside)
+    if (!(without & KS_SIGNALS_COMPILE_FACTS))
         KSI_TRY(ksi_binary_model_create(search, &belief->features, &belief->binaries));
     if (without & KS_SIGNALS_GEOMETRY || !knows_geometry(search))
         return KS_OK;
@@ -103,8 +101,7 @@ static float geometry_handicap(ksi_belief *belief, size_t index)
     if (isnan(belief->geometry[index])) {
         ksi_launch_size size = launch_size(belief->search, index);
         double handicap = ksi_geometry_handicap(&belief->search->device->info, size);
-        belief->geometry[index] =
-            (float)(size.threads > 0 ? ksi_squeeze(handicap) : usual_geometry_handicap);
+        belief->geometry[index] = size.threads > 0 ? (float)ksi_squeeze(handicap) : 0;
     }
     return belief->geometry[index];
 }

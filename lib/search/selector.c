@@ -201,8 +201,9 @@ static bool sets_aside(const ksi_search *search, void *opaque, size_t index,
                        const ks_trial *compiled)
 {
     state *self = opaque;
-    if (!self->belief.binaries || !is_in_round(self, search) || self->ranked_count < 2 ||
-        self->ranked[0] != index || self->set_aside_count == MOST_SET_ASIDE)
+    if (!search->may_set_aside || !self->belief.binaries || !is_in_round(self, search) ||
+        self->ranked_count < 2 || self->ranked[0] != index ||
+        self->set_aside_count == MOST_SET_ASIDE)
         return false;
 
     ksi_prediction loss;

@@ -17,8 +17,8 @@ def replay(kernel):
     return ks.Collector.replay(RECORDINGS / f"{kernel}.jsonl.gz")
 
 
-def mean_loss(kernel, strategy, benchmarks=12, profiles=0):
-    collector, budget = replay(kernel), ks.Budget(benchmarks=benchmarks, profiles=profiles)
+def mean_loss(kernel, strategy, benchmarks=12, **limits):
+    collector, budget = replay(kernel), ks.Budget(benchmarks=benchmarks, **limits)
     optimum = collector.optimum_us(collector.problems[0])
     runs = (ks.tune(collector, strategy=strategy, budget=budget, seed=seed) for seed in range(30))
     return statistics.mean(1 - optimum / run.winners[0].time_us for run in runs)
@@ -31,6 +31,12 @@ def test_a_signal_lowers_the_loss(kernel, signal, profiles):
     informed = ks.Selector(**TIMES_ALONE | {f"without_{signal}": False})
     blind = ks.Selector(**TIMES_ALONE)
     assert mean_loss(kernel, informed, profiles=profiles) < 0.8 * mean_loss(kernel, blind)
+
+
+def test_compile_facts_help_where_no_compile_can_be_spared():
+    blind = ks.Selector(without_compile_facts=True)
+    losses = [mean_loss("stencil", strategy, 40, compiles=40) for strategy in ("selector", blind)]
+    assert losses[0] < 0.8 * losses[1]
 
 
 @pytest.mark.parametrize(
