@@ -11,8 +11,8 @@ __device__ float add_squares(float sum, float4 a, float4 b)
 }
 
 extern "C" __global__ void __launch_bounds__(block_size_x)
-    nearest(float *distances, const float4 *__restrict__ points,
-            const float4 *__restrict__ centres, int n, int k)
+    nearest(float *distances, const float4 *__restrict__ points, const float4 *__restrict__ centres,
+            int n, int k)
 {
     const int thread = blockIdx.x * block_size_x + threadIdx.x;
     const int first = thread / lanes * points_per_thread, lane = thread % lanes;

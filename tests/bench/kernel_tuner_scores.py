@@ -36,6 +36,8 @@ STRATEGIES = [
     "greedy_ils",
     "hybrid_vndx",
     "adaptive_tabu_greywolf",
+    "bayes_opt",
+    "bayes_opt popsize=5",  # its usual 20 initial samples are all of a small budget
 ]
 
 # By strategy, budget and seed: a score for each file.
@@ -62,8 +64,10 @@ class EveryStrategy:
             runner.visited_results.clear()
             options["budget"] = TuningBudget(max_fevals=benchmarks)
             options["max_fevals"] = benchmarks
-            options["strategy_options"] = Options(max_fevals=benchmarks)
-            strategy_map[name].tune(space, runner, options)
+            strategy, *settings = name.split()
+            chosen = {key: int(value) for key, value in (text.split("=") for text in settings)}
+            options["strategy_options"] = Options(max_fevals=benchmarks, **chosen)
+            strategy_map[strategy].tune(space, runner, options)
             best = min((self.times[key] for key in runner.visited_results), default=math.inf)
             self.scores[name, benchmarks, seed].append(optimum / best)
         return []

@@ -1,6 +1,7 @@
 """The kernels of examples/kernels against PyTorch, at sizes that no tile divides, and profiles."""
 
 import ctypes
+import json
 from pathlib import Path
 
 import pytest
@@ -88,3 +89,28 @@ def test_a_finished_run_leaves_the_counters_to_the_next(isolate):
         pytest.skip(first.info.counters_note)
     second = ks.tune(ks.Collector(family, isolate=True), [""], budget=budget)
     assert (second.info.profiles, second.info.counters_note or None) == (2, None)
+
+
+@pytest.mark.parametrize("threads", [32, 128, 256, 1024])
+def test_a_short_vector_add_is_not_said_to_leave_sms_idle(threads, tmp_path):
+    source = """__global__ void add(float *sum, const float *a, const float *b) {
+        int i = blockIdx.x * blockDim.x + threadIdx.x;
+        if (i < 1000000) sum[i] = a[i] + b[i];
+    }"""
+    arrays = {"sum": "output", "a": "input", "b": "input"}
+    description = {
+        "name": "add",
+        "sizes": [{"name": "n", "default": 1000000}],
+        "parameters": {"block_size_x": [threads]},
+        "kernel": {"source": source},
+        "arguments": [
+            {"name": name, "kind": kind, "dtype": "f32", "count": "n"}
+            for name, kind in arrays.items()
+        ],
+    }
+    (tmp_path / "add.json").write_text(json.dumps(description))
+    collector = ks.Collector(ks.Description(path=tmp_path / "add.json").family())
+    run = ks.tune(collector, [""], budget=ks.Budget(benchmarks=1, profiles=1))
+    if run.info.counters_note:
+        pytest.skip(run.info.counters_note)
+    assert run.winners[0].bottleneck in ("bandwidth", "latency", "occupancy")
