@@ -1,6 +1,7 @@
 #include "cuda/libraries.h"
 
 #include <dlfcn.h>
+#include <limits.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -133,22 +134,33 @@ ks_status ksi_library_symbol(void *library, const char *name, void *function)
                                name);
 }
 
-static bool has_headers(const char *parent, const char *child, char folder[PATH_MAX])
+static void add_include_option(ksi_text *options, const char *parent, const char *child)
 {
-    char header[PATH_MAX];
-    return snprintf(header, sizeof header, "%s/%s/cuda_fp16.h", parent, child) < PATH_MAX &&
-           access(header, R_OK) == 0 && snprintf(folder, PATH_MAX, "%s/%s", parent, child) > 0;
+    char folder[PATH_MAX];
+    if (snprintf(folder, sizeof folder, "%s/%s", parent, child) < PATH_MAX &&
+        access(folder, X_OK) == 0)
+        ksi_text_printf(options, "-I%s\n", folder);
 }
 
-bool ksi_find_headers(void *library, char folder[PATH_MAX])
+void ksi_add_include_options(void *library, ksi_text *options)
 {
+    static const char *const beside[] = {
+        "../include",
+        "../include/cccl", /* a toolkit, or the wheels of CUDA 13 */
+        "../../cuda_runtime/include",
+        "../../cuda_nvcc/include",
+        "../../cuda_cccl/include",
+    };
     char origin[PATH_MAX];
-    if (dlinfo(library, RTLD_DI_ORIGIN, origin) == 0 &&
-        (has_headers(origin, "../include", folder) ||
-         has_headers(origin, "../../cuda_runtime/include", folder)))
-        return true;
-    for (size_t i = 0; i < TOOLKIT_COUNT; i++)
-        if (toolkit(i) && has_headers(toolkit(i), "include", folder))
-            return true;
-    return false;
+    if (dlinfo(library, RTLD_DI_ORIGIN, origin) == 0)
+        for (size_t i = 0; i < KSI_COUNT(beside); i++)
+            add_include_option(options, origin, beside[i]);
+
+    /* The wheels that PyTorch installs lack CUB, libcu++ and what <mma.h> includes. */
+    for (size_t i = 0; i < TOOLKIT_COUNT; i++) {
+        if (toolkit(i)) {
+            add_include_option(options, toolkit(i), "include");
+            add_include_option(options, toolkit(i), "include/cccl");
+        }
+    }
 }

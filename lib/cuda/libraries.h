@@ -1,9 +1,7 @@
 /* Finding the toolkit's libraries and headers. Private to lib/cuda. */
 #pragma once
 
-#include <limits.h>
-
-#include "base/status.h"
+#include "base/text.h"
 
 /* True ends the search. */
 typedef bool ksi_library_fn(void *library, void *user);
@@ -22,5 +20,5 @@ void ksi_library_open_companion(void *library, const char *file);
 /* Stores the address in the function pointer at `function`. */
 ks_status ksi_library_symbol(void *library, const char *name, void *function);
 
-/* The CUDA headers that go with `library`. False if this machine has none. */
-bool ksi_find_headers(void *library, char folder[PATH_MAX]);
+/* A line "-IFOLDER" for the CUDA headers beside `library`, and then for the toolkits'. */
+void ksi_add_include_options(void *library, ksi_text *options);

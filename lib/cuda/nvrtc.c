@@ -80,8 +80,7 @@ static ks_status list_options(const ksi_build *build, int32_t capability, char *
     if (!names_architecture(build))
         ksi_text_printf(&text, "-arch=sm_%d%s\n", capability,
                         build->architecture_specific ? "a" : "");
-    if (*nvrtc->headers)
-        ksi_text_printf(&text, "-I%s\n-I%s/cccl\n", nvrtc->headers, nvrtc->headers);
+    ksi_text_printf(&text, "%s", nvrtc->include_options);
 
     /* NVRTC's own cache would initialize the driver, and answer without ptxas's log. */
     if (nvrtc->version >= 12090 && !has_option(build, "--no-cache"))

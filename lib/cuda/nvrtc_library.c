@@ -75,9 +75,10 @@ static ks_status choose(choice *made)
     char builtins[64];
     snprintf(builtins, sizeof builtins, "libnvrtc-builtins.so.%d.%d", major, minor);
     ksi_library_open_companion(made->library, builtins);
-    ksi_find_headers(made->library, made->nvrtc.headers);
     ksi_log(KS_LOG_INFO, "compiling for sm_%d with NVRTC %d.%d", made->capability, major, minor);
-    return KS_OK;
+    ksi_text options = {0};
+    ksi_add_include_options(made->library, &options);
+    return ksi_text_finish(&options, &made->nvrtc.include_options);
 }
 
 static ks_status recall_or_choose(int32_t capability, const ksi_nvrtc **nvrtc)
@@ -88,8 +89,10 @@ static ks_status recall_or_choose(int32_t capability, const ksi_nvrtc **nvrtc)
     if (!known) {
         choice made = {choices, .capability = capability};
         KSI_TRY(choose(&made));
-        if (!(known = malloc(sizeof *known)))
+        if (!(known = malloc(sizeof *known))) {
+            free(made.nvrtc.include_options);
             return ksi_out_of_memory();
+        }
         *known = made;
         choices = known;
     }

@@ -1,7 +1,6 @@
 /* Which NVRTC compiles for a GPU, where several are installed. Private to lib/cuda. */
 #pragma once
 
-#include <limits.h>
 #include <nvrtc.h>
 
 #include "base/status.h"
@@ -30,8 +29,8 @@ typedef struct ksi_nvrtc {
     KSI_DECLARE(SetFlowCallback) /* NULL before 12.8 */
 #undef KSI_DECLARE
     int32_t version;
-    bool knows_gpu;         /* false if none that is installed does */
-    char headers[PATH_MAX]; /* empty if there are none */
+    bool knows_gpu;        /* false if none that is installed does */
+    char *include_options; /* for the CUDA headers, one to a line */
 } ksi_nvrtc;
 
 /* Gives the NVRTC for that compute capability. Use it only until ksi_nvrtc_leave(): exits and forks
