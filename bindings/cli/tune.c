@@ -43,7 +43,8 @@ static const option options[] = {
     {"warm", NULL, "time with the data in L2", .flag = &given.collector.warm_cache},
     {"timing", "HOW",
      "chained, apart (another kernel between launches) or mixed;\n"
-     "default: mixed for a built-in family, else chained",
+     "default: mixed for a built-in family, else chained;\n"
+     "apart for gemm with --cublaslt",
      .text = &given.collector.timing},
     {"samples", "N", "timed samples per benchmark; default: 7", .integer = &given.collector.samples,
      .positive = true},

@@ -45,7 +45,8 @@ typedef struct ks_collector_options {
 
     /* What lies between the timed launches of a CUDA kernel. Since 1.1.
      *   "chained"  nothing, as in 1.0 and Kernel Tuner; the default for kernels of your own
-     *   "apart"    a plain kernel, whose own time is subtracted
+     *   "apart"    a plain kernel, whose own time is subtracted; the default for a GEMM with
+     *              cuBLASLt allowed
      *   "mixed"    each of those half of the time; the default for built-in families, which start
      *              while the kernel before them ends if that kernel lets them */
     const char *timing;

@@ -15,6 +15,14 @@ typedef struct ksi_vendor_configs {
 /* Those worth trying, in the library's order of preference. None if it cannot serve. */
 void ksi_vendor_configs_list(const ks_device *, const ks_problem *, ksi_vendor_configs *list);
 
+static inline bool ksi_family_has_vendors(const ks_family *family)
+{
+    for (size_t i = 0; i < family->kernel_count; i++)
+        if (ksi_kernel_family_of(family)->members[i].spec->is_vendor_library)
+            return true;
+    return false;
+}
+
 static inline bool ksi_config_is_vendors(const ks_config *config)
 {
     const ksi_family_kernel *member = ksi_kernel_of(config);

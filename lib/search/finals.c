@@ -5,6 +5,7 @@
 #include "base/numbers.h"
 #include "model/config.h"
 #include "model/provenance.h"
+#include "model/vendor.h"
 #include "search/budget.h"
 #include "search/measure.h"
 
@@ -72,6 +73,8 @@ static bool holds_its_place(const finals *race, const ks_trial *incumbent, const
     const ks_trial *challenger = race->trials[0];
     double noise = (fmax(incumbent->spread, 0) + fmax(challenger->spread, 0)) / 4;
     double margin = fmin(fmax(near_tie, noise), widest_margin), cost = cost_of(challenger, method);
+    if (ksi_config_is_vendors(&challenger->config) && !ksi_config_is_vendors(&incumbent->config))
+        margin = 0; /* it was allowed so as never to lose to it */
     if (race->is_cut_short && incumbent == race->stored)
         margin = drift;
     return cost_of(incumbent, method) <= cost + margin * fabs(cost);

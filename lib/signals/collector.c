@@ -7,14 +7,24 @@
 #include "base/numbers.h"
 #include "base/sized.h"
 #include "model/config.h"
+#include "model/vendor.h"
 #include "signals/bottleneck.h"
 #include "signals/timing.h"
 
 enum { DEFAULT_SAMPLES = 7, MAX_SAMPLES = 100000, DEFAULT_TIME_LIMIT_SECONDS = 10 };
 enum { MOST_RACERS = 4096 }; /* each keeps a module and a graph on the GPU */
 
-static ks_status read_options(const ks_family *family, const ks_collector_options *given,
-                              ks_collector_options *options)
+/* A caller who allows cuBLASLt wants never to lose to it in a model. Chained launches would credit
+ * our kernels with an overlap that a model's other kernels mostly deny them. */
+static const char *default_timing(const ks_family *family, bool allows_cublaslt)
+{
+    if (allows_cublaslt && ksi_family_has_vendors(family))
+        return "apart";
+    return family->kernel_count > 0 ? "mixed" : "chained";
+}
+
+static ks_status read_options(const ks_family *family, const ks_device *device,
+                              const ks_collector_options *given, ks_collector_options *options)
 {
     KSI_TRY(KSI_READ_SIZED(options, given));
     if (options->samples < 0 || options->samples > MAX_SAMPLES)
@@ -38,7 +48,7 @@ static ks_status read_options(const ks_family *family, const ks_collector_option
     if (!options->counters)
         options->counters = "units";
     if (!options->timing)
-        options->timing = family->kernel_count > 0 ? "mixed" : "chained";
+        options->timing = default_timing(family, options->cublaslt || device->info.allows_cublaslt);
     if (!ksi_timing_named(options->timing))
         return KS_ERROR_ARGUMENT;
     if (!options->objective) {
@@ -83,7 +93,7 @@ ks_status ks_collector_create(const ks_family *family, const ks_device *device,
     KSI_REQUIRE(family);
     KSI_REQUIRE(device);
     ks_collector_options options;
-    KSI_TRY(read_options(family, given, &options));
+    KSI_TRY(read_options(family, device, given, &options));
 
     ks_collector *created;
     KSI_TRY(ksi_collector_create_empty(family, device, &created));

@@ -197,6 +197,7 @@ TEST(tuning_measures_it_and_records_our_kernels_too)
     ks_choice *choice;
     assert_ok(ks_results_choose(results, device, problem, SIZE_MAX, &choice));
     assert_int_equal(ks_choice_get_info(choice)->origin, KS_ORIGIN_EXACT);
+    assert_string_equal(ks_choice_get_info(choice)->record_method, "graph-cold-apart");
     ks_choice_release(choice);
     ks_run_release(run);
     ks_context_release(context);
