@@ -2,6 +2,7 @@ embedded_files = files(
   'common.cuh',
   'gemm/epilogue.cuh',
   'gemm/groups.cuh',
+  'gemm/guarded_load.cuh',
   'gemm/hopper/block_scales.cuh',
   'gemm/hopper/finisher.cuh',
   'gemm/hopper/float_writer.cuh',

@@ -3,12 +3,24 @@
 // makes their alignment and strides irrelevant.
 #pragma once
 
+#include "gemm/guarded_load.cuh"
 #include "gemm/schedule.cuh"
 #include "gemm/vector/layout.cuh"
 
 // One step of the vectors as floats, in the order in which the threads read them, four at a time.
 constexpr int QUAD = 4;
 using Stage = float[VECTORS][STEP];
+
+// One of the elements in a word.
+DEVICE float widen(u32 word, int index)
+{
+#if DTYPE == DTYPE_F32
+    return __uint_as_float(word);
+#else
+    const float2 pair = Number::widen_pair(word);
+    return index ? pair.y : pair.x;
+#endif
+}
 
 // A thread's patch of the matrix, with zeros beyond the matrix's edges. It is loaded in two halves
 // along k, so that one is on its way while the other is multiplied.
@@ -22,16 +34,12 @@ class Patch
     const int lines_left;
     u32 words[LOADS_ACROSS][LOADS_ALONG][WORDS];
 
-    static DEVICE void load(u32 (&to)[WORDS], const Element *from)
+    static DEVICE void load(u32 (&to)[WORDS], const Element *from, bool inside)
     {
         if constexpr (GRAIN > 1)
-            asm volatile("ld.global.L1::no_allocate.L2::128B.v4.u32 {%0, %1, %2, %3}, [%4];"
-                         : "=r"(to[0]), "=r"(to[1]), "=r"(to[2]), "=r"(to[3])
-                         : "l"(from));
-        else if constexpr (sizeof(Element) == 4)
-            asm volatile("ld.global.L2::128B.u32 %0, [%1];" : "=r"(to[0]) : "l"(from));
+            load_chunk_or_zeros(to, from, inside);
         else
-            asm volatile("ld.global.L2::128B.u16 %0, [%1];" : "=r"(to[0]) : "l"(from));
+            to[0] = element_or_zero(from, inside);
     }
 
   public:
@@ -52,11 +60,7 @@ class Patch
 #pragma unroll
             for (int i = 0; i < LOADS_ACROSS; i++) {
                 const int line = line_of(0, i * LINE_GRAIN);
-#pragma unroll
-                for (u32 &word : words[i][j])
-                    word = 0;
-                if (inside && line < lines_left)
-                    load(words[i][j], from + line * line_stride);
+                load(words[i][j], from + line * line_stride, inside && line < lines_left);
             }
             from += k_of(0, K_GRAIN) * k_stride;
         }
@@ -65,13 +69,7 @@ class Patch
     DEVICE float at(int line, int k) const
     {
         const int index = line % LINE_GRAIN + k % K_GRAIN;
-        const u32 word = words[line / LINE_GRAIN][k / K_GRAIN][index / IN_WORD];
-#if DTYPE == DTYPE_F32
-        return __uint_as_float(word);
-#else
-        const float2 pair = Number::widen_pair(word);
-        return index % IN_WORD ? pair.y : pair.x;
-#endif
+        return widen(words[line / LINE_GRAIN][k / K_GRAIN][index / IN_WORD], index % IN_WORD);
     }
 };
 
@@ -83,7 +81,7 @@ class VectorCopier
     const Element *from;
     const i64 vector_stride, k_stride;
     const int count;
-    Element held[ROUNDS][VECTORS];
+    u32 held[ROUNDS][VECTORS];
 
     // Undoes k_of(), and gives the place in a stage at which accumulate() looks for that k.
     static DEVICE u32 slot_of(u32 k)
@@ -109,7 +107,7 @@ class VectorCopier
 #pragma unroll
             for (int v = 0; v < VECTORS; v++) {
                 const bool exists = v < VECTORS - 1 || VECTORS <= 2 || v < count;
-                held[round][v] = inside && exists ? from[v * vector_stride] : Element();
+                held[round][v] = element_or_zero(from + v * vector_stride, inside && exists);
             }
             from += COPIERS * k_stride;
         }
@@ -124,7 +122,7 @@ class VectorCopier
             const u32 slot = slot_of(round * COPIERS) + slot_of(threadIdx.x);
 #pragma unroll
             for (int v = 0; v < VECTORS; v++)
-                stage[v][slot] = Number::widen(held[round][v]);
+                stage[v][slot] = widen(held[round][v], 0);
         }
     }
 };
