@@ -11,6 +11,8 @@ static const char *const schedules[] = {
     "kernel=portable,split_k=1,stream_k=off",
     "kernel=portable,split_k!=1,stream_k=off",
     "kernel=portable,stream_k!=off",
+    "kernel=portable,tile_n=224", /* whose warps have an odd number of instructions across */
+    "kernel=portable,tile_n=96,stream_k!=off",
     "kernel=vector,stream_k=off",
     "kernel=vector,stream_k!=off",
 };

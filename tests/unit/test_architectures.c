@@ -20,6 +20,7 @@ typedef struct kernel {
 /* The hungriest for registers of each kind. */
 static const kernel kernels[] = {
     {"gemm", "4096x4096x4096,dtype=bf16,layout=nt", PORTABLE "tile_m=128,tile_n=256,stages=2"},
+    {"gemm", "128x28672x4096,layout=nt", PORTABLE "tile_m=128,tile_n=224,stages=2"},
     {"gemm", "1023x1025x1027,layout=tn,adds=c+bias,activation=gelu",
      PORTABLE "tile_m=64,tile_n=64,stages=3"},
     {"gemm", "4096x4096x4096,dtype=f32", PORTABLE "tile_m=128,tile_n=128,stages=3"},

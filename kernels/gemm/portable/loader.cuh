@@ -1,23 +1,26 @@
 // Copies an operand into shared memory, one step of k at a time, with zeros beyond its edges.
 #pragma once
 
+#include "gemm/guarded_load.cuh"
 #include "gemm/portable/tile.cuh"
 
 constexpr int CHUNK_BYTES = 16; // the widest copy
 constexpr int CHUNK = CHUNK_BYTES / sizeof(Element);
 
-// Reads the first `count` of Grain elements, and makes the rest 0.
-template <int Grain> DEVICE void copy_to_shared(u32 to, const Element *from, int count)
+// Copies Grain elements, or writes zeros if they are not inside the operand. A predicate does that
+// for free, where cp.async's count of bytes to read would cost six more instructions.
+template <int Grain> DEVICE void copy_to_shared(u32 to, const Element *from, bool inside)
 {
     if constexpr (Grain == CHUNK) {
-        asm volatile("cp.async.cg.shared.global.L2::128B [%0], [%1], 16, %2;" ::"r"(to), "l"(from),
-                     "r"(count * int(sizeof(Element))));
+        asm volatile("{ .reg .pred skip; setp.eq.s32 skip, %2, 0;"
+                     "cp.async.cg.shared.global.L2::128B [%0], [%1], 16, skip; }" ::"r"(to),
+                     "l"(from), "r"(int(inside)));
     } else if constexpr (sizeof(Element) == 4) {
         asm volatile("{ .reg .pred skip; setp.eq.s32 skip, %2, 0;"
                      "cp.async.ca.shared.global.L2::128B [%0], [%1], 4, skip; }" ::"r"(to),
-                     "l"(from), "r"(count));
+                     "l"(from), "r"(int(inside)));
     } else { // no asynchronous copy is as narrow
-        *static_cast<Element *>(__cvta_shared_to_generic(to)) = count ? *from : 0;
+        *static_cast<Element *>(__cvta_shared_to_generic(to)) = element_or_zero(from, inside);
     }
 }
 
@@ -82,12 +85,8 @@ template <class Panel, bool Aligned> class Loader
             if (i * parts / COPIES != part)
                 continue;
             const int line = i / COPIES_ACROSS * DOWN, along = i % COPIES_ACROSS * ACROSS * GRAIN;
-            const int count =
-                GRAIN == 1 ? along < length_left : min(max(length_left - along, 0), GRAIN);
             copy_to_shared<GRAIN>(panel + Panel::moved(to, line, along), from + line * ld + along,
-                                  !AtEdge             ? GRAIN
-                                  : line < lines_left ? count
-                                                      : 0);
+                                  !AtEdge || (line < lines_left && along < length_left));
         }
     }
 

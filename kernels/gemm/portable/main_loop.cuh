@@ -79,9 +79,11 @@ class Ring
 template <bool AtEdge>
 DEVICE void take_step(Ring &ring, Product &product, Fragments (&fragments)[2])
 {
-    // Copies are spread over the step, or their burst would hold up the reads of fragments. With
-    // two stages they are due at its end, and cannot wait.
-    constexpr int FILLING_SLICES = STAGES == 2 ? 1 : SLICES - 1;
+    // Where arithmetic sets the pace, copies are spread over the step, or their burst would hold up
+    // the reads of fragments. A small tile waits for memory, and with two stages the copies are due
+    // at the step's end, so those start at once.
+    constexpr bool SPREADS = STAGES > 2 && (FFMA || TILE_M * TILE_N >= 128 * 128);
+    constexpr int FILLING_SLICES = SPREADS ? SLICES - 1 : 1;
 #pragma unroll
     for (int slice = 0; slice < SLICES; slice++) {
         if (slice == SLICES - 1)

@@ -88,6 +88,17 @@ template <class Panel, bool IsA> class FragmentReader
         for (int i = 0; i < 4 && DTYPE == DTYPE_F32; i++)
             to[i] = round_to_tf32(to[i]);
     }
+
+    // Only the first two quarters, which make one B operand. Its k must be contiguous.
+    DEVICE void read_half(u32 (&to)[4], u32 panel, int side, int k) const
+    {
+        asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
+                     : "=r"(to[0]), "=r"(to[1])
+                     : "r"(panel + Panel::moved(origin, side, k)));
+#pragma unroll
+        for (int i = 0; i < 2 && DTYPE == DTYPE_F32; i++)
+            to[i] = round_to_tf32(to[i]);
+    }
 };
 
 #if DTYPE == DTYPE_F16
@@ -102,7 +113,7 @@ using PanelA = Panel<TILE_M, A_TRANSPOSED>;
 using PanelB = Panel<OUTPUT_N, !B_TRANSPOSED>; // with gating, a second one follows for U
 
 struct Fragments {
-    u32 a[WARP_M / BLOCK][4], b[WARP_N / BLOCK][4];
+    u32 a[WARP_M / BLOCK][4], b[(WARP_N + BLOCK - 1) / BLOCK][4];
 };
 
 class Product
@@ -124,17 +135,23 @@ class Product
         for (int i = 0; i < WARP_M / BLOCK; i++)
             a.read(to.a[i], stage, i * BLOCK, k);
 #pragma unroll
-        for (int col = 0; col < WARP_N; col += BLOCK)
+        for (int col = 0; col + BLOCK <= WARP_N; col += BLOCK)
             b.read(to.b[col / BLOCK], stage + PanelA::BYTES + col / WARP_OUTPUT_N * PanelB::BYTES,
                    col % WARP_OUTPUT_N, k);
+        if constexpr (WARP_N % BLOCK != 0)
+            b.read_half(to.b[WARP_N / BLOCK], stage + PanelA::BYTES, WARP_N - MMA_N, k);
     }
 
+    // Down and up the columns, so that each instruction shares an operand with the one before. On
+    // Hopper that is 4% faster than going along the rows.
     DEVICE void accumulate(const Fragments &f)
     {
+        constexpr int DOWN = WARP_M / BLOCK;
 #pragma unroll
-        for (int i = 0; i < WARP_M / BLOCK; i++) {
+        for (int j = 0; j < WARP_N / MMA_N; j++) {
 #pragma unroll
-            for (int j = 0; j < WARP_N / MMA_N; j++) {
+            for (int step = 0; step < DOWN; step++) {
+                const int i = j % 2 ? DOWN - 1 - step : step;
                 float(&sum)[4] = sums[i][j];
                 const u32 *b = &f.b[j / 2][j % 2 * 2];
                 asm volatile(MMA " {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};"

@@ -14,9 +14,14 @@ template <class T, int Length> struct alignas(Length * sizeof(T)) Run {
     T at[Length];
 };
 
-// How a team's threads cover a strip with runs of that length.
+constexpr __device__ int power_of_two_from(int least)
+{
+    return least > 1 ? 2 * power_of_two_from((least + 1) / 2) : 1;
+}
+
+// How a team's threads cover a strip with runs of that length. Some may lie past its right edge.
 template <int Length> struct Cover {
-    static constexpr int ACROSS = smaller(WARP_OUTPUT_N / Length, WARP);
+    static constexpr int ACROSS = smaller(power_of_two_from(WARP_OUTPUT_N / Length), WARP);
     static constexpr int DOWN = SPLIT_K * WARP / ACROSS;
 
     static DEVICE int first_col() { return threadIdx.x % ACROSS * Length; }
@@ -82,8 +87,10 @@ DEVICE void store_partial_sums(const gemm_schedule &s, const Job &job, const Str
                                int col)
 {
     using C = Cover<GEMM_ADDING_RUN>;
-    static_assert(C::ACROSS * GEMM_ADDING_RUN == WARP_OUTPUT_N);
+    static_assert(C::ACROSS * GEMM_ADDING_RUN >= WARP_OUTPUT_N);
     const int rows = min(PORTABLE_STRIP_ROWS, int(job.end_m - job.m) - row), x = C::first_col();
+    if (x >= WARP_OUTPUT_N)
+        return;
 #pragma unroll 2
     for (int y = C::first_row(); y < rows; y += C::DOWN)
         *reinterpret_cast<Run<float, GEMM_ADDING_RUN> *>(

@@ -5,7 +5,8 @@
 
 static const ksi_kernel_parameter parameters[] = {
     {KSI_FIELD(portable_tiling, tile_m), KSI_INTEGERS(16, 32, 64, 128, 256), .default_value = 128},
-    {KSI_FIELD(portable_tiling, tile_n), KSI_INTEGERS(16, 32, 64, 128, 256), .default_value = 128},
+    {KSI_FIELD(portable_tiling, tile_n), KSI_INTEGERS(16, 32, 64, 96, 128, 160, 192, 224, 256),
+     .default_value = 128},
     {KSI_FIELD(portable_tiling, stages), KSI_INTEGERS(STAGE_COUNTS), .default_value = 3},
     {KSI_FIELD(portable_tiling, band), KSI_INTEGERS(4, 8, 16), .default_value = GEMM_USUAL_BAND},
     {KSI_FIELD(portable_tiling, split_k), KSI_INTEGERS(1, 2, 4, 8), .default_value = 1},
@@ -13,12 +14,15 @@ static const ksi_kernel_parameter parameters[] = {
     {0},
 };
 
-/* A larger split would leave a warp too many sums, or shared memory too few stages. */
+/* The widths between powers of two let one wave of tiles cover all SMs. A larger split would leave
+ * a warp too many sums, or shared memory too few stages. */
 static const struct {
     int m, n, most_split;
-} tiles[] = {{16, 16, 8},  {16, 32, 8},  {16, 64, 4},   {16, 128, 2},  {32, 16, 8},
-             {32, 32, 4},  {32, 64, 4},  {32, 128, 2},  {64, 32, 4},   {64, 64, 2},
-             {64, 128, 2}, {128, 64, 2}, {128, 128, 1}, {128, 256, 1}, {256, 128, 1}};
+} tiles[] = {{16, 16, 8},   {16, 32, 8},   {16, 64, 4},   {16, 128, 2},  {32, 16, 8},
+             {32, 32, 4},   {32, 64, 4},   {32, 96, 2},   {32, 128, 2},  {64, 32, 4},
+             {64, 64, 2},   {64, 96, 2},   {64, 128, 2},  {64, 160, 2},  {64, 192, 2},
+             {128, 32, 2},  {128, 64, 2},  {128, 96, 2},  {128, 128, 1}, {128, 160, 1},
+             {128, 192, 1}, {128, 224, 1}, {128, 256, 1}, {256, 128, 1}};
 
 /* 0 for a tile that is not offered. */
 static int most_split(const portable_tiling *tiling)
@@ -38,8 +42,11 @@ static const char *why_not_tile(const gemm_shape *shape, const portable_tiling *
 {
     int area = tiling->tile_m * tiling->tile_n;
     if (most_split(tiling) == 0)
-        return "the portable kernel's tiles are 16 or 32 by 16 to 128; 64 by 32 to 128; 128 by 64 "
-               "to 256; and 256 by 128";
+        return "the portable kernel's tiles are 16 or 32 by 16 to 128; 64 by 32 to 192; 128 by 32 "
+               "to 256; and 256 by 128. Those of 16 rows have a power of two as tile_n";
+    if ((tiling->tile_n & (tiling->tile_n - 1)) != 0 &&
+        (!shape->b_transposed || shape->gated || uses_ffma(shape)))
+        return "tile_n must be a power of two unless B is transposed, and for gating and true fp32";
     if (tiling->tile_n == 16 && (shape->gated || uses_ffma(shape)))
         return "tile_n must be at least 32 for gating, and for true fp32";
     if (tiling->split_k > most_split(tiling))

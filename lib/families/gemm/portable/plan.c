@@ -17,11 +17,13 @@ static void plan_warps(const portable_tiling *tiling, portable_plan *plan)
     int m = tiling->tile_m, n = tiling->tile_n;
     int wanted = (int)ksi_min(SM_SCHEDULERS, AMPLE_WARPS / tiling->split_k);
     int most_n = (int)ksi_max(n / USUAL_WARP_N, 1);
-    int wanted_m = most_n > 1 ? wanted / 2 : wanted;
+    int least_n = most_n > 1 ? 2 : 1;
+    while (least_n * LARGEST_WARP_SIDE < n)
+        least_n *= 2;
+    int wanted_m = wanted / least_n;
     plan->warps_m =
         (int)ksi_min(m / SMALLEST_WARP_M, ksi_max(ksi_ceil_div(m, LARGEST_WARP_SIDE), wanted_m));
-    plan->warps_n =
-        (int)ksi_min(most_n, ksi_max(ksi_ceil_div(n, LARGEST_WARP_SIDE), wanted / plan->warps_m));
+    plan->warps_n = (int)ksi_min(most_n, ksi_max(least_n, wanted / plan->warps_m));
     plan->warps = plan->warps_m * plan->warps_n * tiling->split_k;
 }
 
