@@ -22,7 +22,7 @@ table table_begin(int plans, const char *csv_path)
     printf("A ratio is cuBLASLt's time over ours: of its first choice, or of its best of %d.\n",
            PEER_CHOICES);
     printf("%-10s %-*s %9s", "class", PROBLEM_WIDTH, "problem", "apart us");
-    for (int i = 0; i < plans; i++)
+    for (int i = 0; i < plans && i < PLANS; i++)
         printf(" %7s to best chained to best", titles[i]);
     printf(" %9s  origin\n", "roofline");
 

@@ -20,7 +20,7 @@ static void plan_warps(const portable_tiling *tiling, portable_plan *plan)
     int least_n = most_n > 1 ? 2 : 1;
     while (least_n * LARGEST_WARP_SIDE < n)
         least_n *= 2;
-    int wanted_m = wanted / least_n;
+    int wanted_m = (int)ksi_max(wanted / least_n, 1);
     plan->warps_m =
         (int)ksi_min(m / SMALLEST_WARP_M, ksi_max(ksi_ceil_div(m, LARGEST_WARP_SIDE), wanted_m));
     plan->warps_n = (int)ksi_min(most_n, ksi_max(least_n, wanted / plan->warps_m));
