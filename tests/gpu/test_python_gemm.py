@@ -99,6 +99,13 @@ def test_gating_with_the_halves_of_one_weight(m):
     assert_close(ks.gemm(x, gate, up=up, activation="silu"), right, noise=0.01)
 
 
+def test_a_product_with_no_k_is_still_gated():
+    x, weight, bias, up_bias = randn(5, 0), randn(0, 24), randn(24), randn(24)
+    ours = ks.gemm(x, weight, up=weight, bias=bias, up_bias=up_bias, activation="relu")
+    assert_close(ours, (bias.double().relu() * up_bias.double()).expand(5, 24))
+    assert not ks.gemm(x, weight, up=weight, bias=bias).any()
+
+
 def test_fp8_with_scales_as_other_libraries_keep_them(fp8):
     m, n, k = 70, 400, 528
     a, b = randn(m, k, dtype=fp8), randn(n, k, dtype=torch.float8_e5m2).T
