@@ -3,6 +3,7 @@ embedded_files = files(
   'gemm/epilogue.cuh',
   'gemm/groups.cuh',
   'gemm/guarded_load.cuh',
+  'gemm/hopper/addend.cuh',
   'gemm/hopper/block_scales.cuh',
   'gemm/hopper/finisher.cuh',
   'gemm/hopper/float_writer.cuh',

@@ -90,7 +90,7 @@ class Epilogue
         if (!HAS_C)
             return 0.0f;
         const float c = OutputNumber::widen(*address_in_c(min(m, op.m - 1), min(n, op.n - 1)));
-        return __uint_as_float(__float_as_uint(c) & (beta != 0.0f ? ~0u : 0));
+        return __uint_as_float(__float_as_uint(c) & (reads_c() ? ~0u : 0));
     }
 
     // Each rounding is spelled out, so that all kernels give the same bits for the same sums.
@@ -105,6 +105,7 @@ class Epilogue
         return __fmul_rn(y, scale_and_shift(up_sum, row.scale, column.up_scale, column.up_bias));
     }
 
+    DEVICE bool reads_c() const { return beta != 0.0f; }
     DEVICE bool contains(u32 m, u32 n) const { return m < end_m && n < op.n; }
 
     DEVICE const Output *address_in_c(u32 m, u32 n) const

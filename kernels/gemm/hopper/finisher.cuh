@@ -1,8 +1,7 @@
 // Applies the epilogue to a consumer's accumulators, still in its registers.
 #pragma once
 
-#include "gemm/epilogue.cuh"
-#include "gemm/hopper/tile.cuh"
+#include "gemm/hopper/addend.cuh"
 
 // Make it before the main loop, so that what it loads has arrived by the end.
 class Finisher
@@ -10,10 +9,11 @@ class Finisher
   public:
     const Tile tile; // from this consumer's first row
     const Epilogue epilogue;
+    Addend c;
 
     // A thread loads the terms of its own rows. Those of the columns are spread over the warp.
     DEVICE Finisher(const gemm_operands &op, Tile tile)
-        : tile(tile), epilogue(op, tile.batch, tile.end_m)
+        : tile(tile), epilogue(op, tile.batch, tile.end_m), c(op, epilogue, tile)
     {
 #pragma unroll
         for (int i = 0; i < 2 * ROW_BLOCKS; i++) {
@@ -25,24 +25,21 @@ class Finisher
             const u32 col = tile.col + i / 2 * HOPPER_PIECE + threadIdx.x % WARP * 2 + i % 2;
             cols[i / 2].at[i % 2] = SWAP ? epilogue.load_row(col) : epilogue.load_column(col);
         }
-        if (HAS_C)
-            prefetch_c();
     }
 
     // This thread's four elements of D in a chunk, in the order of its accumulators.
     DEVICE float4 finish(const ConsumerSums &sums, int block, int chunk) const
     {
         const Pair pair = terms_of_chunk(chunk);
-        float elements[4];
+        const float4 of_c = c.of_chunk(block, chunk);
+        float elements[4] = {of_c.x, of_c.y, of_c.z, of_c.w};
 #pragma unroll
         for (int i = 0; i < 4; i++) {
-            const Tile at = tile.moved(block * WGMMA_ROWS + fragment_row() + i / 2 * 8,
-                                       chunk * CHUNK + fragment_col() + i % 2);
             const Terms &row = rows[block][i / 2], &col = pair.at[i % 2];
             const float *sum = &sums[block][4 * chunk + i];
             elements[i] =
                 epilogue.finish(*sum, GATED ? sum[4 * OUTPUT_CHUNKS] : 0.0f, SWAP ? col : row,
-                                SWAP ? row : col, epilogue.load_c(at.m(), at.n()));
+                                SWAP ? row : col, elements[i]);
         }
         return {elements[0], elements[1], elements[2], elements[3]};
     }
@@ -93,18 +90,5 @@ class Finisher
         if (BIAS_DIFFERS && GATED)
             fetch_from_lane(first.up_bias, second.up_bias, lane);
         return pair;
-    }
-
-    // C is too large to wait in registers, but it can be on its way to L2.
-    DEVICE void prefetch_c() const
-    {
-        constexpr u32 HEIGHT = SWAP ? OUTPUT_COLS : CONSUMER_ROWS;
-        constexpr u32 WIDTH = SWAP ? CONSUMER_ROWS : OUTPUT_COLS;
-        constexpr u32 LINE = HOPPER_LINE_BYTES / sizeof(Output), LINES = (WIDTH + LINE - 1) / LINE;
-        for (u32 i = threadIdx.x % WARPGROUP; i < HEIGHT * LINES; i += WARPGROUP) {
-            const u32 m = tile.m() + i / LINES, n = tile.n() + i % LINES * LINE;
-            if (epilogue.contains(m, n))
-                asm volatile("prefetch.global.L2 [%0];" ::"l"(epilogue.address_in_c(m, n)));
-        }
     }
 };

@@ -52,7 +52,7 @@ DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Jobs 
     jobs.start_after_previous_kernel();
 
 #if SPLIT_K
-    const Finisher finisher(p.op, tile_of(jobs.current));
+    Finisher finisher(p.op, tile_of(jobs.current));
     const Strip strip(p, place, ring, finisher, warp);
     ConsumerSums sums;
     loop.multiply(sums, jobs.current, [] {});
@@ -62,7 +62,7 @@ DEVICE void consume(const hopper_params &p, const Place &place, Ring ring, Jobs 
     Writer writer(p, warp);
     while (jobs.any_left()) {
         const Job job = jobs.current;
-        const Finisher finisher(p.op, tile_of(job));
+        Finisher finisher(p.op, tile_of(job));
         ConsumerSums sums;
         loop.multiply(sums, job, [&] { writer.store_held_piece(); });
         jobs.advance(); // while the last products are still in flight

@@ -44,7 +44,7 @@ class RingReader : public Ring
     DEVICE void release(u32 done_stage) const
     {
         if (releases)
-            Barrier{producers_barriers + STAGE_BARRIER_BYTES * done_stage}.arrive_in_cluster();
+            Barrier{producers_barriers + STAGE_BARRIER_BYTES * done_stage}.arrive_remotely();
     }
 
     DEVICE void advance()
@@ -226,7 +226,7 @@ class MainLoop
         for (Sums &block : sums)
             prepare_to_overwrite(block);
 #pragma unroll 1
-        for (u32 left = job.steps; left > 0; left--, is_first = false) {
+        for (u32 to_go = job.steps; to_go > 0; to_go--, is_first = false) {
             asm volatile("" : "+r"(until_pause)); // or it is worked out again in each step
             if (CONSUMERS > 1 && until_pause-- == 0)
                 sync_on<2>(TURN_BARRIER + turn - 1);

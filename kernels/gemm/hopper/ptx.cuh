@@ -75,7 +75,7 @@ struct Barrier {
     }
 
     // For a barrier whose address comes from address_in_block().
-    DEVICE void arrive_in_cluster() const
+    DEVICE void arrive_remotely() const
     {
         asm volatile("mbarrier.arrive.shared::cluster.b64 _, [%0];" ::"r"(address) : "memory");
     }
@@ -161,6 +161,16 @@ DEVICE void store_if(bool wanted, void *to, u16 value)
     asm volatile(
         "{ .reg .pred p; setp.ne.u32 p, %0, 0; @p st.global.u16 [%1], %2; }" ::"r"(u32(wanted)),
         "l"(to), "h"(value));
+}
+
+// Loads from global memory without a branch. What is not wanted reads as 0.
+template <class Bits> DEVICE u32 load_if(bool wanted, const void *from)
+{
+    u32 value = 0;
+    asm volatile("{ .reg .pred p; setp.ne.u32 p, %1, 0; @p ld.global.u%3 %0, [%2]; }"
+                 : "+r"(value)
+                 : "r"(u32(wanted)), "l"(from), "n"(8 * sizeof(Bits)));
+    return value;
 }
 
 // Where a box starts in a tensor, innermost dimension first.
@@ -249,4 +259,11 @@ template <bool Transpose> DEVICE void store_matrices(u32 line, uint2 a)
         asm volatile("stmatrix.sync.aligned.m8n8.x2.shared.b16 [%0], {%1, %2};" ::"r"(line),
                      "r"(a.x), "r"(a.y)
                      : "memory");
+}
+
+// Transposes an 8x8 matrix of 16-bit elements, of which each lane has a pair.
+DEVICE u32 transposed(u32 pair)
+{
+    asm volatile("movmatrix.sync.aligned.m8n8.trans.b16 %0, %0;" : "+r"(pair));
+    return pair;
 }

@@ -13,7 +13,7 @@ class Strip
 {
   public:
     // Make it before the main loop, so that its addresses are ready by the end.
-    DEVICE Strip(const hopper_params &p, const Place &place, Ring ring, const Finisher &finisher,
+    DEVICE Strip(const hopper_params &p, const Place &place, Ring ring, Finisher &finisher,
                  u32 warp)
         : op(p.op), finisher(finisher), delivered(ring.delivered(warp)), senders(p.split - 1)
     {
@@ -38,6 +38,9 @@ class Strip
             return;
         if (!is_kept)
             return send(sums[0]);
+#pragma unroll
+        for (int piece = 0; piece < PIECES; piece++)
+            finisher.c.load_ahead_of(piece);
         receive(sums[0]);
         __syncwarp();
 #if OUT_DTYPE == DTYPE_F32
@@ -61,7 +64,7 @@ class Strip
     static constexpr u32 LINE_BYTES = WIDTH * sizeof(Output) + 16;
 
     const gemm_operands &op;
-    const Finisher &finisher;
+    Finisher &finisher;
     const Barrier delivered;
     const u32 senders;
     Output *corner;

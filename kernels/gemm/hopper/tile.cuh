@@ -7,7 +7,7 @@
 //   A_ALIGNED, B_ALIGNED               its rows in memory start on 16 bytes
 //   SPLIT_K, STREAM_K, ROW_UNIT        the schedule
 //   PROMOTES                           FP8 sums are added in fp32 after each step
-//   CONSUMERS, BLOCKS_PER_SM, PRODUCER_REGISTERS, CONSUMER_REGISTERS, HELD_PIECES
+//   CONSUMERS, BLOCKS_PER_SM, PRODUCER_REGISTERS, CONSUMER_REGISTERS, HELD_PIECES, EARLY_C_PIECES
 #pragma once
 
 #include "gemm/hopper/params.h"
@@ -24,6 +24,13 @@ constexpr int RIGHT_PARTS = GATED ? 2 : 1, OUTPUT_COLS = TILE_COLS / RIGHT_PARTS
 constexpr int CHUNK = 8, OUTPUT_CHUNKS = OUTPUT_COLS / CHUNK;
 constexpr int PIECE_CHUNKS = HOPPER_PIECE / CHUNK;
 constexpr int PIECES_ACROSS = (OUTPUT_COLS + HOPPER_PIECE - 1) / HOPPER_PIECE;
+constexpr int PIECES = ROW_BLOCKS * PIECES_ACROSS;
+constexpr int TAIL_COLS = OUTPUT_COLS - (PIECES_ACROSS - 1) * HOPPER_PIECE;
+
+DEVICE int cols_of(int piece)
+{
+    return piece % PIECES_ACROSS == PIECES_ACROSS - 1 ? TAIL_COLS : HOPPER_PIECE;
+}
 
 // A thread's accumulators for a block of 64 rows. For each chunk of 8 columns it holds two
 // neighbouring columns of one row, then the same two of the row 8 below.

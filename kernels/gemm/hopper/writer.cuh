@@ -7,9 +7,6 @@
 #include "gemm/hopper/finisher.cuh"
 #include "gemm/hopper/ring.cuh"
 
-constexpr int PIECES = ROW_BLOCKS * PIECES_ACROSS;
-constexpr int TAIL_COLS = OUTPUT_COLS - (PIECES_ACROSS - 1) * HOPPER_PIECE;
-
 class Writer
 {
   public:
@@ -19,7 +16,7 @@ class Writer
     {
     }
 
-    DEVICE void take(const ConsumerSums &sums, const Finisher &finisher)
+    DEVICE void take(const ConsumerSums &sums, Finisher &finisher)
     {
         store_all_held(); // if k was too short to hide them all
         origin = finisher.tile;
@@ -80,11 +77,6 @@ class Writer
         return elect_one() && leads;
     }
 
-    static DEVICE int cols_of(int piece)
-    {
-        return piece % PIECES_ACROSS == PIECES_ACROSS - 1 ? TAIL_COLS : HOPPER_PIECE;
-    }
-
     DEVICE bool holds_pieces() const
     {
         return HELD_PIECES > 0 && next_held < PIECES;
@@ -112,9 +104,10 @@ class Writer
             store_held_piece();
     }
 
-    static DEVICE void round(const ConsumerSums &sums, const Finisher &finisher, int piece,
+    static DEVICE void round(const ConsumerSums &sums, Finisher &finisher, int piece,
                              Piece &rounded)
     {
+        finisher.c.load_ahead_of(piece);
 #pragma unroll
         for (int chunk = 0; chunk < cols_of(piece) / CHUNK; chunk++)
             rounded[chunk] = finisher.round(sums, piece / PIECES_ACROSS,

@@ -43,7 +43,7 @@ int64_t ksi_hopper_usable_sms(const ks_device_info *device, int cluster_size);
 typedef struct hopper_registers {
     bool fit;
     int producer, consumer; /* of each thread. 0 for the producer: nothing is handed over */
-    int held_pieces;
+    int held_pieces, early_c_pieces; /* of D, and of C, that wait in them during the main loop */
 } hopper_registers;
 
 hopper_registers ksi_hopper_registers(const gemm_shape *, const hopper_tiling *,

@@ -130,11 +130,9 @@ static int needed_registers(const gemm_shape *shape, const hopper_plan *plan)
     return sums + partial_sums + left + LOOP_REGISTERS + FEATURE_REGISTERS * (has_terms + loads_c);
 }
 
-static int held_pieces(const gemm_shape *shape, const hopper_tiling *tiling,
-                       const hopper_plan *plan, int spare_registers)
+static int pieces_that_fit(const gemm_shape *shape, const hopper_plan *plan, int spare_registers)
 {
-    /* C's loads make better use of the spare registers. */
-    if (tiling->split_k > 1 || shape->has_c || shape->out_dtype == KS_F32)
+    if (shape->out_dtype == KS_F32)
         return 0;
     int reserves = 1 + (shape->grouped || plan->jobs.shared > 0) +
                    (shape->bias && shape->scaling == GEMM_ROW_SCALES);
@@ -158,7 +156,10 @@ hopper_registers ksi_hopper_registers(const gemm_shape *shape, const hopper_tili
     int spare = registers.consumer - needed_registers(shape, plan);
     int left = hopper_left_in_registers(shape, plan) ? LEFT_OPERAND_REGISTERS : 0;
     registers.fit = spare >= 0 && plan->cols.tile / 2 + left + WGMMA_OTHER_REGISTERS <= at_entry;
-    registers.held_pieces = held_pieces(shape, tiling, plan, spare);
+    if (shape->has_c)
+        registers.early_c_pieces = pieces_that_fit(shape, plan, spare);
+    else if (tiling->split_k == 1)
+        registers.held_pieces = pieces_that_fit(shape, plan, spare);
     return registers;
 }
 

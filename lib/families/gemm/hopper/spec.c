@@ -90,6 +90,7 @@ static void build(const ks_device_info *device, const void *problem, const void 
     ksi_build_define(build, "PRODUCER_REGISTERS", registers.producer);
     ksi_build_define(build, "CONSUMER_REGISTERS", registers.consumer);
     ksi_build_define(build, "HELD_PIECES", registers.held_pieces);
+    ksi_build_define(build, "EARLY_C_PIECES", registers.early_c_pieces);
 }
 
 const ksi_kernel_spec ksi_gemm_hopper = {
