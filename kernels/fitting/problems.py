@@ -61,7 +61,7 @@ def hopper_gemm() -> Problem | None:
             "dtype=bf16,layout=nn": 12,
             "dtype=bf16,layout=tn": 14,
             "dtype=bf16,layout=nt,activation=silu,gated=yes": 5,
-            "dtype=e4m3,layout=nt,scaling=tensor,fast_accumulate=yes": 5,
+            "dtype=e4m3,layout=nt,scaling=tensor,fast_accumulate=yes": 8,
             "dtype=e4m3,layout=nt,scaling=row": 8,
             "dtype=e4m3,layout=nt,scaling=block": 8,
             "dtype=f32,layout=nt,math=tf32": 2,

@@ -18,7 +18,7 @@ mkdir -p "$data" "$plans"
 
 # Problems, binaries, the most seconds, and the promising and the random timings of each problem.
 declare -A budgets=(
-    [gemm.hopper]="400 1000 60 15 3"
+    [gemm.hopper]="800 1500 100 24 3"
     [gemm.portable]="140 480 16"
     [gemm.vector]="140 440 9"
     [grouped_gemm.hopper]="40 90 10 10 2"
