@@ -26,7 +26,7 @@ ks_status ksi_read_sized(void *ours, size_t our_size, const void *theirs)
                             ks_version());
 
     if (size < our_size)
-        memset(ours, 0, our_size);
+        memset((char *)ours + size, 0, our_size - size);
     if (theirs)
         memcpy(ours, theirs, size < our_size ? size : our_size);
     memcpy(ours, &our_size, sizeof our_size);

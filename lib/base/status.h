@@ -6,8 +6,9 @@
 #define KSI_PRINTF(format_index) __attribute__((format(printf, format_index, (format_index) + 1)))
 #define KSI_COUNT(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 
-void ksi_set_message(const char *format, ...) KSI_PRINTF(1);
-void ksi_prefix_message(const char *format, ...) KSI_PRINTF(1);
+/* Being cold moves each failure's code out of the way of a launch that passes its checks. */
+void ksi_set_message(const char *format, ...) KSI_PRINTF(1) __attribute__((cold));
+void ksi_prefix_message(const char *format, ...) KSI_PRINTF(1) __attribute__((cold));
 
 /* Macros, so that the compiler and the analyzer see which status comes back. */
 #define ksi_fail(status, ...) (ksi_set_message(__VA_ARGS__), (status))

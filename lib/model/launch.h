@@ -83,7 +83,10 @@ typedef struct ksi_step {
 
 /* Not zeroed beforehand, for speed. The main kernel is the step whose entry is 0. For one
  * problem and configuration, all but the addresses, strides and scalars is the same in every
- * launch. */
+ * launch.
+ *
+ * Code that runs in every launch fills structs in place. Copying one that was just written field by
+ * field defeats the CPU's store forwarding, which can cost more than working out its contents. */
 typedef struct ksi_launch {
     /* The one argument of a built-in kernel, the same for each step. */
     alignas(128) unsigned char params[KSI_PARAMS_BYTES];

@@ -89,12 +89,12 @@ static bool can_add_up_to(offsets *sum, const term *top, int64_t target)
 static inline int64_t span_bytes(const ksi_operand *x)
 {
     int64_t span = x->cols, reach;
-    bool overflows = false;
+#pragma GCC unroll 3
     for (const ksi_level *level = x->levels; level < x->levels + KSI_OPERAND_LEVELS; level++)
-        if (level->count > 1)
-            overflows |= __builtin_mul_overflow(level->count - 1, level->stride, &reach) ||
-                         __builtin_add_overflow(span, reach, &span);
-    return overflows || __builtin_mul_overflow(span, x->element_bytes, &span) ? INT64_MAX : span;
+        if (level->count > 1 && (__builtin_mul_overflow(level->count - 1, level->stride, &reach) ||
+                                 __builtin_add_overflow(span, reach, &span)))
+            return INT64_MAX;
+    return __builtin_mul_overflow(span, x->element_bytes, &span) ? INT64_MAX : span;
 }
 
 /* KS_ERROR_ARGUMENT, with no message, if they share a byte. */

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "base/hash.h"
 #include "model/family.h"
 
 /* A problem is read in three steps: begin, set any fields by name, settle. */
@@ -30,7 +31,22 @@ ks_status ksi_problem_from_json(const ks_family *family, const json_t *json, ks_
 
 static inline bool ksi_problem_equal(const ks_problem *a, const ks_problem *b)
 {
-    return memcmp(a, b, sizeof *a) == 0;
+    uint64_t differences = (uintptr_t)a->family ^ (uintptr_t)b->family;
+#pragma GCC unroll 16
+    for (size_t i = 0; i < KSI_MAX_SIZES; i++)
+        differences |= (uint64_t)(a->size[i] ^ b->size[i]);
+    return !differences && memcmp(a->trait, b->trait, sizeof a->trait) == 0;
+}
+
+/* For tables in memory. Every launch waits for it, so no multiplication depends on another. */
+static inline uint64_t ksi_problem_hash(const ks_problem *problem)
+{
+    uint64_t words[sizeof *problem / sizeof(uint64_t)], sum = 0;
+    memcpy(words, problem, sizeof words);
+#pragma GCC unroll 16
+    for (size_t i = 0; i < KSI_COUNT(words); i++)
+        sum += (words[i] ^ words[i] >> 32) * (ksi_mix(i + 1) | 1);
+    return ksi_mix(sum);
 }
 
 /* In doublings of a size, summed over the sizes and the traits that differ. */

@@ -2,7 +2,6 @@
 
 #include <stdlib.h>
 
-#include "base/hash.h"
 #include "base/table.h"
 #include "model/problem.h"
 
@@ -27,7 +26,7 @@ void ksi_misses_destroy(ksi_misses *misses)
 uint32_t ksi_misses_note(ksi_misses *misses, const ks_problem *problem)
 {
     pthread_mutex_lock(&misses->lock);
-    size_t at = ksi_quick_hash(problem, sizeof *problem) % KSI_COUNT(misses->by_hash);
+    size_t at = ksi_problem_hash(problem) % KSI_COUNT(misses->by_hash);
     while (misses->by_hash[at] &&
            !ksi_problem_equal(&misses->problems[misses->by_hash[at]], problem))
         at = (at + 1) % KSI_COUNT(misses->by_hash);

@@ -4,7 +4,6 @@
 
 #include <stdlib.h>
 
-#include "base/hash.h"
 #include "base/seqlock.h"
 #include "model/problem.h"
 
@@ -44,7 +43,7 @@ static bool holds(const ksi_routes *routes, size_t index, uint32_t tag, const ks
 bool ksi_routes_find(const ksi_routes *routes, const ks_problem *problem, size_t workspace_bytes,
                      ksi_route *route)
 {
-    uint64_t hash = ksi_quick_hash(problem, sizeof *problem);
+    uint64_t hash = ksi_problem_hash(problem);
     for (size_t i = set_of(hash); i < set_of(hash) + WAYS; i++)
         if (holds(routes, i, tag_of(hash), problem, route) &&
             route->workspace_bytes <= workspace_bytes &&
@@ -81,7 +80,7 @@ static size_t make_room(ksi_routes *routes, size_t set)
 
 void ksi_routes_put(ksi_routes *routes, const ksi_route *route)
 {
-    uint64_t hash = ksi_quick_hash(&route->problem, sizeof route->problem);
+    uint64_t hash = ksi_problem_hash(&route->problem);
     ksi_route fresh = *route, old;
     size_t set = set_of(hash), place = SIZE_MAX;
     for (size_t i = set; i < set + WAYS; i++) {

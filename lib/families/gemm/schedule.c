@@ -12,25 +12,6 @@ enum {
     MOST_LOG_ADDERS = 3, /* so that the four lanes of each still read whole sectors */
 };
 
-/* 32-bit division, since this is on the path of every launch. */
-static int64_t cover(int64_t size, int part)
-{
-    return size > 0 ? ((uint32_t)size - 1) / (uint32_t)part + 1 : 0;
-}
-
-gemm_jobs ksi_gemm_jobs(const gemm_shape *shape, int job_m, int job_n, int step)
-{
-    gemm_jobs jobs = {.job_m = job_m,
-                      .job_n = job_n,
-                      .along_m = cover(shape->m, job_m),
-                      .along_n = cover(shape->n, job_n),
-                      .steps = cover(shape->k, step)};
-    int64_t down = shape->grouped ? ksi_min(jobs.along_m + shape->batch - 1, shape->m)
-                                  : jobs.along_m * shape->batch;
-    jobs.count = down * jobs.along_n;
-    return jobs;
-}
-
 void ksi_gemm_share_last_wave(gemm_jobs *jobs, gemm_stream_k mode, int64_t workers)
 {
     if (mode == GEMM_STREAM_K_OFF)

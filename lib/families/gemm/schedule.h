@@ -2,6 +2,7 @@
  * divide them. kernels/gemm/schedule.cuh is the GPU's side. */
 #pragma once
 
+#include "base/numbers.h"
 #include "families/gemm/shape.h"
 
 /* What becomes of the jobs that do not fill a whole wave. */
@@ -24,8 +25,25 @@ typedef struct gemm_jobs {
     int64_t shared, sharers; /* the jobs that stream-K divides, and the workers that get a share */
 } gemm_jobs;
 
+/* 32-bit division, since this is on the path of every launch. */
+static inline int64_t gemm_cover(int64_t size, int part)
+{
+    return size > 0 ? ((uint32_t)size - 1) / (uint32_t)part + 1 : 0;
+}
+
 /* With no stream-K. `step` is the k of one step. */
-gemm_jobs ksi_gemm_jobs(const gemm_shape *shape, int job_m, int job_n, int step);
+static inline gemm_jobs ksi_gemm_jobs(const gemm_shape *shape, int job_m, int job_n, int step)
+{
+    gemm_jobs jobs = {.job_m = job_m,
+                      .job_n = job_n,
+                      .along_m = gemm_cover(shape->m, job_m),
+                      .along_n = gemm_cover(shape->n, job_n),
+                      .steps = gemm_cover(shape->k, step)};
+    int64_t down = shape->grouped ? ksi_min(jobs.along_m + shape->batch - 1, shape->m)
+                                  : jobs.along_m * shape->batch;
+    jobs.count = down * jobs.along_n;
+    return jobs;
+}
 
 /* Has stream-K divide the last wave, for that many workers that run at once. */
 void ksi_gemm_share_last_wave(gemm_jobs *jobs, gemm_stream_k mode, int64_t workers);

@@ -112,17 +112,17 @@ static void launch(const ks_device_info *device, const void *problem, const void
         .cluster = (uint32_t)mapping.cluster,
         .dependent = mapping.overlap,
     };
-    layernorm_params params = *(const layernorm_params *)operands;
-    params.rounds = (int)mapping.team.rounds;
-    params.peel_mask = peel_mask(shape, &mapping);
+    layernorm_params *params = (layernorm_params *)launch->params;
+    *params = *(const layernorm_params *)operands;
+    params->rounds = (int)mapping.team.rounds;
+    params->peel_mask = peel_mask(shape, &mapping);
 
     /* Only blocks that are resident at the start can begin before the previous kernel ends. */
     int64_t prefetched_rows = ksi_ceil_div((int64_t)mapping.prefetch_mib << 20, shape->input_bytes);
-    params.prefetching_blocks =
+    params->prefetching_blocks =
         (unsigned)ksi_min(ksi_ceil_div(prefetched_rows, mapping.rows_per_block) * mapping.cluster,
                           ksi_layernorm_resident_blocks(device, shape, &mapping));
-    params.rows_ahead = mapping.look_ahead ? (unsigned)prefetched_rows : 0;
-    memcpy(launch->params, &params, sizeof params);
+    params->rows_ahead = mapping.look_ahead ? (unsigned)prefetched_rows : 0;
 }
 
 const ksi_kernel_spec ksi_layernorm_rows = {

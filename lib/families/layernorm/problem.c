@@ -128,6 +128,52 @@ static ks_status settle_strides(ks_layernorm_args *args)
                                    &args->out_scale_block_stride, &(int64_t){0});
 }
 
+static inline ksi_operand rows_of(const ks_layernorm_args *args, const char *name, const void *data,
+                                  ks_dtype dtype, int64_t stride, int64_t group_stride)
+{
+    return ksi_norm_operand(name, data, dtype, args->cols,
+                            (norm_grouping){args->rows, args->group_rows}, stride, group_stride);
+}
+
+/* These two list only the arrays that are given, since most calls have few of them. */
+static size_t list_outputs(const ks_layernorm_args *args, ksi_operand *list)
+{
+    ksi_operand *next = list;
+    if (args->y)
+        *next++ =
+            rows_of(args, "y", args->y, args->out_dtype, args->y_stride, args->y_group_stride);
+    if (args->sum)
+        *next++ =
+            rows_of(args, "sum", args->sum, args->dtype, args->sum_stride, args->sum_group_stride);
+    if (args->mean)
+        *next++ = (ksi_operand){"mean", args->mean, sizeof(float), .cols = args->rows};
+    if (args->rstd)
+        *next++ = (ksi_operand){"rstd", args->rstd, sizeof(float), .cols = args->rows};
+    if (args->out_scale) {
+        *next = rows_of(args, "out_scale", args->out_scale, KS_F32, args->out_scale_stride,
+                        args->out_scale_group_stride);
+        next->cols = 1;
+        next++->levels[2] = (ksi_level){scales_in_row(args), args->out_scale_block_stride};
+    }
+    return (size_t)(next - list);
+}
+
+static size_t list_inputs(const ks_layernorm_args *args, ksi_operand *list)
+{
+    int64_t weight_bytes = ksi_dtypes[args->weight_dtype].size;
+    ksi_operand *next = list;
+    if (args->x)
+        *next++ = rows_of(args, "x", args->x, args->dtype, args->x_stride, args->x_group_stride);
+    if (args->residual)
+        *next++ = rows_of(args, "residual", args->residual, args->dtype, args->residual_stride,
+                          args->residual_group_stride);
+    if (args->scale)
+        *next++ = (ksi_operand){"scale", args->scale, weight_bytes, .cols = args->cols};
+    if (args->bias)
+        *next++ = (ksi_operand){"bias", args->bias, weight_bytes, .cols = args->cols};
+    return (size_t)(next - list);
+}
+
 static ks_status check_buffers(const ks_layernorm_args *args, bool needed)
 {
     if (needed && (!args->x || !args->y))
@@ -137,29 +183,16 @@ static ks_status check_buffers(const ks_layernorm_args *args, bool needed)
     if (args->sum && !args->residual)
         return ksi_fail(KS_ERROR_ARGUMENT, "sum is given, but no residual to add to x");
 
-    enum { Y, SUM, MEAN, RSTD, OUT_SCALE, OUTPUTS, X = OUTPUTS, RESIDUAL, SCALE, BIAS };
-    const norm_grouping rows = {args->rows, args->group_rows};
-    int64_t cols = args->cols, weight_bytes = ksi_dtypes[args->weight_dtype].size;
-    ksi_operand operands[] = {
-        [Y] = ksi_norm_operand("y", args->y, args->out_dtype, cols, rows, args->y_stride,
-                               args->y_group_stride),
-        [SUM] = ksi_norm_operand("sum", args->sum, args->dtype, cols, rows, args->sum_stride,
-                                 args->sum_group_stride),
-        [MEAN] = {"mean", args->mean, sizeof(float), .cols = args->rows},
-        [RSTD] = {"rstd", args->rstd, sizeof(float), .cols = args->rows},
-        [OUT_SCALE] = ksi_norm_operand("out_scale", args->out_scale, KS_F32, 1, rows,
-                                       args->out_scale_stride, args->out_scale_group_stride),
-        [X] = ksi_norm_operand("x", args->x, args->dtype, cols, rows, args->x_stride,
-                               args->x_group_stride),
-        [RESIDUAL] = ksi_norm_operand("residual", args->residual, args->dtype, cols, rows,
-                                      args->residual_stride, args->residual_group_stride),
-        [SCALE] = {"scale", args->scale, weight_bytes, .cols = cols},
-        [BIAS] = {"bias", args->bias, weight_bytes, .cols = cols},
-    };
-    operands[Y].in_place_of = operands[SUM].in_place_of = 1 << X | 1 << RESIDUAL;
-    operands[OUT_SCALE].levels[2] = (ksi_level){scales_in_row(args), args->out_scale_block_stride};
-    KSI_TRY(ksi_norm_check_pointers(operands, KSI_COUNT(operands)));
-    return needed ? ksi_check_overlap(operands, KSI_COUNT(operands), OUTPUTS) : KS_OK;
+    enum { MOST_OPERANDS = 9 };
+    ksi_operand operands[MOST_OPERANDS];
+    size_t outputs = list_outputs(args, operands);
+    size_t count = outputs + list_inputs(args, operands + outputs);
+
+    /* y and sum are the first outputs, and may be written over the first inputs: x and residual. */
+    for (int i = 0; needed && i < (args->sum ? 2 : 1); i++)
+        operands[i].in_place_of = (args->residual ? 3U : 1U) << outputs;
+    KSI_TRY(ksi_norm_check_pointers(operands, count));
+    return needed ? ksi_check_overlap(operands, count, outputs) : KS_OK;
 }
 
 static bool rows_are_aligned(const ks_layernorm_args *args)

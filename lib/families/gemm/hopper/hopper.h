@@ -34,7 +34,9 @@ typedef struct hopper_plan {
     int kept_strips, inbox_bytes; /* of each block, with split-K */
 } hopper_plan;
 
-hopper_plan ksi_hopper_plan(const ks_device_info *, const gemm_shape *, const hopper_tiling *);
+/* In place, since every launch makes one: see ksi_launch. */
+void ksi_hopper_plan(const ks_device_info *, const gemm_shape *, const hopper_tiling *,
+                     hopper_plan *);
 
 /* The deepest ring among the values of `stages` that leaves room for the epilogue. */
 int ksi_hopper_deepest_ring(const gemm_shape *, const hopper_tiling *, int blocks_per_sm);

@@ -1,4 +1,6 @@
 /* The argument, TMA descriptors and grids of a launch of the Hopper kernel. */
+#include <string.h>
+
 #include "base/numbers.h"
 #include "families/gemm/hopper/hopper.h"
 
@@ -128,12 +130,12 @@ static void add_output_maps(const gemm_shape *shape, const hopper_tiling *tiling
 }
 
 /* What only one cluster reads need not push anything else out of L2. */
-static hopper_side side_of(const tensor *x, int blocks)
+static void describe_side(hopper_side *side, const tensor *x, int blocks)
 {
-    return (hopper_side){.cache_policy = x->read_once ? EVICT_FIRST : EVICT_NORMAL,
-                         .log_blocks = (unsigned)__builtin_ctz((unsigned)blocks),
-                         .inner_batched = x->inner > 1,
-                         .outer_batched = x->outer > 1};
+    side->cache_policy = x->read_once ? EVICT_FIRST : EVICT_NORMAL;
+    side->log_blocks = (unsigned)__builtin_ctz((unsigned)blocks);
+    side->inner_batched = x->inner > 1;
+    side->outer_batched = x->outer > 1;
 }
 
 /* A team's ranks run along its rows: a row shares the left operand, and a column the right. */
@@ -154,8 +156,8 @@ static void add_operands(const gemm_shape *shape, const hopper_tiling *tiling,
         shape->grouped ? 2 * shape->m <= shape->batch * plan->jobs.job_m : plan->jobs.along_m == 1;
     hopper_side *a_side = tiling->swap ? &p->cols : &p->rows;
     hopper_side *b_side = tiling->swap ? &p->rows : &p->cols;
-    *a_side = side_of(a, tiling->cluster_m);
-    *b_side = side_of(b, tiling->cluster_n);
+    describe_side(a_side, a, tiling->cluster_m);
+    describe_side(b_side, b, tiling->cluster_n);
     set_sharing_ranks(plan, p);
 
     int b_width = tiling->tile_n >> shape->gated;
@@ -207,24 +209,24 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
     const gemm_shape *shape = problem;
     const hopper_tiling *tiling = settings;
     const gemm_operands *op = operands;
-    const hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
+    hopper_plan plan;
+    ksi_hopper_plan(device, shape, tiling, &plan);
     int band = shape->grouped ? tiling->band : tiling->band / plan.rows.blocks;
     int stagger = tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS;
     hopper_params *p = (hopper_params *)launch->params;
-    *p = (hopper_params){
-        .cluster_size = gemm_divisor_of(plan.cluster_size),
-        .stages = (unsigned)plan.stages,
-        .piece_buffers = (unsigned)plan.piece_buffers,
-        .barrier_offset = (unsigned)plan.barrier_offset,
-        .stagger_steps = (unsigned)ksi_min(stagger, plan.stages - 1),
-        .triggers_early = plan.blocks_per_sm == 1,
-        .split = (unsigned)tiling->split_k,
-        .slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k,
-        .longer_slices = (unsigned)plan.jobs.steps % (unsigned)tiling->split_k,
-        .kept_strips = gemm_divisor_of(plan.kept_strips),
-        .schedule = ksi_gemm_schedule(shape, &plan.jobs, tiling->swap, band, workspace),
-        .op = *op,
-    };
+    memset(p, 0, sizeof *p);
+    p->cluster_size = gemm_divisor_of(plan.cluster_size);
+    p->stages = (unsigned)plan.stages;
+    p->piece_buffers = (unsigned)plan.piece_buffers;
+    p->barrier_offset = (unsigned)plan.barrier_offset;
+    p->stagger_steps = (unsigned)ksi_min(stagger, plan.stages - 1);
+    p->triggers_early = plan.blocks_per_sm == 1;
+    p->split = (unsigned)tiling->split_k;
+    p->slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k;
+    p->longer_slices = (unsigned)plan.jobs.steps % (unsigned)tiling->split_k;
+    p->kept_strips = gemm_divisor_of(plan.kept_strips);
+    p->schedule = ksi_gemm_schedule(shape, &plan.jobs, tiling->swap, band, workspace);
+    p->op = *op;
 
     /* The workspace has the partial sums first, and then the realigned operands. */
     uintptr_t unused = (uintptr_t)workspace + ksi_gemm_partial_sums_bytes(shape, &plan.jobs);

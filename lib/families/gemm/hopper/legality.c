@@ -132,7 +132,8 @@ const char *ksi_hopper_why_illegal(const ks_device_info *device, const void *pro
     if (reason)
         return reason;
 
-    hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
+    hopper_plan plan;
+    ksi_hopper_plan(device, shape, tiling, &plan);
     if (!ksi_hopper_registers(shape, tiling, &plan).fit)
         return "the tile's accumulators do not fit in the registers";
     if (plan.jobs.count * plan.cluster_size > INT32_MAX / 16)

@@ -118,7 +118,8 @@ static void spread_blocks(load *l, double jobs)
 static load load_of(const ks_device_info *device, const gemm_shape *shape,
                     const hopper_tiling *tiling)
 {
-    load l = {device, shape, tiling, .plan = ksi_hopper_plan(device, shape, tiling)};
+    load l = {device, shape, .tiling = tiling};
+    ksi_hopper_plan(device, shape, tiling, &l.plan);
     const hopper_plan *plan = &l.plan;
     l.rows = (double)ksi_min(plan->rows.tile, plan->rows.size);
     l.cols = (double)ksi_min(plan->cols.tile, plan->cols.size);

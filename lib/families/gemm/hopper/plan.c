@@ -85,6 +85,7 @@ static void plan_shared_memory(const gemm_shape *shape, const hopper_tiling *til
     plan->blocks_per_sm = ring + pieces <= shared_limit(2) ? 2 : 1;
     plan->piece_buffers = ring + 2 * pieces <= shared_limit(plan->blocks_per_sm) ? 2 : 1;
     plan->stages = tiling->stages;
+    plan->kept_strips = plan->inbox_bytes = 0;
     if (tiling->split_k > 1)
         plan_inbox(shape, tiling, plan);
     plan->barrier_offset = plan->stages * operand_bytes(tiling) +
@@ -93,30 +94,27 @@ static void plan_shared_memory(const gemm_shape *shape, const hopper_tiling *til
         plan->barrier_offset + HOPPER_BARRIER_BYTES + plan->stages * scale_bytes(shape, tiling);
 }
 
-hopper_plan ksi_hopper_plan(const ks_device_info *device, const gemm_shape *shape,
-                            const hopper_tiling *tiling)
+void ksi_hopper_plan(const ks_device_info *device, const gemm_shape *shape,
+                     const hopper_tiling *tiling, hopper_plan *plan)
 {
     int team = tiling->cluster_m * tiling->cluster_n;
-    gemm_jobs jobs = ksi_gemm_jobs(shape, tiling->tile_m * tiling->cluster_m,
-                                   tiling->tile_n * tiling->cluster_n >> shape->gated,
-                                   HOPPER_LINE_BYTES / (int)gemm_element_bytes(shape));
+    gemm_jobs *jobs = &plan->jobs;
+    *jobs = ksi_gemm_jobs(shape, tiling->tile_m * tiling->cluster_m,
+                          tiling->tile_n * tiling->cluster_n >> shape->gated,
+                          HOPPER_LINE_BYTES / (int)gemm_element_bytes(shape));
     if (tiling->stream_k != GEMM_STREAM_K_OFF)
-        ksi_gemm_share_last_wave(&jobs, tiling->stream_k,
+        ksi_gemm_share_last_wave(jobs, tiling->stream_k,
                                  ksi_hopper_usable_sms(device, team) / team);
 
-    hopper_axis m = {shape->m, jobs.along_m, tiling->tile_m, tiling->cluster_m,
-                     shape->a_transposed};
-    hopper_axis n = {gemm_product_width(shape), jobs.along_n, tiling->tile_n, tiling->cluster_n,
-                     !shape->b_transposed};
-    hopper_plan plan = {
-        .rows = tiling->swap ? n : m,
-        .cols = tiling->swap ? m : n,
-        .jobs = jobs,
-        .cluster_size = team * tiling->split_k,
-        .consumers = consumers_for(tiling),
-    };
-    plan_shared_memory(shape, tiling, &plan);
-    return plan;
+    hopper_axis *m = tiling->swap ? &plan->cols : &plan->rows;
+    hopper_axis *n = tiling->swap ? &plan->rows : &plan->cols;
+    *m = (hopper_axis){shape->m, jobs->along_m, tiling->tile_m, tiling->cluster_m,
+                       shape->a_transposed};
+    *n = (hopper_axis){gemm_product_width(shape), jobs->along_n, tiling->tile_n, tiling->cluster_n,
+                       !shape->b_transposed};
+    plan->cluster_size = team * tiling->split_k;
+    plan->consumers = consumers_for(tiling);
+    plan_shared_memory(shape, tiling, plan);
 }
 
 /* What a consumer thread needs all through the main loop. */

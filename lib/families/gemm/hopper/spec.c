@@ -51,7 +51,8 @@ static size_t workspace_bytes(const ks_device_info *device, const void *shape, c
     const hopper_tiling *tiling = settings;
     size_t bytes = ksi_hopper_realigned_bytes(shape);
     if (tiling->stream_k != GEMM_STREAM_K_OFF) {
-        hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
+        hopper_plan plan;
+        ksi_hopper_plan(device, shape, tiling, &plan);
         bytes += ksi_gemm_partial_sums_bytes(shape, &plan.jobs);
     }
     return bytes;
@@ -62,7 +63,8 @@ static void build(const ks_device_info *device, const void *problem, const void 
 {
     const gemm_shape *shape = problem;
     const hopper_tiling *tiling = settings;
-    hopper_plan plan = ksi_hopper_plan(device, shape, tiling);
+    hopper_plan plan;
+    ksi_hopper_plan(device, shape, tiling, &plan);
     hopper_registers registers = ksi_hopper_registers(shape, tiling, &plan);
 
     /* Those that the binary has are numbered in the order in which a launch runs them. */
