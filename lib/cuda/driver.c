@@ -78,6 +78,9 @@ static ks_status open_driver(void)
     int version;
     if (KSI_CU(Init, 0) != KS_OK || KSI_CU(DriverGetVersion, &version) != KS_OK)
         return ksi_fail_in(KS_ERROR_UNAVAILABLE, "no GPU");
+    if (version >= KSI_EDGE_VERSION) {
+        KSI_EDGE_FUNCTIONS(RESOLVE)
+    }
     driver_version = version;
     return KS_OK;
 }

@@ -45,6 +45,10 @@
     X(TensorMapEncodeTiled, 12000)                                                                 \
     X(ThreadExchangeStreamCaptureMode, 10010)
 
+/* These are NULL with a driver whose graphs have no programmatic edges. */
+enum { KSI_EDGE_VERSION = 12030 };
+#define KSI_EDGE_FUNCTIONS(X) X(GraphNodeGetDependencies, 12030) X(StreamGetCaptureInfo, 12030)
+
 /* Only measuring needs these, or tests that play a host. */
 #define KSI_MEASURING_FUNCTIONS(X)                                                                 \
     X(CtxCreate, 3020)                                                                             \
@@ -71,12 +75,12 @@
     X(MemsetD8Async, 3020)                                                                         \
     X(StreamBeginCapture, 10010)                                                                   \
     X(StreamBeginCaptureToGraph, 12030)                                                            \
-    X(StreamGetCaptureInfo, 12030)                                                                 \
     X(StreamEndCapture, 10000)
 
 typedef struct ksi_driver {
 #define KSI_DECLARE(name, version) PFN_cu##name##_v##version name;
     KSI_DRIVER_FUNCTIONS(KSI_DECLARE)
+    KSI_EDGE_FUNCTIONS(KSI_DECLARE)
     KSI_MEASURING_FUNCTIONS(KSI_DECLARE)
 #undef KSI_DECLARE
 } ksi_driver;

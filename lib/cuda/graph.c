@@ -2,17 +2,17 @@
 
 #include "cuda/steps.h"
 
-static ks_status append(ksi_chain *chain, CUgraphNode node, bool is_kernel, bool overlaps)
+static ks_status append(ksi_chain *chain, CUgraphNode node, bool overlaps)
 {
     CUgraphEdgeData edge = {0};
-    if (overlaps && chain->last_is_kernel) {
+    if (overlaps) {
         edge.from_port = CU_GRAPH_KERNEL_NODE_PORT_PROGRAMMATIC;
         edge.type = CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
     }
     if (chain->last)
         KSI_TRY(KSI_CU(GraphAddDependencies, chain->graph, &chain->last, &node, &edge, 1));
     chain->last = node;
-    chain->last_is_kernel = is_kernel;
+    chain->ends_in_trigger = false;
     return KS_OK;
 }
 
@@ -43,7 +43,7 @@ static ks_status add_step(void *target, CUkernel kernel, CUlaunchConfig *config,
         else
             KSI_TRY(KSI_CU(GraphKernelNodeSetAttribute, node, attribute->id, &attribute->value));
     }
-    return append(chain, node, true, overlaps);
+    return append(chain, node, overlaps);
 }
 
 static ks_status launch_and_find_end(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch)
@@ -59,7 +59,7 @@ static ks_status launch_and_find_end(ksi_chain *chain, const ksi_kernel *kernel,
         return ksi_fail(KS_ERROR_CUDA, "cuBLASLt's work ends in %zu nodes of a graph, not one",
                         count);
     chain->last = ends[0];
-    chain->last_is_kernel = false; /* it may not be */
+    chain->ends_in_trigger = false; /* it may not even be a kernel */
     return KS_OK;
 }
 
@@ -75,13 +75,16 @@ static ks_status capture_launch(ksi_chain *chain, const ksi_kernel *kernel, ksi_
 
 ks_status ksi_chain_add_launch(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch)
 {
-    return kernel->cublaslt ? capture_launch(chain, kernel, launch)
-                            : ksi_submit_steps(kernel, launch, add_step, chain);
+    if (kernel->cublaslt)
+        return capture_launch(chain, kernel, launch);
+    KSI_TRY(ksi_submit_steps(kernel, launch, chain->ends_in_trigger, add_step, chain));
+    chain->ends_in_trigger = ksi_ends_in_trigger(launch);
+    return KS_OK;
 }
 
 ks_status ksi_chain_add_event(ksi_chain *chain, CUevent event)
 {
     CUgraphNode node;
     KSI_TRY(KSI_CU(GraphAddEventRecordNode, &node, chain->graph, NULL, 0, event));
-    return append(chain, node, false, false);
+    return append(chain, node, false);
 }

@@ -11,7 +11,7 @@ typedef struct ksi_chain {
     CUgraph graph;
     CUstream stream; /* an idle one, on which to capture cuBLASLt, whose kernels are not known */
     CUgraphNode last;
-    bool last_is_kernel;
+    bool ends_in_trigger; /* only then does a launch overlap, as in a host's capture */
 } ksi_chain;
 
 ks_status ksi_chain_add_launch(ksi_chain *chain, const ksi_kernel *kernel, ksi_launch *launch);

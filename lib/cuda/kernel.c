@@ -4,6 +4,7 @@
 
 #include "base/exit.h"
 #include "base/numbers.h"
+#include "cuda/capture.h"
 #include "cuda/constants.h"
 #include "cuda/cublaslt.h"
 #include "cuda/drain.h"
@@ -229,7 +230,11 @@ static ks_status enqueue_all(const ksi_kernel *kernel, ksi_launch *launch, ks_st
         return ksi_cublaslt_launch(kernel->cublaslt, launch, stream);
     if (kernel->constants)
         KSI_TRY(ksi_constants_fill(kernel->constants, stream));
-    return ksi_submit_steps(kernel, launch, enqueue, stream);
+    if (!ksi_ends_in_trigger(launch) || !ksi_capture_is_open(stream))
+        return ksi_submit_steps(kernel, launch, true, enqueue, stream);
+    KSI_TRY(ksi_submit_steps(kernel, launch, ksi_capture_ends_in_trigger(stream), enqueue, stream));
+    ksi_capture_note_trigger(stream);
+    return KS_OK;
 }
 
 ks_status ksi_kernel_launch(const ksi_kernel *kernel, ksi_launch *launch, ks_stream stream)

@@ -1,5 +1,6 @@
 library_sources += files(
   'binary.c',
+  'capture.c',
   'compiler.c',
   'constants.c',
   'counter_sets.c',

@@ -36,28 +36,37 @@ static inline CUlaunchConfig ksi_configure(const ksi_step *step, uint32_t grid_x
 
 /* All but the stream. The result points to `attributes`. */
 static inline CUlaunchConfig ksi_configure_step(const ksi_kernel *kernel, const ksi_launch *launch,
-                                                size_t step,
+                                                size_t step, bool may_overlap,
                                                 CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES])
 {
-    bool overlaps = launch->steps[step].dependent && kernel->gpu->device->info.capability >= 90;
+    bool overlaps =
+        may_overlap && launch->steps[step].dependent && kernel->gpu->device->info.capability >= 90;
     return ksi_configure(&launch->steps[step], ksi_kernel_grid_x(kernel, launch, step), overlaps,
                          attributes);
+}
+
+/* Each of our kernels that waits for a trigger also gives one. */
+static inline bool ksi_ends_in_trigger(const ksi_launch *launch)
+{
+    return launch->step_count > 0 && launch->steps[launch->step_count - 1].dependent;
 }
 
 /* Gets a step's configuration, all but the stream. */
 typedef ks_status ksi_step_fn(void *target, CUkernel function, CUlaunchConfig *config,
                               void **arguments);
 
-/* Encodes the tensor maps into `launch`, and hands its steps over in order. */
+/* Encodes the tensor maps into `launch`, and hands its steps over in order. The first overlaps what
+ * comes before it only if `follows_trigger`. */
 static inline ks_status ksi_submit_steps(const ksi_kernel *kernel, ksi_launch *launch,
-                                         ksi_step_fn *submit, void *target)
+                                         bool follows_trigger, ksi_step_fn *submit, void *target)
 {
     KSI_TRY(ksi_encode_tensor_maps(kernel->gpu->maps, launch));
     void *params = launch->params;
     void **arguments = launch->arguments ? launch->arguments : &params;
     for (size_t i = 0; i < launch->step_count; i++) {
         CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
-        CUlaunchConfig config = ksi_configure_step(kernel, launch, i, attributes);
+        CUlaunchConfig config =
+            ksi_configure_step(kernel, launch, i, i > 0 || follows_trigger, attributes);
         KSI_TRY(submit(target, kernel->functions[i], &config, arguments));
     }
     return KS_OK;

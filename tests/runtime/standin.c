@@ -23,7 +23,8 @@ enum { GPUS = 2, SHARED_BYTES = 227 << 10, SM_COUNT = 132, MOST_CONTEXTS = 8, EV
     X(StreamIsCapturing) X(StreamSynchronize) X(TensorMapEncodeTiled)                              \
     X(ThreadExchangeStreamCaptureMode) X(MemcpyDtoDAsync) X(GraphCreate) X(GraphAddKernelNode)     \
     X(GraphAddEventRecordNode) X(GraphAddDependencies) X(GraphKernelNodeSetAttribute) X(GraphUpload)\
-    X(StreamBeginCaptureToGraph) X(StreamGetCaptureInfo) X(ModuleLoadData) X(ModuleUnload)
+    X(StreamBeginCaptureToGraph) X(StreamGetCaptureInfo) X(ModuleLoadData) X(ModuleUnload)         \
+    X(GraphNodeGetDependencies)
 // clang-format on
 
 #define ID(name) ID_##name,
@@ -66,7 +67,7 @@ static struct CUfunc_st *_Atomic modules;
 static atomic_long calls[FUNCTION_COUNT], resources, captures;
 static atomic_long failing_call[FUNCTION_COUNT]; /* its number, or EVERY_CALL */
 static _Atomic CUresult failure;
-static atomic_bool capture_is_broken;
+static atomic_bool capture_is_broken, last_captured_overlaps;
 
 static _Thread_local CUcontext stack[MOST_CONTEXTS]; /* stack[0] stays NULL */
 static _Thread_local int depth;
@@ -346,6 +347,16 @@ static CUresult StreamGetCtx(CUstream stream, CUcontext *context)
     return *context ? CUDA_SUCCESS : CUDA_ERROR_INVALID_CONTEXT;
 }
 
+static void capture_launch(CUgraph graph, const CUlaunchConfig *config, CUfunction function)
+{
+    last_captured_overlaps = false;
+    for (unsigned i = 0; i < config->numAttrs; i++)
+        if (config->attrs[i].id == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIALIZATION)
+            last_captured_overlaps = graph->nodes > 0;
+    graph->last = function;
+    graph->edges += graph->nodes++ > 0;
+}
+
 static CUresult LaunchKernelEx(const CUlaunchConfig *config, CUfunction function)
 {
     ENTER(LaunchKernelEx);
@@ -353,7 +364,7 @@ static CUresult LaunchKernelEx(const CUlaunchConfig *config, CUfunction function
     REQUIRE(is_usable(function), INVALID_HANDLE);
     REQUIRE(config->gridDimX > 0 && config->sharedMemBytes <= SHARED_BYTES, INVALID_VALUE);
     if (config->hStream && config->hStream->capture)
-        config->hStream->capture->last = function;
+        capture_launch(config->hStream->capture, config, function);
     return CUDA_SUCCESS;
 }
 
@@ -410,7 +421,18 @@ static CUresult StreamGetCaptureInfo(CUstream stream, void *status, void *id, vo
 {
     (void)status, (void)id, (void)graph, (void)edges;
     *ends = &stream->capture->nodes;
-    *count = 1;
+    *count = stream->capture->nodes > 0;
+    return CUDA_SUCCESS;
+}
+
+/* Knows only the node that was captured last. */
+static CUresult GraphNodeGetDependencies(uintptr_t node, uintptr_t *from, CUgraphEdgeData *edge,
+                                         size_t *count)
+{
+    *from = node - 1;
+    *count = node > 1;
+    *edge = (CUgraphEdgeData){.type = last_captured_overlaps ? CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC
+                                                             : CU_GRAPH_DEPENDENCY_TYPE_DEFAULT};
     return CUDA_SUCCESS;
 }
 

@@ -28,7 +28,7 @@ static ks_results *results;
 static long other_driver_calls(void)
 {
     return standin_calls(NULL) - standin_calls("cuLaunchKernelEx") -
-           standin_calls("cuTensorMapEncodeTiled");
+           standin_calls("cuTensorMapEncodeTiled") - standin_calls("cuStreamIsCapturing");
 }
 
 TEST(a_warm_launch_takes_no_lock_allocates_nothing_and_only_launches)

@@ -215,6 +215,60 @@ TEST(a_capture_survives_a_new_size_whatever_a_miss_does)
     }
 }
 
+/* Captures a launch, and says whether it overlaps the node before it. */
+static bool overlaps_when_captured(const ks_plan *plan, const ks_layernorm_args *args)
+{
+    CUstreamCaptureStatus status;
+    const CUgraphNode *ends;
+    const CUgraphEdgeData *edges;
+    CUgraphNode from;
+    CUgraphEdgeData edge = {0};
+    size_t count;
+    assert_ok(ks_plan_layernorm(plan, args, stream));
+    assert_cu(StreamGetCaptureInfo, stream, &status, NULL, NULL, &ends, &edges, &count);
+    assert_cu(GraphNodeGetDependencies, ends[0], &from, &edge, &count);
+    return edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
+}
+
+/* Only this thread's kernels are known as ours, so another's stand for another library's. */
+static ks_status launch_on_first_lane(void *plan, int lane)
+{
+    const ks_layernorm_args args = norm(24, 512);
+    return lane == 0 ? ks_plan_layernorm(plan, &args, stream) : KS_OK;
+}
+
+TEST(a_captured_launch_overlaps_only_a_kernel_that_overlaps)
+{
+    const ks_layernorm_args args = norm(24, 512);
+    const ks_problem problem = norm_problem(args);
+    ks_config config = default_config(&problem);
+    const ks_plan_options options = {sizeof options, .config = &config};
+    ks_plan *overlapping, *plain;
+    reopen(KS_MISS_COMPILE, NULL);
+    assert_ok(ks_plan_create(context, &problem, &options, &overlapping));
+    const ks_config base = config;
+    assert_ok(ksi_config_parse(layernorm, "overlap=false,prefetch_mib=0", &base, &config));
+    assert_ok(ks_plan_create(context, &problem, &options, &plain));
+
+    begin_capture();
+    assert_false(overlaps_when_captured(overlapping, &args));
+    assert_true(overlaps_when_captured(overlapping, &args));
+    assert_false(overlaps_when_captured(plain, &args));
+    assert_false(overlaps_when_captured(overlapping, &args));
+    on_every_lane(launch_on_first_lane, overlapping); /* which takes ours for a plain kernel */
+    assert_false(overlaps_when_captured(overlapping, &args));
+    assert_true(overlaps_when_captured(overlapping, &args));
+    on_every_lane(launch_on_first_lane, overlapping);
+    assert_true(overlaps_when_captured(overlapping, &args));
+    CUgraphExec graph = end_capture();
+
+    assert_cu(GraphLaunch, graph, stream);
+    assert_right_norm(&args);
+    assert_cu(GraphExecDestroy, graph);
+    ks_plan_release(plain);
+    ks_plan_release(overlapping);
+}
+
 static ks_status normalize_on_lane(void *rows, int lane)
 {
     ks_layernorm_args args = norm(*(int64_t *)rows, 512);
@@ -540,6 +594,7 @@ int main(void)
         STORY(with_batch_invariance_a_row_has_the_same_bits_in_any_batch),
         STORY(a_prepared_range_is_captured_and_replayed_with_nothing_more_loaded),
         STORY(a_capture_survives_a_new_size_whatever_a_miss_does),
+        STORY(a_captured_launch_overlaps_only_a_kernel_that_overlaps),
         STORY(sixteen_threads_on_a_cold_kernel_compile_it_once),
         STORY(a_size_that_cannot_wait_runs_a_loaded_kernel_until_its_own_is_ready),
         STORY(a_context_may_end_while_it_compiles_in_the_background),
