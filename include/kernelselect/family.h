@@ -80,7 +80,7 @@ KS_API const ks_value *ks_config_value(const ks_config *config, const char *para
  * built-in family gains a parameter that this configuration leaves at its default. */
 KS_API uint64_t ks_config_id(const ks_config *config);
 
-/* The text that ks_config_parse() reads back. */
+/* The text that ks_config_parse() reads back. It may leave out other kernels' parameters. */
 KS_API ks_status ks_config_text(const ks_config *config, char **text);
 
 /* KS_OK if the configuration can serve the problem there; else KS_ERROR_ILLEGAL, and the reason. */

@@ -172,6 +172,8 @@ ks_status ksi_config_parse(const ks_family *family, const char *text, const ks_c
 void ksi_config_print(ksi_text *text, const ks_config *config)
 {
     for (size_t i = 0; i < config->family->parameter_count; i++) {
+        if (ksi_config_ignores(config, i))
+            continue;
         ksi_text_printf(text, "%s%s=", i ? "," : "", config->family->parameters[i].name);
         print_value(text, &config->family->parameters[i], config->index[i]);
     }

@@ -41,6 +41,22 @@ static void assert_illegal(const char *problem_text, const char *settings, const
 #define PORTABLE "kernel=portable,"
 #define VECTOR "kernel=vector,"
 
+TEST(a_configuration_s_text_leaves_out_what_only_later_kernels_take)
+{
+    const ks_problem problem = problem_of("1024x1024x1024");
+    const ks_config hopper = config_of(&problem, HOPPER "tile_m=64");
+    const ks_config vector = config_of(&problem, VECTOR "warps=8");
+    char *text;
+    assert_ok(ks_config_text(&hopper, &text));
+    assert_non_null(strstr(text, ",stream_k=off"));
+    assert_null(strstr(text, "warps"));
+
+    ks_config read_back;
+    assert_ok(ksi_config_parse(problem.family, text, &vector, &read_back));
+    assert_true(ksi_config_equal(&read_back, &hopper));
+    ks_text_release(text);
+}
+
 TEST(illegal_configurations_say_why)
 {
     assert_illegal("1024x1024x1024", HOPPER "tile_m=96", "multiple of 64");
@@ -226,6 +242,7 @@ TEST(the_hopper_kernel_compiles_without_spills_or_remarks)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_configuration_s_text_leaves_out_what_only_later_kernels_take),
         cmocka_unit_test(illegal_configurations_say_why),
         cmocka_unit_test(batch_invariance_rules_out_every_other_order_of_the_sums),
         cmocka_unit_test(fp8_on_another_gpu_says_what_to_use),
