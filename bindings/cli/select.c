@@ -33,7 +33,7 @@ static const char *meaning(ks_origin origin)
     case KS_ORIGIN_OTHER_GPU:
         return "borrowed from the records of the most similar GPU";
     case KS_ORIGIN_MODEL:
-        return "no record applies, so the family's cost model chose";
+        return "the family's cost model chose, since no record promises more";
     default:
         return "no record applies, so this is the family's default";
     }

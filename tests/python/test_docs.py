@@ -155,6 +155,12 @@ def test_commands_run(language, code, desk):
             check_without_running(words)
 
 
+def test_the_tutorial_starts_from_a_size_that_has_no_record(tmp_path):
+    first = next(code for place, _, code in SNIPPETS if place.startswith("tutorial.md"))
+    done = shell(f"{first.strip()} --json", tmp_path)
+    assert json.loads(done.stdout)["origin"] != "exact"
+
+
 @snippets("python")
 def test_python_calls_what_the_package_has(language, code, desk):
     tree = ast.parse(code)
