@@ -61,7 +61,7 @@ class Addend
 
     DEVICE void load(int piece)
     {
-        const u64 bits = u64(epilogue.address_in_c(0, 0)) | op.c.ld * sizeof(Output);
+        const u64 bits = u64(epilogue.address_in_c(0, 0)) | (op.c.ld | op.n) * sizeof(Output);
         if (D_ALIGNED && bits % sizeof(u32) == 0)
             load_as<true>(piece);
         else
