@@ -8,12 +8,12 @@ enum { WARP = 32, REGISTERS_PER_SM = 65536, REGISTER_GRANULE = 8 };
  * their barriers, and leave it empty as they end. */
 static const double small_block = 128, large_block = 512;
 
-static const double enough_occupancy = 0.5, noticeable_spill_bytes = 16;
+static const double enough_occupancy = 0.35, noticeable_spill_bytes = 16;
 
 /* The power of each ratio that a time is expected to grow by. */
 static const double idle_lanes_power = 0.5, small_block_power = 0.1, large_block_power = 0.12;
 static const double underfill_power = 0.2, last_wave_power = 0.4;
-static const double spill_power = 0.2, occupancy_power = 0.15;
+static const double spill_power = 0.2, occupancy_power = 0.3;
 
 /* The logarithm of a ratio above 1, and otherwise 0, also if the ratio is not known. */
 static double excess(double ratio)
