@@ -37,7 +37,8 @@ STRATEGIES = [
     "hybrid_vndx",
     "adaptive_tabu_greywolf",
     "bayes_opt",
-    "bayes_opt popsize=5",  # its usual 20 initial samples are all of a small budget
+    "bayes_opt method=multi-advanced",
+    "bayes_opt method=multi-advanced popsize=5",  # the usual 20 initial samples fill a small budget
 ]
 
 # By strategy, budget and seed: a score for each file.
@@ -65,7 +66,8 @@ class EveryStrategy:
             options["budget"] = TuningBudget(max_fevals=benchmarks)
             options["max_fevals"] = benchmarks
             strategy, *settings = name.split()
-            chosen = {key: int(value) for key, value in (text.split("=") for text in settings)}
+            pairs = (setting.split("=") for setting in settings)
+            chosen = {key: int(value) if value.isdigit() else value for key, value in pairs}
             options["strategy_options"] = Options(max_fevals=benchmarks, **chosen)
             strategy_map[strategy].tune(space, runner, options)
             best = min((self.times[key] for key in runner.visited_results), default=math.inf)
