@@ -8,12 +8,14 @@ enum { WARP = 32, REGISTERS_PER_SM = 65536, REGISTER_GRANULE = 8 };
  * their barriers, and leave it empty as they end. */
 static const double small_block = 128, large_block = 512;
 
-static const double enough_occupancy = 0.35, noticeable_spill_bytes = 16;
+/* Kernels that keep tiles in registers are often at their best with a third of an SM's warps. */
+static const double enough_occupancy = 0.35;
+
+static const double noticeable_spill_bytes = 16;
 
 /* The power of each ratio that a time is expected to grow by. */
 static const double idle_lanes_power = 0.5, small_block_power = 0.1, large_block_power = 0.12;
-static const double underfill_power = 0.2, last_wave_power = 0.4;
-static const double spill_power = 0.2, occupancy_power = 0.3;
+static const double last_wave_power = 0.8, occupancy_power = 0.3, spill_power = 0.2;
 
 /* The logarithm of a ratio above 1, and otherwise 0, also if the ratio is not known. */
 static double excess(double ratio)
@@ -28,11 +30,11 @@ static double rounding_up(double count, double multiple)
 
 double ksi_geometry_handicap(const ks_device_info *gpu, ksi_launch_size size)
 {
-    double resident_threads = (double)gpu->sm_count * gpu->threads_per_sm;
+    double most_occupancy = size.threads * size.blocks / gpu->sm_count / gpu->threads_per_sm;
     return idle_lanes_power * excess(rounding_up(size.threads, WARP)) +
            small_block_power * excess(small_block / fmax(size.threads, WARP)) +
            large_block_power * excess(size.threads / large_block) +
-           underfill_power * excess(resident_threads / (size.threads * size.blocks)) +
+           occupancy_power * excess(enough_occupancy / most_occupancy) +
            last_wave_power * excess(rounding_up(size.blocks, gpu->sm_count));
 }
 
