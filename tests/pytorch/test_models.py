@@ -1,33 +1,14 @@
 """Accelerated models give what the stock ones do: eagerly, compiled, exported and in graphs."""
 
-import copy
-
 import pytest
 
 torch = pytest.importorskip("torch")
 
-from torch_checks import WIDTH, assert_as_good, blocks, error, language_model, ours
+from torch_checks import WIDTH, assert_as_good, blocks, error, language_model, ours, three_ways
 
 import kernelselect.torch as kt
 
 BF16 = torch.bfloat16
-FAMILIES = ["llama", "gpt2", "phi3", "gemma", "qwen3"]
-
-
-def three_ways(model, **options):
-    """Accelerated, stock, and stock in float32."""
-    return kt.accelerate(copy.deepcopy(model), **options), model, copy.deepcopy(model).float()
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-@torch.no_grad()
-def test_transformers(family, device):
-    models = three_ways(language_model(family, device, BF16))
-    tokens = torch.randint(256, (2, 24), device=device)
-    assert_as_good(*(model(tokens).logits for model in models))
-    changes = set(kt.report(models[0]).changed.values())
-    assert {"linear", "LayerNorm" if family == "gpt2" else "RMSNorm"} <= changes
-    assert any(("activation" if family == "gpt2" else "gating") in each for each in changes)
 
 
 @torch.no_grad()

@@ -1,5 +1,7 @@
 """Small models and the comparisons that the tests of kernelselect.torch share."""
 
+import copy
+
 import pytest
 import torch
 import torch.nn.functional as F
@@ -19,6 +21,11 @@ def assert_as_good(got, stock, right):
     """Our error against a wider type is held to PyTorch's own."""
     assert got.dtype == stock.dtype
     assert error(got, right) <= 1.5 * error(stock, right) + 1e-5
+
+
+def three_ways(model, **options):
+    """Accelerated, stock, and stock in float32."""
+    return kt.accelerate(copy.deepcopy(model), **options), model, copy.deepcopy(model).float()
 
 
 def ours(family=""):
@@ -64,12 +71,22 @@ def blocks(device="cpu", dtype=torch.float32):
     return with_random_vectors(model).to(device, dtype)
 
 
-def language_model(family, device="cpu", dtype=torch.float32):
+def transformers_model(family, auto_class, device, dtype):
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": WIDTH, "num_hidden_layers": 2, "num_attention_heads": 2}
     sizes |= {"vocab_size": 256, "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
-    if family != "gpt2":
+    if family == "t5":
+        sizes |= {"d_ff": 2 * WIDTH, "num_decoder_layers": 2}
+    elif family != "gpt2":
         sizes |= {"intermediate_size": 2 * WIDTH, "num_key_value_heads": 2, "head_dim": WIDTH // 2}
+    if family == "vit":
+        sizes |= {"image_size": (4, 92), "patch_size": 4}  # 24 tokens, with the one for the class
+    if family == "mixtral":  # every expert, since rounding could change which ones are chosen
+        sizes |= {"num_local_experts": 2, "num_experts_per_tok": 2}
     config = transformers.AutoConfig.for_model(family, **sizes)
-    model = transformers.AutoModelForCausalLM.from_config(config)
+    model = getattr(transformers, auto_class).from_config(config)
     return with_random_vectors(model).to(device, dtype).eval()
+
+
+def language_model(family, device="cpu", dtype=torch.float32):
+    return transformers_model(family, "AutoModelForCausalLM", device, dtype)

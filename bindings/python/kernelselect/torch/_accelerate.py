@@ -28,8 +28,11 @@ _BY_FORWARD: dict[tuple[str, str], Mixin] = {
     ("torch.nn", "LayerNorm"): _layers.LayerNorm,
     ("torch.nn", "RMSNorm"): _layers.RMSNorm,
     ("transformers.pytorch_utils", "Conv1D"): _layers.Conv1D,
-    ("transformers.activations", "NewGELUActivation"): _layers.SpelledOutGelu,
+    ("transformers.activations", "NewGELUActivation"): _layers.GeluWithPower,
     ("transformers.activations", "FastGELUActivation"): _layers.SpelledOutGelu,
+    ("transformers.models.t5.modeling_t5", "T5LayerNorm"): _layers.T5Norm,
+    ("transformers.models.mt5.modeling_mt5", "MT5LayerNorm"): _layers.T5Norm,
+    ("transformers.models.umt5.modeling_umt5", "UMT5LayerNorm"): _layers.T5Norm,
 }
 _IN_FP8: dict[Mixin, Mixin] = {_layers.Linear: Fp8Linear, _layers.Conv1D: Fp8Conv1D}
 

@@ -10,7 +10,7 @@ from torch.compiler import is_compiling
 from . import _calls, _stock
 from ._classes import Accelerated
 from ._compiler_pass import default_rms_epsilon
-from ._modes import can_trace
+from ._modes import autocast, can_trace
 from ._operators import ops
 from ._rms_formula import Formula, formula_of
 from ._tracing import Tracer, has_attributes
@@ -165,6 +165,14 @@ class SpelledOutRMSNorm(RMSNorm):
         return super()._for_compiler(*args, **kwargs)
 
 
+class T5Norm(SpelledOutRMSNorm):
+    """T5's RMSNorm branches on its weight's type, so a trace cannot find its formula."""
+
+    def _adopt(self) -> None:
+        eps = self.variance_epsilon
+        self._formula = Formula(eps, "weight", False, (("variance_epsilon", eps),))
+
+
 class SpelledOutGelu(Accelerated):
     """The tanh form, which transformers writes for GPT-2 as eight operations."""
 
@@ -176,3 +184,15 @@ class SpelledOutGelu(Accelerated):
 
     def _description(self) -> str:
         return "GELU"
+
+
+class GeluWithPower(SpelledOutGelu):
+    """Its cube is a torch.pow(), whose result is float32 under autocast on a GPU."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        is_widened = torch.is_autocast_enabled() and input.is_cuda
+        return super().forward(autocast(input, torch.float32) if is_widened else input)
+
+    def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
+        tracer.require(lambda _: not torch.is_autocast_enabled(), this)
+        return super().forward(input)
