@@ -13,8 +13,8 @@ def cuda(gpu, monkeypatch):
 
     if not torch.cuda.is_available():
         pytest.skip("this PyTorch has no CUDA")
-    monkeypatch.setattr(_calls, "LEAST_TRAINED_PRODUCT", 0)
-    monkeypatch.setattr(_calls, "LEAST_TRAINED_NORM", 0)
+    for limit in "LEAST_CAST_PRODUCT", "LEAST_TRAINED_PRODUCT", "LEAST_TRAINED_NORM":
+        monkeypatch.setattr(_calls, limit, 0)
     kt.configure(repeatable=True)
     yield "cuda"
     kt.configure()

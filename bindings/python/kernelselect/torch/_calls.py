@@ -11,28 +11,50 @@ import torch
 from torch import Tensor
 from torch.compiler import is_compiling
 
-from . import _gradients, _routing, _stock
-from ._modes import Tensors, autocast, can_launch, can_trace, needs_gradient
+from . import _gradients, _routing, _stock, _training
+from ._modes import (
+    FLOATS,
+    HALVES,
+    Tensors,
+    autocast,
+    can_launch,
+    can_trace,
+    is_hopper,
+    needs_gradient,
+)
 from ._operators import ops
 
-# A layer's two passes cost the host over 0.1 ms more with autograd in Python than in C++. These
-# sizes are those of 8,192 tokens of width 4,096, where a product keeps the GPU busy for 1 ms.
-LEAST_TRAINED_PRODUCT = 1 << 37  # m * n * k
-LEAST_TRAINED_NORM = 1 << 25  # elements
+# Autograd costs the host more in Python than in C++, so smaller layers train with PyTorch. Under
+# autocast, a linear layer earns most of that back, as one node does the work of up to seven.
+LEAST_CAST_PRODUCT = 1 << 32  # m * n * k
+LEAST_TRAINED_PRODUCT = 1 << 37
+LEAST_TRAINED_NORM = 1 << 22  # elements
 
 
-def _is_worth_recording(x: Tensor, weight: Tensor, *others: Tensor | None) -> bool:
-    """For a call that is under autograd or autocast. Inference under autocast is left to PyTorch,
-    which keeps its cast weights from one call to the next."""
-    return needs_gradient(x, weight, *others) and x.numel() * len(weight) >= LEAST_TRAINED_PRODUCT
+def _training_dtype(x: Tensor, weight: Tensor, bias: Tensor | None) -> torch.dtype | None:
+    """The type in which our products train this layer, or None if PyTorch's should."""
+    if x.is_nested or not x.layout is weight.layout is torch.strided or weight.dim() != 2:
+        return None
+    if bias is not None and (bias.shape, bias.dtype) != (weight.shape[:1], weight.dtype):
+        return None
+    if torch.is_autocast_enabled() and x.dtype in FLOATS and weight.dtype in FLOATS:
+        dtype = torch.get_autocast_dtype("cuda")
+    elif (dtype := x.dtype) is not weight.dtype:
+        return None
+    least = LEAST_TRAINED_PRODUCT if weight.dtype is dtype else LEAST_CAST_PRODUCT
+    is_worth_it = dtype in HALVES and x.numel() * weight.shape[0] >= least
+    return dtype if is_worth_it and is_hopper(x) else None
 
 
-def _is_plain_inference(x: Tensor, weight: Tensor, *others: Tensor | None) -> bool:
-    if needs_gradient(x, weight, *others):
-        return False
+def _needs_no_cast(x: Tensor, weight: Tensor) -> bool:
+    """Other inference is left to PyTorch, which keeps its cast weights between calls."""
     return not torch.is_autocast_enabled() or (
         x.dtype is weight.dtype is torch.get_autocast_dtype("cuda")
     )
+
+
+def _is_plain_inference(x: Tensor, weight: Tensor, *others: Tensor | None) -> bool:
+    return not needs_gradient(x, weight, *others) and _needs_no_cast(x, weight)
 
 
 def linear(
@@ -48,13 +70,12 @@ def linear(
         if can_trace(tensors):
             return ops.linear(*tensors, activation, out_dtype)
     elif can_launch(tensors):
-        if _is_plain_inference(*tensors):
-            return _routing.LINEAR(tensors, activation, out_dtype)
-        if _is_worth_recording(*tensors):
-            recorded = (
-                _gradients.autocast_linear if torch.is_autocast_enabled() else _gradients.linear
-            )
-            return recorded(*tensors, activation, out_dtype)
+        if not needs_gradient(*tensors):
+            if _needs_no_cast(x, weight):
+                return _routing.LINEAR(tensors, activation, out_dtype)
+        elif not out_dtype and (dtype := _training_dtype(x, weight, bias)):
+            y = _training.linear(x, weight, bias, dtype)
+            return _stock.activate(_stock.plus(y, residual), activation)
     return _stock.linear(*tensors, activation, out_dtype)
 
 

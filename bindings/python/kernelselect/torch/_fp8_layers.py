@@ -10,8 +10,8 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from . import _calls, _stock
-from ._layers import Conv1D, Linear, is_hopper
-from ._modes import FLOATS, Tensors, can_launch, can_trace
+from ._layers import Conv1D, Linear
+from ._modes import FLOATS, Tensors, can_launch, can_trace, is_hopper
 from ._operators import ops
 from ._tracing import Tracer
 

@@ -17,7 +17,7 @@ from ._stock import activate, cast, plus
 
 def _call(operator: Operator, tensors: Tensors, *options: Any) -> Any:
     """Through the dispatcher only if it has work to do, such as tracing."""
-    if can_launch(tensors) and not needs_gradient(*tensors) and not torch.is_autocast_enabled():
+    if can_launch(tensors) and not needs_gradient(*tensors):
         return operator(tensors, *options)
     return getattr(torch.ops.kernelselect, operator.name)(*tensors, *options)
 
@@ -26,10 +26,50 @@ def _product(x: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
     return _call(LINEAR, (x, weight, None, None), "none", dtype)
 
 
-class _Linear(torch.autograd.Function):
-    """It casts x and the weight itself, so that the products of the backward pass can write their
-    gradients in the original types. The copies are outputs for the sake of second derivatives."""
+def not_a_view(y: Tensor) -> Tensor:
+    """PyTorch's result may be one. As a node's output, no later layer could write it in place."""
+    return y.detach() if y._is_view() else y
 
+
+def saved_factors(
+    ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | None
+) -> tuple[Tensors, Tensors]:
+    """Gives x and the weight in `dtype`, and then those of them that are copies.
+
+    A linear layer's node casts them itself, so that its backward products can write gradients in
+    the original types. The copies must be among its outputs, for the sake of second derivatives.
+    """
+    a, b = (x.to(dtype), weight.to(dtype)) if dtype else (x, weight)
+    wants_x, wants_weight = ctx.needs_input_grad[:2]
+    ctx.set_materialize_grads(False)
+    ctx.save_for_backward(a if wants_weight else None, b if wants_x else None)
+    ctx.dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype, a.dtype
+    ctx.shapes, ctx.is_transposed = (x.shape, weight.shape), not weight.is_contiguous()
+    return (a, b), (None if a is x else a, None if b is weight else b)
+
+
+def linear_gradients(
+    ctx: Any, dy: Tensor | None, dx: Tensor | None, dweight: Tensor | None
+) -> Tensors:
+    """Of x, the weight and the bias. `dx` and `dweight` are the gradients of their copies."""
+    if dy is None:
+        return dx, dweight, None
+    (x, weight), (x_shape, (n, k)) = ctx.saved_tensors, ctx.shapes
+    x_dtype, weight_dtype, bias_dtype, dtype = ctx.dtypes
+    wants_x, wants_weight, wants_bias = ctx.needs_input_grad[:3]
+    dproduct = dy.sum_to_size(*x_shape[:-1], n).to(dtype).contiguous()
+    rows = x_shape[:-1].numel()
+    drows = dproduct.reshape(rows, n)
+    if wants_x:
+        dx = plus(_product(dproduct, weight.t(), x_dtype), dx)
+    if wants_weight and ctx.is_transposed:  # in the weight's layout, or autograd would copy it
+        dweight = plus(_product(x.reshape(rows, k).t(), drows.t(), weight_dtype).t(), dweight)
+    elif wants_weight:
+        dweight = plus(_product(drows.t(), x.reshape(rows, k).t(), weight_dtype), dweight)
+    return dx, dweight, drows.sum(0, dtype=bias_dtype) if wants_bias else None
+
+
+class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(
         ctx: Any,
@@ -40,34 +80,15 @@ class _Linear(torch.autograd.Function):
         dtype: torch.dtype | None,
         out_dtype: torch.dtype | None,
     ) -> Tensors:
-        ctx.set_materialize_grads(False)
-        ctx.dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype
-        factors = (x.to(dtype), weight.to(dtype)) if dtype else (x, weight)
-        ctx.save_for_backward(*factors)
+        factors, copies = saved_factors(ctx, x, weight, bias, dtype)
         bias = cast(bias, out_dtype or dtype) if dtype else bias
         y = _call(LINEAR, (*factors, bias, residual), "none", out_dtype)
-        copies = zip(factors, (x, weight), strict=True)
-        y = y.detach()  # PyTorch's result may be a view, which no later layer could write in place
-        return y, *(None if copy is given else copy for copy, given in copies)
+        return not_a_view(y), *copies
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None, dx: Tensor | None, dweight: Tensor | None) -> Tensors:
-        if dy is None:
-            return dx, dweight, None, None, None, None
-        x, weight = ctx.saved_tensors
-        (n, k), (x_dtype, weight_dtype, bias_dtype) = weight.shape, ctx.dtypes
-        wants_x, wants_weight, wants_bias, wants_residual = ctx.needs_input_grad[:4]
-        dproduct = dy.sum_to_size(*x.shape[:-1], n).to(x.dtype).contiguous()
-        rows = x.shape[:-1].numel()
-        drows, x_rows = dproduct.reshape(rows, n), x.reshape(rows, k)
-        if wants_x:
-            dx = plus(_product(dproduct, weight.t(), x_dtype), dx)
-        if wants_weight and weight.is_contiguous():
-            dweight = plus(_product(drows.t(), x_rows.t(), weight_dtype), dweight)
-        elif wants_weight:  # in the weight's own layout, or autograd would copy it into that
-            dweight = plus(_product(x_rows.t(), drows.t(), weight_dtype).t(), dweight)
-        dbias = drows.sum(0, dtype=bias_dtype) if wants_bias else None
-        return dx, dweight, dbias, dy if wants_residual else None, None, None
+        dresidual = dy if ctx.needs_input_grad[3] else None
+        return *linear_gradients(ctx, dy, dx, dweight), dresidual, None, None
 
 
 def linear(

@@ -21,6 +21,9 @@ from ._stock import FP8, grouped_dtype
 WORD = ctypes.sizeof(ctypes.c_uint64)
 Output = tuple[Sequence[int], torch.dtype]
 
+# As compiled code does, on the current GPU. It takes less than half the time of new_empty().
+_allocate = torch._C._dynamo.guards._empty_strided_cuda
+
 
 def _word_of(struct: Any, field: str) -> int:
     return int(getattr(struct, field).offset) // WORD
@@ -42,11 +45,15 @@ class Launch:
         offsets: dict[str, tuple[str, int]] | None = None,
     ) -> None:
         struct = type(args)
-        given = [field for field, tensor in inputs.items() if tensor is not None]
+        given = {field: tensor for field, tensor in inputs.items() if tensor is not None}
         self.template = bytes(args)
         self.words = ctypes.c_uint64 * (len(self.template) // WORD)
         self.inputs = [_word_of(struct, field) for field in given]
-        self.outputs = [(_word_of(struct, field), *each) for field, each in outputs.items()]
+        self.outputs = [
+            (_word_of(struct, field), tuple(shape), tuple(Operand.packed_strides(shape)), dtype)
+            for field, (shape, dtype) in outputs.items()
+        ]
+        self.ordinal = next(iter(given.values())).get_device()
         self.offsets = [
             (_word_of(struct, field), _word_of(struct, base), distance)
             for field, (base, distance) in (offsets or {}).items()
@@ -56,28 +63,31 @@ class Launch:
 
         # A problem depends on which addresses there are and on their alignment, but on no more.
         words = self.words.from_buffer_copy(self.template)
-        for word in [*self.inputs, *(word for word, _, _ in self.outputs)]:
+        for word in [*self.inputs, *(word for word, *_ in self.outputs)]:
             words[word] = word << 40
         for word, base, distance in self.offsets:
             words[word] = words[base] + distance
         self.problem = Problem._made_by(getattr(lib, f"ks_{family}_problem"), words)
         self.problem.family = Family(family)
 
-    def enqueue(self, plan: Any, like: Tensor, addresses: list[int]) -> list[Tensor]:
+    def enqueue(self, plan: Any, addresses: list[int]) -> list[Tensor]:
+        if torch._C._cuda_getDevice() != self.ordinal:
+            with torch.cuda.device(self.ordinal):
+                return self.enqueue(plan, addresses)
         words = self.words.from_buffer_copy(self.template)
         for word, address in zip(self.inputs, addresses):  # noqa: B905, as strict costs time
             words[word] = address
         for word, base, distance in self.offsets:
             words[word] = words[base] + distance
         results = []
-        for word, shape, dtype in self.outputs:
-            results.append(result := like.new_empty(shape, dtype=dtype))
+        for word, shape, strides, dtype in self.outputs:
+            results.append(result := _allocate(shape, strides, dtype))
             words[word] = result.data_ptr()
         if size := plan.choice.workspace_bytes:
             # Once freed, the allocator gives this only to work that is later on the same stream.
-            workspace = like.new_empty(size, dtype=torch.uint8)
+            workspace = _allocate((size,), (1,), torch.uint8)
             words[self.workspace], words[self.workspace + 1] = workspace.data_ptr(), size
-        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(like.get_device()))
+        stream = ctypes.c_void_p(torch._C._cuda_getCurrentRawStream(self.ordinal))
         if status := self.function(plan._as_parameter_, words, stream):
             raise failure_of(status)
         return results

@@ -10,14 +10,10 @@ from torch.compiler import is_compiling
 from . import _calls, _stock
 from ._classes import Accelerated
 from ._compiler_pass import default_rms_epsilon
-from ._modes import autocast, can_trace
+from ._modes import autocast, can_trace, is_hopper
 from ._operators import ops
 from ._rms_formula import Formula, formula_of
 from ._tracing import Tracer, has_attributes
-
-
-def is_hopper(x: Tensor) -> bool:
-    return bool(x.is_cuda and torch.cuda.get_device_properties(x.device).major == 9)
 
 
 def _trains_on_fewer(elements: int, x: Any) -> bool:
@@ -41,7 +37,7 @@ class Linear(Accelerated):
         if is_compiling():
             if not self._helps_compiler(input):
                 return super().forward(input)
-        elif _trains_on_fewer(_calls.LEAST_TRAINED_PRODUCT // (self._output_count() or 1), input):
+        elif _trains_on_fewer(_calls.LEAST_CAST_PRODUCT // (self._output_count() or 1), input):
             return super().forward(input)
         return _calls.linear(input, self._rows(self.weight), self.bias)
 

@@ -1,16 +1,21 @@
 """What PyTorch is doing at the moment, which decides whether a kernel may be launched directly."""
 
+import functools
 from typing import Any
 
 import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
+from torch.compiler import is_compiling
 from torch.utils._device import DeviceContext
 
-FLOATS = (torch.float16, torch.bfloat16, torch.float32)
+HALVES = (torch.float16, torch.bfloat16)
+FLOATS = (*HALVES, torch.float32)
 _PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None)})
 _TRACED = (*_PLAIN, FakeTensor)  # torch.export passes fake tensors in place of plain ones
+
+_kept_capability = functools.cache(torch.cuda.get_device_capability)
 
 Tensors = tuple[Any, ...]  # an operator's tensors: any but the first may be None
 
@@ -51,6 +56,14 @@ def can_trace(tensors: Tensors) -> bool:
         and not first.is_nested
         and not torch._C._are_functorch_transforms_active()
     )
+
+
+def is_hopper(x: Tensor) -> bool:
+    if not x.is_cuda:
+        return False
+    # Asking costs microseconds, but the compiler warns of any cache that it meets.
+    capability = torch.cuda.get_device_capability if is_compiling() else _kept_capability
+    return bool(capability(x.device)[0] == 9)
 
 
 def needs_gradient(*arguments: Any) -> bool:

@@ -30,6 +30,15 @@ class Operator:
         self.stock: Callable[..., Any] = getattr(_stock, name)
         self.describe: Callable[..., Launch] = getattr(_launches, name)
 
+    def with_arguments(self, translate: Callable[..., tuple[Any, ...]]) -> "Operator":
+        """The operator for a caller whose arguments `translate` turns into this one's. Its tensors
+        must be views of the caller's, at the same addresses and in the same order. A warm call of
+        our kernel then saves making them."""
+        other = Operator(self.name, self.gives_list)
+        other.stock = lambda *arguments: self.stock(*translate(*arguments))
+        other.describe = lambda *arguments: self.describe(*translate(*arguments))
+        return other
+
     def route(self, tensors: Tensors, options: tuple[Any, ...]) -> Route:
         if any(each is not None and each.numel() == 0 for each in tensors):
             return None, None
@@ -37,7 +46,7 @@ class Operator:
             launch = self.describe(*tensors, *options)
         except (TypeError, ValueError, RuntimeError, Error):
             return None, None  # PyTorch serves it, or says what is wrong with it
-        return launch, choice_for(launch.problem, tensors[0].get_device())
+        return launch, choice_for(launch.problem, launch.ordinal)
 
     def run_stock(self, tensors: Tensors, options: tuple[Any, ...]) -> Any:
         """With packed results, as from our kernel."""
@@ -88,7 +97,7 @@ class Operator:
         options: tuple[Any, ...],
     ) -> Any:
         try:
-            results = launch.enqueue(choice.plan, tensors[0], addresses)
+            results = launch.enqueue(choice.plan, addresses)
         except DeviceLostError:
             raise
         except Error as error:
