@@ -186,6 +186,18 @@ class Branching(GatedBlock):
         return y if mask is None else y * mask
 
 
+class BranchingOnInput(GatedBlock):
+    def forward(self, x):
+        y = x + self.down(self.gate_up(x).chunk(2, -1)[0])
+        return y if x.requires_grad else -y
+
+
+class BranchingOnChild(GatedBlock):
+    def forward(self, x):
+        y = x + self.down(self.gate_up(x).chunk(2, -1)[0])
+        return y if self.down else -y
+
+
 class Noisy(GatedBlock):
     def forward(self, x):
         return torch.randn(1) * (x + self.down(self.gate_up(x).chunk(2, -1)[0]))
@@ -215,6 +227,8 @@ class Scaled(nn.Linear):
     [
         (Recording, "SEEN"),
         (Branching, "branch"),
+        (BranchingOnInput, "branch"),
+        (BranchingOnChild, "branch"),
         (Noisy, "randn"),
         (InPlace, "side effects"),
         (Peeking, "options"),
@@ -224,6 +238,23 @@ class Scaled(nn.Linear):
 def test_code_that_a_trace_would_not_capture_is_left(kind, reason):
     assert reason in kt.report(kt.accelerate(kind())).left[""]
     assert not SEEN
+
+
+class Switched(GatedBlock):
+    negates = False
+
+    def forward(self, x):
+        y = x + self.down(self.gate_up(x).chunk(2, -1)[0])
+        return (-y if self.negates else y) * 2
+
+
+def test_a_branch_on_an_attribute_is_followed():
+    stock = Switched().eval()
+    fast = kt.accelerate(copy.deepcopy(stock))
+    assert kt.report(fast).changed[""] == "fused residual"
+    for negates in False, True, False:
+        fast.negates = stock.negates = negates
+        assert_same(fast, stock)
 
 
 def spelled_out(formula):
@@ -240,6 +271,8 @@ def spelled_out(formula):
         (True, lambda s, x: x * torch.rsqrt(x.pow(2).mean(-1, keepdim=True) + s.eps) * s.weight),
         (True, lambda s, x: (s.weight + 1) * ((s.eps + (x * x).mean(-1, True)).rsqrt() * x)),
         (True, lambda s, x: (x * (x.float().square().mean(-1, True) + s.eps).rsqrt()).type_as(x)),
+        (True, lambda s, x: x * torch.pow(x.pow(2).mean(-1, True) + s.eps, -0.5)),
+        (False, lambda s, x: x * torch.pow(x.pow(2).mean(-1, True) + s.eps, 0.5)),
         (False, lambda s, x: x * (x.float().square().mean(-1, True) + s.eps).rsqrt()),
         (False, lambda s, x: x * torch.rsqrt(x.pow(2).mean(0, keepdim=True) + s.eps) * s.weight),
         (False, lambda s, x: x * torch.rsqrt(x.pow(4).mean(-1, keepdim=True) + s.eps) * s.weight),

@@ -62,11 +62,17 @@ def _is_mean_square(node: Any, x: Node) -> bool:
     return (x, x) in _operands(mean["input"], "mul")
 
 
+def _under_inverse_root(node: Any) -> Any:
+    if power := arguments_of(node, "pow"):
+        return power["input"] if power.get("exponent") == -0.5 else None
+    return root["input"] if (root := arguments_of(node, "rsqrt")) else None
+
+
 def _epsilon(node: Any, x: Node) -> float | None:
     """If the node is x, normalized."""
     for first, factor in _operands(node, "mul"):
-        if first is x and (root := arguments_of(factor, "rsqrt")):
-            for mean, eps in _operands(root["input"], "add"):
+        if first is x:
+            for mean, eps in _operands(_under_inverse_root(factor), "add"):
                 if type(eps) is float and _is_mean_square(mean, x):
                     return eps
     return None

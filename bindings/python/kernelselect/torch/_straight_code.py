@@ -16,6 +16,7 @@ _REFUSED = {
     ),
     "uses code that we cannot follow": ("DEREF", "MAKE_FUNCTION", "FORMAT_"),
 }
+_FILLERS = ("EXTENDED_ARG", "TO_BOOL", "JUMP_FORWARD")  # the last one only skips an else
 _STATE_READERS = ("is_", "get_", "rand")  # such as torch.is_grad_enabled(), which a trace would fix
 
 
@@ -32,12 +33,34 @@ def is_pytorchs(value: Any) -> bool:
     return is_function and value.__module__ in ("torch", "torch._C._nn", "torch.nn.functional")
 
 
+def _names_in(instruction: dis.Instruction) -> tuple[Any, ...]:
+    """Since Python 3.13, one instruction may load two variables."""
+    return instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
+
+
+def _without_switches(function: types.FunctionType) -> list[dis.Instruction]:
+    """Leaves out the jump of each `if self.name`. A trace notes the value of every attribute that
+    it reads, and is used only while they keep those values."""
+    own_name = function.__code__.co_varnames[:1]
+    kept: list[dis.Instruction] = []
+    for this in dis.get_instructions(function):
+        is_switch = (
+            this.opname.endswith(("IF_FALSE", "IF_TRUE"))
+            and kept[-1].opname == "LOAD_ATTR"
+            and "FAST" in kept[-2].opname
+            and _names_in(kept[-2])[-1:] == own_name
+        )
+        if not is_switch and this.opname not in _FILLERS:
+            kept.append(this)
+    return kept
+
+
 @functools.cache
 def _fault_of(function: Any) -> str | None:
     if not isinstance(function, types.FunctionType):
         return "is not a Python function"
     rest = inspect.getfullargspec(function).varkw
-    instructions = list(dis.get_instructions(function))
+    instructions = _without_switches(function)
     for this, following in zip(instructions, instructions[1:] + instructions[-1:], strict=True):
         for fault, parts in _REFUSED.items():
             if any(part in this.opname for part in parts):
@@ -50,8 +73,8 @@ def _fault_of(function: Any) -> str | None:
                 return f"uses {this.argval}, which we cannot follow"
         if this.opcode in dis.hasname and this.argval.startswith(_STATE_READERS):
             return f"uses {this.argval}, which we cannot follow"
-        names = this.argval if isinstance(this.argval, tuple) else (this.argval,)
-        if rest and "FAST" in this.opname and rest in names and following.opname != "DICT_MERGE":
+        loads_rest = rest and "FAST" in this.opname and rest in _names_in(this)
+        if loads_rest and following.opname != "DICT_MERGE":
             return f"looks into its {rest}"
     return None
 

@@ -64,6 +64,9 @@ class _StandIn:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return object.__getattribute__(self, "parts")[1](*args, **kwargs)
 
+    def __bool__(self) -> bool:
+        raise UnknownCodeError("its forward() has a branch on a module")
+
 
 class Tracer:
     """The graph's first input is the list of the modules in `uses`, which starts with the root."""
