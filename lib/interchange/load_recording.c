@@ -45,7 +45,7 @@ static ks_status read_by_format(ksi_foreign_reader *file, json_t *root)
 ks_status ksi_foreign_recording_read(const char *path, char *data, size_t size,
                                      ksi_recording **recording)
 {
-    if (size > 0 && data[0] == '<')
+    if (data[ksi_bom_length(data, size)] == '<')
         return ksi_fail(KS_ERROR_UNSUPPORTED,
                         "%s is XML: if it is KTT's, save it with OutputFormat::JSON", path);
     json_t *root;

@@ -55,8 +55,9 @@ def test_an_integer_written_with_a_point_stays_an_integer(write):
     assert str(recording.space()[0]) == "BLOCK=32"
 
 
-def test_xml_is_refused_with_the_way_out(tmp_path):
-    (tmp_path / "output.xml").write_text('<?xml version="1.0"?><TuningData/>')
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_xml_is_refused_with_the_way_out(tmp_path, encoding):
+    (tmp_path / "output.xml").write_text('<?xml version="1.0"?><TuningData/>', encoding)
     with pytest.raises(ks.Error, match="OutputFormat::JSON"):
         ks.Collector.replay(tmp_path / "output.xml")
 
