@@ -43,9 +43,11 @@ static ks_status fill(ks_context *context, const ks_context_options *options)
     KSI_TRY(ksi_loader_create(context->device, context->gpu, &compiler, &context->loader));
 
     context->routes = ksi_routes_create();
+    context->repeats = ksi_repeats_create();
     context->misses = ksi_misses_create();
     context->background = ksi_background_create(route_in_background, context);
-    return context->routes && context->misses && context->background ? KS_OK : ksi_out_of_memory();
+    bool has_all = context->routes && context->repeats && context->misses && context->background;
+    return has_all ? KS_OK : ksi_out_of_memory();
 }
 
 /* `options` has its device, which says whether cuBLASLt is allowed. */
@@ -179,6 +181,7 @@ void ks_context_release(ks_context *context)
     ksi_misses_destroy(context->misses);
     ks_context_release(context->without_cublaslt);
     free(context->routes);
+    ksi_repeats_destroy(context->repeats);
     ksi_loader_destroy(context->loader);
     ksi_gpu_close(context->gpu);
     ks_device_release(context->device);

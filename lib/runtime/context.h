@@ -8,6 +8,7 @@
 #include "runtime/launch.h"
 #include "runtime/loader.h"
 #include "runtime/misses.h"
+#include "runtime/repeats.h"
 #include "runtime/routes.h"
 
 struct ks_context {
@@ -17,6 +18,7 @@ struct ks_context {
     ks_results *results;
     ksi_loader *loader;
     ksi_routes *routes;
+    ksi_repeats *repeats;
     ksi_misses *misses;
     ksi_background *background;
 

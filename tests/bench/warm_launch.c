@@ -61,6 +61,31 @@ static ks_status launch_layernorm(const build *library)
     return library->layernorm(library->context, &norm, stream);
 }
 
+/* An address returns only after thousands of others, when nothing of it is remembered. */
+static size_t next_offset(void)
+{
+    static size_t offset;
+    return offset = (offset + 256) % (ARRAY_BYTES / 2);
+}
+
+static ks_status launch_gemm_on_fresh_buffers(const build *library)
+{
+    ks_gemm_args fresh = product;
+    size_t offset = next_offset();
+    fresh.a = (const char *)product.a + offset;
+    fresh.d = (char *)product.d + offset;
+    return library->gemm(library->context, &fresh, stream);
+}
+
+static ks_status launch_layernorm_on_fresh_buffers(const build *library)
+{
+    ks_layernorm_args fresh = norm;
+    size_t offset = next_offset();
+    fresh.x = (const char *)norm.x + offset;
+    fresh.y = (char *)norm.y + offset;
+    return library->layernorm(library->context, &fresh, stream);
+}
+
 /* Bursts are short enough never to fill the stream's queue. */
 static void race(const char *name, ks_status (*launch)(const build *), const build *builds,
                  int count)
@@ -76,7 +101,7 @@ static void race(const char *name, ks_status (*launch)(const build *), const bui
             MUST(KSI_CU(StreamSynchronize, stream));
         }
     }
-    printf("%-12s", name);
+    printf("%-28s", name);
     for (int who = 0; who < count; who++)
         printf(" %6.0f ns", ksi_quantile(nanoseconds[who], ROUNDS, 0.5));
     printf("\n");
@@ -101,5 +126,7 @@ int main(int argc, char **argv)
         builds[i] = open_build(argv[1 + i]);
     race("ks_gemm", launch_gemm, builds, count);
     race("ks_layernorm", launch_layernorm, builds, count);
+    race("ks_gemm, fresh buffers", launch_gemm_on_fresh_buffers, builds, count);
+    race("ks_layernorm, fresh buffers", launch_layernorm_on_fresh_buffers, builds, count);
     return 0;
 }

@@ -26,7 +26,8 @@ runtime_host_dep = declare_dependency(
 )
 
 watched_calls = watched_allocators + '-Wl,--wrap=pthread_mutex_lock'
-foreach name, link_args : {'cublaslt': [], 'faults': watched_calls, 'image': [], 'process': [], 'stories': []}
+foreach name : ['cublaslt', 'faults', 'image', 'process', 'repeats', 'stories']
+  link_args = name == 'faults' ? watched_calls : []
   program = executable(
     'test_runtime_' + name,
     'test_' + name + '.c',

@@ -72,6 +72,7 @@ static atomic_bool capture_is_broken, last_captured_overlaps;
 static _Thread_local CUcontext stack[MOST_CONTEXTS]; /* stack[0] stays NULL */
 static _Thread_local int depth;
 static _Thread_local CUcontext launch_context;
+static _Thread_local CUfunction launch_function;
 static _Thread_local CUstreamCaptureMode capture_mode;
 
 /* Relaxed, so that ThreadSanitizer takes no call for a synchronization. */
@@ -363,6 +364,7 @@ static CUresult LaunchKernelEx(const CUlaunchConfig *config, CUfunction function
     REQUIRE(StreamGetCtx(config->hStream, &launch_context) == CUDA_SUCCESS, INVALID_CONTEXT);
     REQUIRE(is_usable(function), INVALID_HANDLE);
     REQUIRE(config->gridDimX > 0 && config->sharedMemBytes <= SHARED_BYTES, INVALID_VALUE);
+    launch_function = function;
     if (config->hStream && config->hStream->capture)
         capture_launch(config->hStream->capture, config, function);
     return CUDA_SUCCESS;
@@ -632,6 +634,11 @@ long standin_calls(const char *function)
 CUcontext standin_launch_context(void)
 {
     return launch_context;
+}
+
+CUfunction standin_launch_function(void)
+{
+    return launch_function;
 }
 
 long standin_resources(void)

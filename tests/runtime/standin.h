@@ -14,8 +14,9 @@ void standin_keep_failing(const char *function, CUresult result);
 /* Of one function, or with NULL of all. */
 long standin_calls(const char *function);
 
-/* Where this thread's latest launch went. */
+/* Where this thread's latest launch went, and what it ran. */
 CUcontext standin_launch_context(void);
+CUfunction standin_launch_function(void);
 
 /* Modules, memory, events, graphs and references to primary contexts that have not been given back.
  */

@@ -399,6 +399,29 @@ TEST(a_miss_may_tune_and_save)
     ks_results_release(saved);
 }
 
+TEST(the_same_calls_in_every_step_stay_right)
+{
+    ks_gemm_args plain = product(16, 256, 512), elsewhere = plain, realigned = plain;
+    elsewhere.d = lane_output(1);
+    realigned.a = (const uint16_t *)realigned.a + 1;
+    realigned.workspace = workspace();
+    realigned.workspace_bytes = MOST_ELEMENTS * sizeof(uint16_t);
+    reopen(KS_MISS_COMPILE, NULL);
+    for (int step = 0; step < 4; step++) {
+        run_product(plain);
+        run_product(elsewhere);
+        run_product(realigned);
+        run_norm(norm(16, 512));
+    }
+
+    begin_capture();
+    assert_ok(ks_gemm(context, &plain, stream));
+    CUgraphExec graph = end_capture();
+    assert_cu(GraphLaunch, graph, stream);
+    assert_right_product(&plain);
+    assert_cu(GraphExecDestroy, graph);
+}
+
 TEST(later_launches_use_what_the_context_tuned)
 {
     reopen(KS_MISS_FAIL, NULL);
@@ -600,6 +623,7 @@ int main(void)
         STORY(a_context_may_end_while_it_compiles_in_the_background),
         STORY(missed_sizes_are_tuned_elsewhere_and_reloaded_under_live_plans_and_graphs),
         STORY(a_miss_may_tune_and_save),
+        STORY(the_same_calls_in_every_step_stay_right),
         STORY(later_launches_use_what_the_context_tuned),
         STORY(a_cancelled_tuning_keeps_what_it_found),
         STORY(a_kernel_of_ones_own_is_launched_with_the_nearest_records_winner),
