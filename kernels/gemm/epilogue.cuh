@@ -13,21 +13,21 @@ DEVICE float times_sigmoid(float x, float z)
     return fmaf(0.5f * x, tanh, 0.5f * x);
 }
 
-// The normal distribution function. For 16-bit outputs it takes formula 26.2.17 of Abramowitz and
-// Stegun, which is good to 7.5e-8 and has half the instructions of erff().
+// The normal distribution function. For 16-bit outputs its tail is 2 to the power of a polynomial,
+// which is good to 3e-7 and has a third of the instructions of erff(). The coefficients come from
+// kernels/fitting/normal_tail.py.
 DEVICE float normal_cdf(float x)
 {
-    constexpr float SQRT_HALF = 0.7071067812f, DENSITY_AT_0 = 0.3989422804f;
+    constexpr float SQRT_HALF = 0.7071067812f;
     if (OUT_DTYPE == DTYPE_F32)
         return fmaf(0.5f, erff(x * SQRT_HALF), 0.5f);
-    constexpr float COEFFICIENTS[] = {1.330274429f, -1.821255978f, 1.781477937f, -0.356563782f,
-                                      0.319381530f};
-    const float t = __fdividef(1.0f, fmaf(0.2316419f, fabsf(x), 1.0f));
-    float polynomial = 0.0f;
+    constexpr float COEFFICIENTS[] = {-0.00051887246f, 0.007387274f, -0.052538153f,
+                                      -0.4592766f,     -1.1510832f,  -1.0000008f};
+    float power = COEFFICIENTS[0], tail;
 #pragma unroll
-    for (int i = 0; i < 5; i++)
-        polynomial = fmaf(polynomial, t, DENSITY_AT_0 * COEFFICIENTS[i]);
-    const float tail = __fmul_rn(polynomial * t, __expf(-0.5f * x * x));
+    for (int i = 1; i < 6; i++)
+        power = fmaf(power, fabsf(x), COEFFICIENTS[i]);
+    asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(tail) : "f"(power));
     return x < 0.0f ? tail : 1.0f - tail;
 }
 
