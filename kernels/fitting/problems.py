@@ -73,9 +73,9 @@ def hopper_gemm() -> Problem | None:
 
 def hopper_grouped_gemm() -> Problem | None:
     traits = pick({"dtype=bf16": 2, "dtype=e4m3,scaling=row": 1, "dtype=e4m3,scaling=block": 1})
-    groups, n, k = size(4, 256), size(512, 8192, 128), size(512, 8192, 128)
-    rows = size(groups, 1024 * groups)
-    if rows * n * k > 1e11 or groups * n * k > 2.5e8:
+    groups, n, k = size(4, 256), size(512, 8192, 128), size(512, 16384, 128)
+    rows = size(chance.choice([1, 64]) * groups, 2048 * groups)
+    if rows * n * k > 3e11 or groups * n * k > 4e8 or rows * (n + k) > 3e8:
         return None
     return {"groups": groups, "rows": rows, "n": n, "k": k}, traits
 

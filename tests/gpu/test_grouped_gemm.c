@@ -105,6 +105,16 @@ TEST(every_configuration_of_nt)
     plans_check(&list);
 }
 
+/* On Hopper, tiles whose height varies then get a block for each job. */
+TEST(every_configuration_with_long_k)
+{
+    uint64_t seed = 5;
+    plans list = {.context = context};
+    recipe r = {BF16_NT, .groups = 3, .m = 450, .n = 136, .k = 16400};
+    plans_add_all(&list, gemm_expecting(gemm_subject(r, &seed)));
+    plans_check(&list);
+}
+
 /* For compute-sanitizer, in allocations of just the right size. */
 TEST(small_cases_with_bad_ends)
 {
@@ -130,6 +140,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(random_routings_shapes_and_options),
         cmocka_unit_test(small_cases_with_bad_ends),
         cmocka_unit_test(every_configuration_of_nt),
+        cmocka_unit_test(every_configuration_with_long_k),
     };
     device_open_or_skip();
     assert_ok(ks_context_create(NULL, &context));

@@ -30,6 +30,7 @@ typedef struct hopper_plan {
     hopper_axis rows, cols;
     gemm_jobs jobs; /* a job is one cluster's tiles */
     int cluster_size, consumers, blocks_per_sm;
+    bool persistent; /* a cluster takes one job after another, and not just one */
     int stages, piece_buffers, barrier_offset, shared_bytes;
     int kept_strips, inbox_bytes; /* of each block, with split-K */
 } hopper_plan;
@@ -64,6 +65,14 @@ static inline bool hopper_left_in_registers(const gemm_shape *shape, const hoppe
 
 /* The multiples in which a group's rows are divided among its jobs. */
 int ksi_hopper_row_unit(const gemm_shape *shape, const hopper_tiling *tiling);
+
+static inline bool hopper_heights_vary(const gemm_shape *shape, const hopper_tiling *tiling)
+{
+    return shape->grouped && ksi_hopper_row_unit(shape, tiling) < tiling->tile_m;
+}
+
+/* Roughly what all SMs read of A and B, if each has one tile. */
+double ksi_hopper_wave_bytes(const ks_device_info *device, const hopper_plan *plan);
 
 /* The multiples in which wgmma's columns may go. */
 int ksi_hopper_column_unit(const gemm_shape *shape, bool swap);

@@ -181,8 +181,7 @@ static unsigned prefetch_steps(const hopper_params *p)
     return (unsigned)ksi_min(most, (p->slice_steps + 1) / 2);
 }
 
-static ksi_step main_step(const ks_device_info *device, const hopper_tiling *tiling,
-                          const hopper_plan *plan)
+static ksi_step main_step(const ks_device_info *device, const hopper_plan *plan)
 {
     /* Only the plain and grouped schedules work with any number of clusters. */
     const gemm_jobs *jobs = &plan->jobs;
@@ -191,14 +190,14 @@ static ksi_step main_step(const ks_device_info *device, const hopper_tiling *til
         clusters = jobs->count > jobs->shared
                        ? ksi_hopper_usable_sms(device, plan->cluster_size) / plan->cluster_size
                        : jobs->sharers;
-    else if (tiling->split_k == 1)
+    else if (plan->persistent)
         clusters = ksi_min(clusters, device->sm_count * plan->blocks_per_sm / plan->cluster_size);
     return (ksi_step){
         .grid = {(uint32_t)(clusters * plan->cluster_size), 1, 1},
         .block = {(uint32_t)(plan->consumers + 1) * HOPPER_WARPGROUP, 1, 1},
         .cluster = (uint32_t)plan->cluster_size,
         .shared_bytes = (uint32_t)plan->shared_bytes,
-        .persistent = tiling->split_k == 1 && jobs->shared == 0,
+        .persistent = plan->persistent && jobs->shared == 0,
         .dependent = true,
     };
 }
@@ -245,7 +244,7 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
 
     if (copies > 0)
         launch->steps[launch->step_count++] = realign_step(device, copies);
-    launch->steps[launch->step_count++] = main_step(device, tiling, &plan);
+    launch->steps[launch->step_count++] = main_step(device, &plan);
     if (plan.jobs.shared > 0)
         launch->steps[launch->step_count++] =
             ksi_gemm_adding_step(&p->schedule, &plan.jobs, copies > 0 ? 2 : 1);

@@ -202,8 +202,7 @@ static double step_slowdown(const load *l)
 
     /* If a wave's operands do not fit in L2, its blocks share them only while they keep in step. */
     if (l->per_sm > 1 && plan->rows.blocks * plan->cols.blocks > 1) {
-        double wave_bytes = sqrt(l->busy_sms * l->at_once) * (plan->rows.tile + plan->cols.tile) *
-                            (double)plan->jobs.steps * HOPPER_LINE_BYTES;
+        double wave_bytes = ksi_hopper_wave_bytes(l->device, plan) * sqrt(l->at_once);
         slowdown += fit.drift_cost * fmax(1 - (double)l->device->l2_bytes / 2 / wave_bytes, 0) *
                     log2f((float)l->per_sm);
     }

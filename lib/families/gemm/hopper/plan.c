@@ -1,4 +1,6 @@
 /* What a tiling of the Hopper kernel makes of the grid, and of an SM's memory and registers. */
+#include <math.h>
+
 #include "base/numbers.h"
 #include "families/gemm/hopper/hopper.h"
 
@@ -94,6 +96,24 @@ static void plan_shared_memory(const gemm_shape *shape, const hopper_tiling *til
         plan->barrier_offset + HOPPER_BARRIER_BYTES + plan->stages * scale_bytes(shape, tiling);
 }
 
+double ksi_hopper_wave_bytes(const ks_device_info *device, const hopper_plan *plan)
+{
+    return sqrt(device->sm_count) * (plan->rows.tile + plan->cols.tile) * (double)plan->jobs.steps *
+           HOPPER_LINE_BYTES;
+}
+
+/* Persistent blocks with jobs of different heights drift apart along k. If a wave's operands crowd
+ * L2, each then reads its own from memory. With a block for each job, the GPU starts
+ * neighbouring jobs together; but every block has to look through the groups for its job. */
+static bool needs_block_per_job(const ks_device_info *device, const gemm_shape *shape,
+                                const hopper_tiling *tiling, const hopper_plan *plan)
+{
+    enum { MOST_GROUPS = 256 };
+    return hopper_heights_vary(shape, tiling) && shape->batch <= MOST_GROUPS &&
+           2 * shape->m > shape->batch * tiling->tile_m &&
+           ksi_hopper_wave_bytes(device, plan) > 0.75 * (double)device->l2_bytes;
+}
+
 void ksi_hopper_plan(const ks_device_info *device, const gemm_shape *shape,
                      const hopper_tiling *tiling, hopper_plan *plan)
 {
@@ -115,6 +135,7 @@ void ksi_hopper_plan(const ks_device_info *device, const gemm_shape *shape,
     plan->cluster_size = team * tiling->split_k;
     plan->consumers = consumers_for(tiling);
     plan_shared_memory(shape, tiling, plan);
+    plan->persistent = tiling->split_k == 1 && !needs_block_per_job(device, shape, tiling, plan);
 }
 
 /* What a consumer thread needs all through the main loop. */
