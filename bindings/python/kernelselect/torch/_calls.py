@@ -116,7 +116,8 @@ def norm(
     rms: bool,
 ) -> list[Tensor]:
     tensors: Tensors = x, weight, bias, residual
-    if is_compiling() and can_trace(tensors):
+    is_eager = not is_compiling()
+    if not is_eager and can_trace(tensors):
         return ops.norm(*tensors, eps, rms)
     if not rms and torch.is_autocast_enabled() and x.is_cuda:  # which then works in float32
         if residual is not None and not x.dtype == residual.dtype == torch.float32:
@@ -124,7 +125,7 @@ def norm(
             return [*norm(total, weight, bias, None, eps, rms), total]
         if {each.dtype for each in tensors if each is not None} != {torch.float32}:
             tensors = tuple(autocast(each, torch.float32) for each in tensors)
-    if not is_compiling() and can_launch(tensors):
+    if is_eager and can_launch(tensors):
         if not needs_gradient(*tensors):
             return _routing.NORM(tensors, eps, rms)
         if x.numel() >= LEAST_TRAINED_NORM:

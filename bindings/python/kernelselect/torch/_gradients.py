@@ -4,6 +4,7 @@ An activation's gradient needs its input, which a fused kernel never writes. So 
 gating run apart here, on the results of plain products.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -26,6 +27,12 @@ def _product(x: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
     return _call(LINEAR, (x, weight, None, None), "none", dtype)
 
 
+def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
+    """Its apply() without the wrapper for torch.func, which takes 4 us and under which we never
+    get here."""
+    return super(torch.autograd.Function, function).apply
+
+
 def not_a_view(y: Tensor) -> Tensor:
     """PyTorch's result may be one. As a node's output, no later layer could write it in place."""
     return y.detach() if y._is_view() else y
@@ -39,7 +46,7 @@ def saved_factors(
     A linear layer's node casts them itself, so that its backward products can write gradients in
     the original types. The copies must be among its outputs, for the sake of second derivatives.
     """
-    a, b = (x.to(dtype), weight.to(dtype)) if dtype else (x, weight)
+    a, b = (x.to(dtype=dtype), weight.to(dtype=dtype)) if dtype else (x, weight)
     wants_x, wants_weight = ctx.needs_input_grad[:2]
     ctx.set_materialize_grads(False)
     ctx.save_for_backward(a if wants_weight else None, b if wants_x else None)
@@ -214,8 +221,11 @@ class _Norm(torch.autograd.Function):
         return dx, dweight, dbias, dx if ctx.needs_input_grad[3] else None, None, None
 
 
+_apply_norm = bare_apply(_Norm)
+
+
 def norm(*arguments: Any) -> list[Tensor]:
-    return list(_Norm.apply(*arguments))
+    return list(_apply_norm(*arguments))
 
 
 class _WithoutGradient(torch.autograd.Function):

@@ -34,12 +34,15 @@ class Linear(Accelerated):
         return weight
 
     def forward(self, input: Tensor) -> Tensor:
-        if is_compiling():
-            if not self._helps_compiler(input):
-                return super().forward(input)
-        elif _trains_on_fewer(_calls.LEAST_CAST_PRODUCT // (self._output_count() or 1), input):
-            return super().forward(input)
-        return _calls.linear(input, self._rows(self.weight), self.bias)
+        if self._helps_compiler(input) if is_compiling() else self._may_help_eagerly(input):
+            return _calls.linear(input, self._rows(self.weight), self.bias)
+        return super().forward(input)
+
+    def _may_help_eagerly(self, input: Tensor) -> bool:
+        if torch.is_grad_enabled():
+            least = _calls.LEAST_CAST_PRODUCT // (self._output_count() or 1)
+            return not _trains_on_fewer(least, input)
+        return not torch.is_autocast_enabled() or self.weight.dtype is not torch.float32
 
     def _output_count(self) -> int:
         return self.out_features

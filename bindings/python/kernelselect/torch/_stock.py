@@ -33,7 +33,7 @@ def plus(x: Tensor, term: Tensor | None) -> Tensor:
 
 
 def cast(x: Tensor | None, dtype: torch.dtype) -> Tensor | None:
-    return None if x is None else x.to(dtype)
+    return None if x is None else x.to(dtype=dtype)  # the keyword is parsed faster
 
 
 def gemm(a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str) -> Tensor:

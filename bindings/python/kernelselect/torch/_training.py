@@ -13,6 +13,7 @@ from torch import Tensor
 from . import _gradients
 from ._modes import Tensors, can_launch
 from ._routing import LINEAR
+from ._stock import cast
 
 
 def _columns(x: Tensor) -> Tensor:
@@ -51,7 +52,7 @@ class _Linear(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Any, dtype: torch.dtype) -> Tensors:
         factors, copies = _gradients.saved_factors(ctx, x, weight, bias, dtype)
-        y = LINEAR((*factors, None if bias is None else bias.to(dtype), None), "none", None)
+        y = LINEAR((*factors, cast(bias, dtype), None), "none", None)
         return _gradients.not_a_view(y), *copies
 
     @staticmethod
@@ -72,6 +73,9 @@ class _Linear(torch.autograd.Function):
         return dx, dweight, dbias, None
 
 
+_apply = _gradients.bare_apply(_Linear)
+
+
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
     """On a GPU, with products in `dtype`. A bias has an element for each row of the weight."""
-    return _Linear.apply(x.contiguous(), weight, bias, dtype)[0]
+    return _apply(x.contiguous(), weight, bias, dtype)[0]
