@@ -10,8 +10,9 @@
 enum { GEOMETRY, BINARY, BUSY_UNITS, SIGNAL_COUNT };
 _Static_assert(KSI_MOST_EXPERTS + SIGNAL_COUNT <= KSI_MAX_TRENDS, "the trends must fit");
 
-/* By how much the slope of each trend may turn out to differ from the expected one. */
-static const double expert_deviation = 0.3;
+/* By how much the slope of each trend may turn out to differ from the expected one. A cost model
+ * may misjudge a close race, but what it expects to be several times slower is not worth a try. */
+static const double model_slope_deviation = 0.1, expert_deviation = 0.3;
 static const double signal_deviations[SIGNAL_COUNT] = {
     [GEOMETRY] = 0.3, [BINARY] = 0.3, [BUSY_UNITS] = 0.2};
 
@@ -83,7 +84,8 @@ ks_status ksi_belief_begin(ksi_belief *belief, const ksi_search *search,
     if (belief->prior.expert_count > 0)
         ksi_surrogate_add_feature(surrogate, prior_weight);
     for (size_t i = 0; i < belief->prior.expert_count; i++)
-        ksi_surrogate_add_trend(surrogate, expert_deviation);
+        ksi_surrogate_add_trend(surrogate,
+                                belief->prior.has_model ? model_slope_deviation : expert_deviation);
     return choose_signals(belief, options->without_signals);
 }
 

@@ -35,7 +35,10 @@ _Static_assert(SPREAD_STARTS <= MOST_STARTS, "the starts must fit");
  * so many rounds: a search first follows what it believes, and then looks for what it has missed.
  */
 static const double first_boldness = 0.9, last_boldness = 3.2, rounds_to_boldness = 18;
-static const double first_boldness_with_prior = 1.3; /* which has no starts to explore for it */
+
+/* Other problems' times predict less well than a cost model, and replace the starts that explore.
+ */
+static const double first_boldness_with_experience = 1.3;
 
 static const double compile_discount = 0.1; /* on the promise of one that needs a new binary */
 static const double worth_a_compile = 1.1;  /* times the promise of a candidate that has had one */
@@ -144,7 +147,9 @@ static ks_status begin_round(state *self, ksi_search *search)
     }
     self->attempts_before_round = search->attempt_count;
     self->ranked_count = self->set_aside_count = 0;
-    double first = self->belief.prior.expert_count ? first_boldness_with_prior : first_boldness;
+    const ksi_prior *prior = &self->belief.prior;
+    double first = prior->expert_count > 0 && !prior->has_model ? first_boldness_with_experience
+                                                                : first_boldness;
     self->boldness =
         last_boldness + (first - last_boldness) * exp(-(double)self->round / rounds_to_boldness);
 
