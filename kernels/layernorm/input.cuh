@@ -19,16 +19,14 @@ DEVICE int rounds(const layernorm_params &p)
 struct Row {
     RowIndex index;
     const Element *x, *residual;
-    Output *y;
-    Element *sum;
     u32 cols; // 0 in a row past the last, whose team still takes part in the block's barriers
     u32 head; // columns before the body
 
     DEVICE Row(const layernorm_params &p, u32 row)
         : index(row, p.groups), x(index.start_in<Element>(p.x)),
-          residual(index.start_in<Element>(p.residual)), y(index.start_in<Output>(p.y)),
-          sum(index.start_in<Element>(p.sum)), cols(row < p.rows ? p.cols : 0)
+          residual(index.start_in<Element>(p.residual)), cols(row < p.rows ? p.cols : 0)
     {
+        const Output *y = index.start_in<Output>(p.y);
         const u32 to_boundary = (-u32(u64(y)) & p.peel_mask) / sizeof(Output);
         head = FRINGED ? min(to_boundary, cols) : 0;
     }
@@ -73,14 +71,6 @@ struct Body {
     {
         start_loading(row, slice);
         add_residual();
-    }
-
-    DEVICE void store_sum(const layernorm_params &p, const Row &row, const Slice &slice) const
-    {
-#pragma unroll
-        for (int v = 0; v < VECTORS; v++)
-            if (HAS_RESIDUAL && p.sum.data)
-                slice.store(row.sum, v, x[v]);
     }
 };
 

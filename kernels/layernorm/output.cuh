@@ -6,6 +6,28 @@
 
 #include "layernorm/statistics.cuh"
 
+// Where a row's results go.
+struct Destination {
+    Output *y;
+    Element *sum;
+    float *scales;
+
+    DEVICE Destination(const layernorm_params &p, const RowIndex &index)
+        : y(index.start_in<Output>(p.y)), sum(index.start_in<Element>(p.sum)),
+          scales(index.start_in<float>(p.out_scale))
+    {
+        asm volatile("" : "+l"(y)); // now, while the row is loading, and not when it is needed
+    }
+
+    DEVICE void store_sum(const layernorm_params &p, const Slice &slice, const Body &body) const
+    {
+#pragma unroll
+        for (int v = 0; v < VECTORS; v++)
+            if (HAS_RESIDUAL && p.sum.data)
+                slice.store(sum, v, body.x[v]);
+    }
+};
+
 // Calls take(v, y) with the normalized values of each of a thread's vectors.
 template <class Take>
 DEVICE void normalize(const layernorm_params &p, const Slice &slice, const Body &body,
@@ -47,20 +69,20 @@ DEVICE void for_rounds_backwards(const layernorm_params &p, const Row &row, Body
 #if SCALING == SCALING_NONE
 
 DEVICE void write_row(const layernorm_params &p, const Row &row, Body &body, const Fringe &fringe,
-                      const Statistics &statistics, Affine &affine)
+                      const Statistics &statistics, Affine &affine, const Destination &to)
 {
     for_rounds_backwards(p, row, body, [&](const Slice &slice, int) {
         normalize(p, slice, body, statistics, affine,
-                  [&](int v, const Floats &y) { slice.store(row.y, v, OutputVector::of(y)); });
-        body.store_sum(p, row, slice);
+                  [&](int v, const Floats &y) { slice.store(to.y, v, OutputVector::of(y)); });
+        to.store_sum(p, slice, body);
     });
     if (!fringe.present)
         return;
     using Weights = WeightVector::Number;
-    row.y[fringe.column] = OutputVector::Number::narrow(statistics.normalize(
+    to.y[fringe.column] = OutputVector::Number::narrow(statistics.normalize(
         fringe.value(), Weights::widen(fringe.scale), Weights::widen(fringe.bias)));
     if (HAS_RESIDUAL && p.sum.data)
-        row.sum[fringe.column] = fringe.sum();
+        to.sum[fringe.column] = fringe.sum();
 }
 
 #else
@@ -104,21 +126,22 @@ DEVICE float largest_in_vector(const Slice &slice, int v, const Floats &y)
 
 // Neighbouring lanes hold a block's columns, in the same one of their vectors.
 DEVICE void write_row(const layernorm_params &p, const Row &row, Body &body, const Fringe &,
-                      const Statistics &statistics, Affine &affine)
+                      const Statistics &statistics, Affine &affine, const Destination &to)
 {
     constexpr int BLOCK_LANES = LAYERNORM_SCALED_COLS / WIDTH;
     static_assert(LANES % BLOCK_LANES == 0);
     for_rounds_backwards(p, row, body, [&](const Slice &slice, int) {
-        float *scales = row.index.start_in<float>(p.out_scale) +
-                        slice.column / LAYERNORM_SCALED_COLS * p.out_scale_block_stride;
+        float *scale = to.scales + slice.column / LAYERNORM_SCALED_COLS * p.out_scale_block_stride;
         normalize(p, slice, body, statistics, affine, [&](int v, const Floats &y) {
             const Quantizer quantize(
                 LargestMagnitude::over_lanes<BLOCK_LANES>({largest_in_vector(slice, v, y)}).x);
-            slice.store(row.y, v, quantize(y));
+            slice.store(to.y, v, quantize(y));
+            scale = worked_out(scale);
             if (Team::member() % BLOCK_LANES == 0 && slice.has_element(v, 0))
-                scales[v * (LANES / BLOCK_LANES) * p.out_scale_block_stride] = quantize.scale;
+                *scale = quantize.scale;
+            scale += LANES / BLOCK_LANES * p.out_scale_block_stride;
         });
-        body.store_sum(p, row, slice);
+        to.store_sum(p, slice, body);
     });
 }
 
@@ -127,7 +150,7 @@ DEVICE void write_row(const layernorm_params &p, const Row &row, Body &body, con
 // The normalized values wait in registers while the team finds the largest. A row that takes
 // several rounds is normalized twice, but for the first round.
 DEVICE void write_row(const layernorm_params &p, const Row &row, Body &body, const Fringe &,
-                      const Statistics &statistics, Affine &affine)
+                      const Statistics &statistics, Affine &affine, const Destination &to)
 {
     Floats held[VECTORS];
     float largest = 0.0f;
@@ -141,7 +164,7 @@ DEVICE void write_row(const layernorm_params &p, const Row &row, Body &body, con
     };
     for_rounds_backwards(p, row, body, [&](const Slice &slice, int round) {
         if (round == 0) // the others are read again
-            body.store_sum(p, row, slice);
+            to.store_sum(p, slice, body);
         hold(slice);
     });
 
@@ -150,15 +173,15 @@ DEVICE void write_row(const layernorm_params &p, const Row &row, Body &body, con
         const Slice slice = row.slice(round);
         if (round > 0) {
             body.load(row, slice);
-            body.store_sum(p, row, slice);
+            to.store_sum(p, slice, body);
             hold(slice);
         }
 #pragma unroll
         for (int v = 0; v < VECTORS; v++)
-            slice.store(row.y, v, quantize(held[v]));
+            slice.store(to.y, v, quantize(held[v]));
     }
     if (Team::member() == 0 && row.cols > 0)
-        *row.index.start_in<float>(p.out_scale) = quantize.scale;
+        *to.scales = quantize.scale;
 }
 
 #endif

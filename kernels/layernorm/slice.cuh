@@ -21,6 +21,14 @@ struct RowIndex {
     }
 };
 
+// Keeps the compiler from working an address out again, from its parts, for each access near it.
+template <class T> DEVICE T *worked_out(T *address)
+{
+    asm("" : "+l"(address));
+    __builtin_assume(__isGlobal(address));
+    return address;
+}
+
 // One thread's vectors, of any array that is laid out as the row is. They lie LANES apart, so that
 // accesses coalesce and all offsets are constants.
 struct Slice {
@@ -49,14 +57,8 @@ struct Slice {
     DEVICE bool has_part_of(int v) const { return RAGGED && v * LANES == left; }
     DEVICE bool has_element(int v, int i) const { return has(v) || (has_part_of(v) && i < tail); }
 
-    // The first vector's address. The asm keeps the compiler from working it out again for each.
-    template <class T> DEVICE T *in(T *array) const
-    {
-        T *first = array + column;
-        asm("" : "+l"(first));
-        __builtin_assume(__isGlobal(first));
-        return first;
-    }
+    // The first vector's address.
+    template <class T> DEVICE T *in(T *array) const { return worked_out(array + column); }
 
     // Vectors past the end of the row are 0. The branch is outside the loop, so that all the loads
     // are in flight together.

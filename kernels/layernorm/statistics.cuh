@@ -8,10 +8,21 @@ constexpr int STATISTICS_EXCHANGES = NORM == NORM_LAYER ? 2 : NORM == NORM_RMS ?
 
 struct Statistics {
     float mean, rstd;
+    float centre, offset; // x becomes (x - centre) * rstd + offset
+
+    // Where the mean is small beside the deviation, one FMA subtracts it accurately enough.
+    static DEVICE Statistics near_zero(float mean, float rstd)
+    {
+        return {mean, rstd, 0.0f, __fmul_rn(-mean, rstd)};
+    }
+
+    static DEVICE Statistics off_centre(float mean, float rstd) { return {mean, rstd, mean, 0.0f}; }
 
     DEVICE float normalize(float x, float scale, float bias) const
     {
-        const float normal = NORM == NORM_NONE ? x : __fmul_rn(x - mean, rstd);
+        const float normal = NORM == NORM_NONE  ? x
+                             : NORM == NORM_RMS ? __fmul_rn(x, rstd)
+                                                : fmaf(x - centre, rstd, offset);
         if (HAS_BIAS)
             return HAS_SCALE ? fmaf(normal, scale, bias) : normal + bias;
         return HAS_SCALE ? normal * scale : normal;
@@ -110,22 +121,48 @@ DEVICE bool all_in_step(bool condition)
 }
 
 // The variance is the mean square less the squared mean, which loses a bit at most while the mean
-// is within one deviation of 0. Any other row is summed again, about the mean that was just found.
-DEVICE Statistics find_statistics(const layernorm_params &p, const Row &row, Body &body,
-                                  const Fringe &fringe)
+// is within one deviation of 0.
+DEVICE bool is_accurate(const Moments &moments)
+{
+    return moments.mean * moments.mean <= moments.variance && isfinite(moments.variance);
+}
+
+// Any other row is summed again, about the mean that was just found.
+DEVICE Statistics measure_again(const layernorm_params &p, const Row &row, Body &body,
+                                const Fringe &fringe, float mean)
+{
+    Moments moments = measure<1>(p, row, body, fringe, mean);
+    if (moments.variance < 0.0f) // by rounding, in a row that is all but constant
+        moments.variance = 0.0f;
+    return Statistics::off_centre(moments.mean, rsqrtf(moments.variance + p.epsilon));
+}
+
+// Whether the usual rows have a copy of the rest of the kernel to themselves. It saves them a jump
+// and a subtraction for each element, but would make the longest kernels slow to compile.
+constexpr bool HAS_FAST_PATH = ALIGNED && !STREAMED && VECTORS <= 8;
+
+// Calls take(statistics).
+template <class Take>
+DEVICE void with_statistics(const layernorm_params &p, const Row &row, Body &body,
+                            const Fringe &fringe, Take take)
 {
     if (NORM == NORM_NONE)
-        return {};
-    Moments moments = measure<0>(p, row, body, fringe, 0.0f);
-    const bool accurate =
-        moments.mean * moments.mean <= moments.variance && isfinite(moments.variance);
+        return take(Statistics{});
+    const Moments moments = measure<0>(p, row, body, fringe, 0.0f);
+    Statistics statistics =
+        Statistics::near_zero(moments.mean, rsqrtf(moments.variance + p.epsilon));
+    const bool settled = NORM == NORM_RMS || all_in_step(is_accurate(moments));
+    if (HAS_FAST_PATH && __builtin_expect(settled, true))
+        return take(statistics);
 
-    if (NORM == NORM_LAYER && __builtin_expect(!all_in_step(accurate), false)) {
-        const Moments centred = measure<1>(p, row, body, fringe, moments.mean);
-        if (!accurate) // the others only keep in step, and their bits must not depend on that
-            moments = centred;
-        if (moments.variance < 0.0f) // by rounding, in a row that is all but constant
-            moments.variance = 0.0f;
+    if (__builtin_expect(!settled, false)) {
+        const Statistics centred = measure_again(p, row, body, fringe, moments.mean);
+        if (!is_accurate(moments)) // the others only keep in step, and their bits must not change
+            statistics = centred;
     }
-    return {moments.mean, rsqrtf(moments.variance + p.epsilon)};
+    if (HAS_FAST_PATH) { // or the compiler would keep the second pass's floats, and spill them
+        __syncwarp();
+        body.load(row, row.slice(0));
+    }
+    take(statistics);
 }

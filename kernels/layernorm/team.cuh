@@ -42,8 +42,14 @@ struct LargestMagnitude {
     // Magnitudes compare as their bits do, with NaN above all.
     template <int Lanes> static DEVICE float2 over_lanes(float2 largest)
     {
+        const u32 bits = __float_as_uint(largest.x);
         if constexpr (Lanes == WARP) {
-            largest.x = __uint_as_float(__reduce_max_sync(ALL_LANES, __float_as_uint(largest.x)));
+            largest.x = __uint_as_float(__reduce_max_sync(ALL_LANES, bits));
+        } else if constexpr (Lanes == WARP / 2 && LANES == WARP) {
+            const bool upper = threadIdx.x & Lanes;
+            const u32 of_lower = __reduce_max_sync(ALL_LANES, upper ? 0 : bits),
+                      of_upper = __reduce_max_sync(ALL_LANES, upper ? bits : 0);
+            largest.x = __uint_as_float(upper ? of_upper : of_lower);
         } else {
 #pragma unroll
             for (int apart = Lanes / 2; apart > 0; apart /= 2)
@@ -56,13 +62,13 @@ struct LargestMagnitude {
 // Combines what a team's warps have left in shared memory. Each lane loads a few, because loads
 // overlap and shuffles do not.
 template <class Reduction, int Most>
-DEVICE float2 reduce_partials(const float2 *partials, u32 count)
+DEVICE float2 reduce_partials(const float2 *partials, u32 count = Most)
 {
     constexpr int EACH = 4, READERS = Most / EACH;
     float2 mine[EACH];
 #pragma unroll
     for (int i = 0; i < EACH; i++) {
-        const u32 index = i * READERS + threadIdx.x % READERS;
+        const u32 index = threadIdx.x % READERS * EACH + i;
         mine[i] = index < count ? partials[index] : float2{};
     }
     return Reduction::template over_lanes<READERS>(Reduction::combine(
@@ -74,7 +80,7 @@ DEVICE float2 reduce_partials(const float2 *partials, u32 count)
 struct Team {
     static DEVICE u32 size() { return TEAM == TEAM_LANES ? LANES : blockDim.x; }
     static DEVICE u32 member() { return threadIdx.x; }
-    static DEVICE u32 row() { return blockIdx.x * blockDim.y + threadIdx.y; }
+    static DEVICE u32 row(u32 rows_per_block) { return blockIdx.x * rows_per_block + threadIdx.y; }
     static DEVICE void assemble(int exchanges) {}
 
     // The teams of a block share its barrier, so all must make the same exchanges until they exit.
@@ -84,13 +90,15 @@ struct Team {
         if (TEAM == TEAM_LANES)
             return mine;
 
-        __shared__ float2 places[MAX_EXCHANGES][MAX_WARPS];
-        const u32 warps = blockDim.x / WARP;
-        float2 *partials = places[exchange] + threadIdx.y * warps;
+        // A team has MOST_TEAM_WARPS places. Its warps fill half or more, and the rest get zeros.
+        __shared__ __align__(16) float2 places[MAX_EXCHANGES][2 * MAX_WARPS];
+        float2 *partials = places[exchange] + threadIdx.y * MOST_TEAM_WARPS;
+        if (threadIdx.x >= blockDim.x / WARP && threadIdx.x < MOST_TEAM_WARPS)
+            partials[threadIdx.x] = {};
         if (threadIdx.x % WARP == 0)
             partials[threadIdx.x / WARP] = mine;
         __syncthreads();
-        return reduce_partials<Reduction, MOST_TEAM_WARPS>(partials, warps);
+        return reduce_partials<Reduction, MOST_TEAM_WARPS>(partials);
     }
 };
 
@@ -153,7 +161,7 @@ class Team
   public:
     static DEVICE u32 size() { return __clusterSizeInBlocks() * blockDim.x; }
     static DEVICE u32 member() { return __clusterRelativeBlockRank() * blockDim.x + threadIdx.x; }
-    static DEVICE u32 row() { return __clusterIdx().x; }
+    static DEVICE u32 row(u32) { return __clusterIdx().x; }
 
     // Prepares for so many exchanges. Exchange 0 must be the first that follows.
     static DEVICE void assemble(int exchanges)

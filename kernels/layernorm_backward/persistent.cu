@@ -125,7 +125,7 @@ extern "C" __global__ void layernorm_backward(const __grid_constant__ Params p)
     extern __shared__ float4 shared[];
     const u32 step = gridDim.x * blockDim.y;
     wait_for_previous_kernel();
-    Ring ring(p, shared, Team::row(), step);
+    Ring ring(p, shared, Team::row(blockDim.y), step);
     Worker worker(p);
     let_next_kernel_start();
 

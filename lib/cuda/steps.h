@@ -65,8 +65,11 @@ static inline ks_status ksi_submit_steps(const ksi_kernel *kernel, ksi_launch *l
     void **arguments = launch->arguments ? launch->arguments : &params;
     for (size_t i = 0; i < launch->step_count; i++) {
         CUlaunchAttribute attributes[KSI_MAX_ATTRIBUTES];
-        CUlaunchConfig config =
-            ksi_configure_step(kernel, launch, i, i > 0 || follows_trigger, attributes);
+        bool may_overlap = i > 0 || follows_trigger;
+        CUlaunchConfig config = ksi_configure_step(kernel, launch, i, may_overlap, attributes);
+        if (launch->steps[i].overlap_flag)
+            launch->params[launch->steps[i].overlap_flag] =
+                may_overlap && launch->steps[i].dependent;
         KSI_TRY(submit(target, kernel->functions[i], &config, arguments));
     }
     return KS_OK;

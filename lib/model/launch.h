@@ -79,6 +79,9 @@ typedef struct ksi_step {
     uint32_t shared_bytes;
     bool persistent; /* grid[0] is cut to the blocks that the GPU holds at once */
     bool dependent;  /* programmatic dependent launch: the kernel has a griddepcontrol.wait */
+
+    /* If not 0, the offset of a byte in `params` that is set to whether the launch overlaps. */
+    uint16_t overlap_flag;
 } ksi_step;
 
 /* Not zeroed beforehand, for speed. The main kernel is the step whose entry is 0. For one

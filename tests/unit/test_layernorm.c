@@ -4,8 +4,9 @@
 #include <stdlib.h>
 
 #include "check.h"
+#include "cuda/steps.h"
 #include "families/builtin.h"
-#include "families/layernorm/rows.h"
+#include "families/layernorm/layernorm.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "model/space.h"
@@ -252,6 +253,37 @@ static ksi_step step_of(const ks_device *device, const ks_problem *problem, cons
     return launch.steps[0];
 }
 
+static ks_status note_prefetching(void *noted, CUkernel function, CUlaunchConfig *config,
+                                  void **arguments)
+{
+    (void)function, (void)config;
+    *(bool *)noted = ((const layernorm_params *)arguments[0])->may_prefetch;
+    return KS_OK;
+}
+
+/* The launch is used twice, as that of a repeated call is. */
+static void assert_prefetches_alone(const char *text, bool expected)
+{
+    const ks_problem problem = parsed(text);
+    ks_config config = {.family = problem.family};
+    problem.family->ops->default_config(h100, &problem, &config);
+    ksi_launch launch;
+    void *no_buffers[KSI_MAX_ARGUMENTS] = {NULL};
+    assert_ok(problem.family->ops->test_launch(h100, &problem, &config, no_buffers, &launch));
+    const ksi_kernel kernel = {.gpu = &(ksi_gpu){.device = h100}};
+    bool prefetches = !expected;
+    assert_ok(ksi_submit_steps(&kernel, &launch, false, note_prefetching, &prefetches));
+    assert_int_equal(prefetches, expected);
+    assert_ok(ksi_submit_steps(&kernel, &launch, true, note_prefetching, &prefetches));
+    assert_true(prefetches);
+}
+
+TEST(only_a_small_problem_prefetches_with_no_kernel_to_overlap)
+{
+    assert_prefetches_alone("16x4096", true);
+    assert_prefetches_alone("2048x4096", false);
+}
+
 static void check_space(const ks_device *device, int64_t rows, int64_t cols, const char *traits)
 {
     char text[128];
@@ -345,6 +377,7 @@ int main(void)
         cmocka_unit_test(an_empty_problem_needs_no_buffers),
         cmocka_unit_test(the_init_function_sets_only_the_defaults),
         cmocka_unit_test(illegal_configurations_say_why),
+        cmocka_unit_test(only_a_small_problem_prefetches_with_no_kernel_to_overlap),
         cmocka_unit_test(every_width_has_a_legal_default_and_a_small_space),
         cmocka_unit_test(batch_invariance_fixes_the_team_whatever_the_rows_and_addresses),
     };

@@ -106,22 +106,29 @@ static void launch(const ks_device_info *device, const void *problem, const void
     (void)workspace;
     const layernorm_shape *shape = problem;
     const layernorm_mapping mapping = ksi_layernorm_mapping(shape, settings);
+
+    /* With no kernel to overlap, prefetching doubles the requests to L2. Only a small problem can
+     * afford that, for a head start while the rest of its arguments arrive. */
+    bool is_small = ksi_layernorm_input_mib(shape) < 1;
     launch->steps[launch->step_count++] = (ksi_step){
         .grid = {(uint32_t)ksi_layernorm_blocks(shape, &mapping), 1, 1},
         .block = {(uint32_t)mapping.team.threads, (uint32_t)mapping.rows_per_block, 1},
         .cluster = (uint32_t)mapping.cluster,
         .dependent = mapping.overlap,
+        .overlap_flag = is_small ? 0 : offsetof(layernorm_params, may_prefetch),
     };
     layernorm_params *params = (layernorm_params *)launch->params;
     *params = *(const layernorm_params *)operands;
+    params->rows_per_block = (unsigned char)mapping.rows_per_block;
+    params->may_prefetch = true;
     params->rounds = (int)mapping.team.rounds;
     params->peel_mask = peel_mask(shape, &mapping);
 
     /* Only blocks that are resident at the start can begin before the previous kernel ends. */
     int64_t prefetched_rows = ksi_ceil_div((int64_t)mapping.prefetch_mib << 20, shape->input_bytes);
-    params->prefetching_blocks =
-        (unsigned)ksi_min(ksi_ceil_div(prefetched_rows, mapping.rows_per_block) * mapping.cluster,
-                          ksi_layernorm_resident_blocks(device, shape, &mapping));
+    params->prefetching_blocks = (unsigned short)ksi_min(
+        ksi_ceil_div(prefetched_rows, mapping.rows_per_block) * mapping.cluster,
+        ksi_layernorm_resident_blocks(device, shape, &mapping));
     params->rows_ahead = mapping.look_ahead ? (unsigned)prefetched_rows : 0;
 }
 

@@ -20,7 +20,7 @@ int ksi_layernorm_registers(const ks_device_info *device, const layernorm_shape 
     int data = mapping->vectors * (each + (mapping->preload ? weights * weight : 0));
     if (!mapping->preload) /* the weights of two vectors, where they are wider than these */
         data += 2 * weights * (weight - VECTOR);
-    int working = mapping->vectors == 1 ? 28 : mapping->vectors <= 8 ? 32 : 48;
+    int working = mapping->vectors == 1 && !mapping->preload ? 28 : mapping->vectors <= 8 ? 32 : 48;
     working +=
         (shape->aligned ? 0 : 8 + 2 * mapping->vectors) + (mapping->team.rounds > 1 ? 24 : 0);
     working += (shape->scaling == SCALING_BLOCK ? 8 : 0) + (shape->ragged ? 16 : 0);

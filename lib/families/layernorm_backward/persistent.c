@@ -8,7 +8,7 @@ enum {
     MOST_VECTORS = 4, /* whose two sums for each column take 64 registers */
     FEWEST_STAGES = 2,
     MOST_STAGES = 4,
-    STATIC_SHARED_BYTES = 512,    /* for the teams' exchanges */
+    STATIC_SHARED_BYTES = 768,    /* for the teams' exchanges */
     RESERVED_SHARED_BYTES = 1024, /* by the driver, for each block */
 };
 
