@@ -75,14 +75,7 @@ def _fuse_activation(node: Node) -> str | None:
     return None
 
 
-def _is_norm(node: Node) -> bool:
-    return kind_of(node) in ("layer_norm", "rms_norm") or node.target == "_normalize"
-
-
 def _fuse_residual(node: Node) -> str | None:
-    """A sum that is normalized next is left to the norm, which adds at less cost."""
-    if node.users and _is_norm(min(node.users)):
-        return None
     for source, residual in operands_of(node, "add"):
         given = _open_product(source)
         if (
