@@ -31,6 +31,15 @@ def offloaded(model, x):
         return plain(model, x)
 
 
+def saved_in_another_layout(model, x):
+    def unpack(saved):
+        return saved.mT.contiguous().mT if saved.dim() > 1 and saved.dtype == BF16 else saved
+
+    loss = plain(model, x)  # the same layers, with the usual layouts
+    with torch.autograd.graph.saved_tensors_hooks(torch.Tensor.detach, unpack):
+        return loss + plain(model, x)
+
+
 def partly_frozen(model, x):
     for parameter in list(model.parameters())[::3]:
         parameter.requires_grad_(False)
@@ -46,7 +55,15 @@ def with_odd_strides(model, x):
 
 @pytest.mark.parametrize(
     "loss",
-    [plain, with_a_gradient_penalty, checkpointed, offloaded, partly_frozen, with_odd_strides],
+    [
+        plain,
+        with_a_gradient_penalty,
+        checkpointed,
+        offloaded,
+        saved_in_another_layout,
+        partly_frozen,
+        with_odd_strides,
+    ],
 )
 def test_gradients(loss, hopper):
     models, gradients = three_ways(blocks(hopper)), []

@@ -12,38 +12,23 @@ from torch import Tensor
 from torch.compiler import is_compiling
 
 from . import _gradients, _routing, _stock, _training
-from ._modes import (
-    FLOATS,
-    HALVES,
-    Tensors,
-    autocast,
-    can_launch,
-    can_trace,
-    is_hopper,
-    needs_gradient,
-)
+from ._modes import Tensors, autocast, can_launch, can_trace, needs_gradient
 from ._operators import ops
 
-# Autograd costs the host more in Python than in C++, so smaller layers train with PyTorch. Under
-# autocast, a linear layer earns most of that back, as one node does the work of up to seven.
+# Autograd costs the host more in Python than in C++, so only layers that save the GPU at least as
+# much train with our kernels. Under autocast, a linear layer earns that cost back, as one node does
+# the work of up to seven.
 LEAST_CAST_PRODUCT = 1 << 32  # m * n * k
 LEAST_TRAINED_PRODUCT = 1 << 37
-LEAST_TRAINED_NORM = 1 << 22  # elements
+LEAST_TRAINED_NORM = 1 << 25  # elements
 
 
-def _training_dtype(x: Tensor, weight: Tensor, bias: Tensor | None) -> torch.dtype | None:
-    """The type in which our products train this layer, or None if PyTorch's should."""
-    if x.is_nested or not x.layout is weight.layout is torch.strided or weight.dim() != 2:
+def _layer_to_train(x: Tensor, weight: Tensor, bias: Tensor | None) -> _gradients.Layer | None:
+    """None if PyTorch's products should train it."""
+    if not (layer := _training.layer_of(x, weight, bias)):
         return None
-    if bias is not None and (bias.shape, bias.dtype) != (weight.shape[:1], weight.dtype):
-        return None
-    if torch.is_autocast_enabled() and x.dtype in FLOATS and weight.dtype in FLOATS:
-        dtype = torch.get_autocast_dtype("cuda")
-    elif (dtype := x.dtype) is not weight.dtype:
-        return None
-    least = LEAST_TRAINED_PRODUCT if weight.dtype is dtype else LEAST_CAST_PRODUCT
-    is_worth_it = dtype in HALVES and x.numel() * weight.shape[0] >= least
-    return dtype if is_worth_it and is_hopper(x) else None
+    least = LEAST_TRAINED_PRODUCT if layer.weight_dtype is layer.dtype else LEAST_CAST_PRODUCT
+    return layer if layer.x_shape.numel() * layer.weight_shape[0] >= least else None
 
 
 def _needs_no_cast(x: Tensor, weight: Tensor) -> bool:
@@ -73,8 +58,8 @@ def linear(
         if not needs_gradient(*tensors):
             if _needs_no_cast(x, weight):
                 return _routing.LINEAR(tensors, activation, out_dtype)
-        elif not out_dtype and (dtype := _training_dtype(x, weight, bias)):
-            y = _training.linear(x, weight, bias, dtype)
+        elif not out_dtype and (layer := _layer_to_train(x, weight, bias)):
+            y = _training.linear(x, weight, bias, layer)
             return _stock.activate(_stock.plus(y, residual), activation)
     return _stock.linear(*tensors, activation, out_dtype)
 

@@ -5,6 +5,7 @@ gating run apart here, on the results of plain products.
 """
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import torch
@@ -38,21 +39,38 @@ def not_a_view(y: Tensor) -> Tensor:
     return y.detach() if y._is_view() else y
 
 
-def saved_factors(
-    ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype | None
-) -> tuple[Tensors, Tensors]:
-    """Gives x and the weight in `dtype`, and then those of them that are copies.
+@dataclass(eq=False, slots=True)
+class Layer:
+    """What the backward pass must know about a call of a linear layer."""
+
+    x_shape: torch.Size
+    weight_shape: torch.Size
+    is_transposed: bool  # the weight, in memory
+    x_dtype: torch.dtype
+    weight_dtype: torch.dtype
+    bias_dtype: torch.dtype | None
+    dtype: torch.dtype  # of the factors, once they are cast
+
+    @property
+    def tokens(self) -> int:
+        return self.x_shape[:-1].numel()
+
+
+def saved_factors(ctx: Any, layer: Layer, x: Tensor, weight: Tensor) -> Tensors:
+    """Gives x and the weight in the layer's type.
 
     A linear layer's node casts them itself, so that its backward products can write gradients in
-    the original types. The copies must be among its outputs, for the sake of second derivatives.
+    the original types. Any copies must be among its outputs, for the sake of second derivatives.
     """
-    a, b = (x.to(dtype=dtype), weight.to(dtype=dtype)) if dtype else (x, weight)
-    wants_x, wants_weight = ctx.needs_input_grad[:2]
+    if layer.x_dtype is not layer.dtype:
+        x = x.to(dtype=layer.dtype)
+    if layer.weight_dtype is not layer.dtype:
+        weight = weight.to(dtype=layer.dtype)
+    wanted = ctx.needs_input_grad
+    ctx.save_for_backward(x if wanted[1] else None, weight if wanted[0] else None)
     ctx.set_materialize_grads(False)
-    ctx.save_for_backward(a if wants_weight else None, b if wants_x else None)
-    ctx.dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype, a.dtype
-    ctx.shapes, ctx.is_transposed = (x.shape, weight.shape), not weight.is_contiguous()
-    return (a, b), (None if a is x else a, None if b is weight else b)
+    ctx.layer = layer
+    return x, weight
 
 
 def linear_gradients(
@@ -61,19 +79,18 @@ def linear_gradients(
     """Of x, the weight and the bias. `dx` and `dweight` are the gradients of their copies."""
     if dy is None:
         return dx, dweight, None
-    (x, weight), (x_shape, (n, k)) = ctx.saved_tensors, ctx.shapes
-    x_dtype, weight_dtype, bias_dtype, dtype = ctx.dtypes
+    (x, weight), layer = ctx.saved_tensors, ctx.layer
+    (n, k), rows = layer.weight_shape, layer.tokens
     wants_x, wants_weight, wants_bias = ctx.needs_input_grad[:3]
-    dproduct = dy.sum_to_size(*x_shape[:-1], n).to(dtype).contiguous()
-    rows = x_shape[:-1].numel()
+    dproduct = dy.sum_to_size(*layer.x_shape[:-1], n).to(layer.dtype).contiguous()
     drows = dproduct.reshape(rows, n)
     if wants_x:
-        dx = plus(_product(dproduct, weight.t(), x_dtype), dx)
-    if wants_weight and ctx.is_transposed:  # in the weight's layout, or autograd would copy it
-        dweight = plus(_product(x.reshape(rows, k).t(), drows.t(), weight_dtype).t(), dweight)
+        dx = plus(_product(dproduct, weight.t(), layer.x_dtype), dx)
+    if wants_weight and layer.is_transposed:  # in the weight's layout, or autograd would copy it
+        dweight = plus(_product(x.reshape(rows, k).t(), drows.t(), layer.weight_dtype).t(), dweight)
     elif wants_weight:
-        dweight = plus(_product(drows.t(), x.reshape(rows, k).t(), weight_dtype), dweight)
-    return dx, dweight, drows.sum(0, dtype=bias_dtype) if wants_bias else None
+        dweight = plus(_product(drows.t(), x.reshape(rows, k).t(), layer.weight_dtype), dweight)
+    return dx, dweight, drows.sum(0, dtype=layer.bias_dtype) if wants_bias else None
 
 
 class _Linear(torch.autograd.Function):
@@ -87,10 +104,12 @@ class _Linear(torch.autograd.Function):
         dtype: torch.dtype | None,
         out_dtype: torch.dtype | None,
     ) -> Tensors:
-        factors, copies = saved_factors(ctx, x, weight, bias, dtype)
+        dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype, dtype or x.dtype
+        layer = Layer(x.shape, weight.shape, not weight.is_contiguous(), *dtypes)
+        a, b = saved_factors(ctx, layer, x, weight)
         bias = cast(bias, out_dtype or dtype) if dtype else bias
-        y = _call(LINEAR, (*factors, bias, residual), "none", out_dtype)
-        return not_a_view(y), *copies
+        y = _call(LINEAR, (a, b, bias, residual), "none", out_dtype)
+        return not_a_view(y), None if a is x else a, None if b is weight else b
 
     @staticmethod
     def backward(ctx: Any, dy: Tensor | None, dx: Tensor | None, dweight: Tensor | None) -> Tensors:
@@ -108,7 +127,8 @@ def linear(
     dtype: torch.dtype | None = None,
 ) -> Tensor:
     """`dtype` is autocast's, if x and the weight are still to be cast."""
-    if weight.dim() != 2 or (bias is not None and bias.shape != weight.shape[:1]):
+    has_odd_bias = bias is not None and bias.shape != weight.shape[:1]
+    if weight.dim() != 2 or has_odd_bias or not (dtype or x.dtype == weight.dtype):
         if dtype:
             x, weight, bias = x.to(dtype), weight.to(dtype), cast(bias, dtype)
         return _stock.linear(x, weight, bias, residual, activation, out_dtype)

@@ -15,7 +15,7 @@ FLOATS = (*HALVES, torch.float32)
 _PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None)})
 _TRACED = (*_PLAIN, FakeTensor)  # torch.export passes fake tensors in place of plain ones
 
-_kept_capability = functools.cache(torch.cuda.get_device_capability)
+capability_of = functools.cache(torch.cuda.get_device_capability)
 
 Tensors = tuple[Any, ...]  # an operator's tensors: any but the first may be None
 
@@ -62,7 +62,7 @@ def is_hopper(x: Tensor) -> bool:
     if not x.is_cuda:
         return False
     # Asking costs microseconds, but the compiler warns of any cache that it meets.
-    capability = torch.cuda.get_device_capability if is_compiling() else _kept_capability
+    capability = torch.cuda.get_device_capability if is_compiling() else capability_of
     return bool(capability(x.device)[0] == 9)
 
 

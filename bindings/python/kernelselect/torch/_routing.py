@@ -1,6 +1,6 @@
 """Runs an operator on real tensors, by our kernel or by PyTorch's. This is the warm path."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
@@ -16,7 +16,7 @@ ALIGNMENT = 16
 LOWEST_ADDRESS = 1 << 32  # below it is only the offset of a view whose storage has been freed
 
 Route = tuple[Launch, Choice] | tuple[None, None]
-_routes: dict[tuple[Any, ...], Route] = {}
+_routes: dict[tuple["Operator", Hashable], Route] = {}
 
 
 def forget() -> None:
@@ -55,26 +55,34 @@ class Operator:
 
     def __call__(self, tensors: Tensors, *options: Any) -> Any:
         """The first tensor is on a GPU, and none is of a subclass."""
-        first = tensors[0]
-        key = [self, options, first.dtype is torch.float32 and allows_tf32()]
-        addresses, all_bits = [], 0
+        key = [options, tensors[0].dtype is torch.float32 and allows_tf32()]
         try:
             for tensor in tensors:
                 if tensor is None:
                     key.append(None)
-                    continue
-                key += tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
-                addresses.append(address := tensor.data_ptr())
-                all_bits |= address
-        except RuntimeError:  # it is sparse or nested
+                else:
+                    key += tensor.shape, tensor.stride(), tensor.dtype, tensor.get_device()
+        except RuntimeError:  # it is nested, or in a compressed format
+            return self.stock(*tensors, *options)
+        return self.run(tuple(key), tensors, options)
+
+    def run(self, key: Hashable, tensors: Tensors, options: tuple[Any, ...]) -> Any:
+        """Calls may have equal keys only if they differ in nothing but their addresses."""
+        addresses, all_bits = [], 0
+        try:
+            for tensor in tensors:
+                if tensor is not None:
+                    addresses.append(address := tensor.data_ptr())
+                    all_bits |= address
+        except RuntimeError:  # it is sparse
             return self.stock(*tensors, *options)
         if all_bits % ALIGNMENT or min(addresses) < LOWEST_ADDRESS:
             return self.run_stock(tensors, options)
 
-        if not (route := _routes.get(found_by := tuple(key))):
+        if not (route := _routes.get((self, key))):
             if len(_routes) >= ROUTES_KEPT:
                 _routes.clear()
-            route = _routes[found_by] = self.route(tensors, options)
+            route = _routes[self, key] = self.route(tensors, options)
         launch, choice = route
         if launch is None or choice is None:
             return self.run_stock(tensors, options)
