@@ -175,7 +175,7 @@ def training(title: str, config: Config, is_compiled: bool) -> Case:
     step_milliseconds(1)
     kt.wait()
     step_milliseconds(3)
-    one_by_one, in_a_run = medians(1, rounds=5), medians(5, rounds=3)
+    one_by_one, in_a_run = medians(1, rounds=7), medians(5, rounds=5)
     stock, ours = (torch.stack(each) for each in losses)
     note = (
         f"loss {stock[0]:.3f} to {stock[-1]:.3f} in {len(stock)} steps, "
