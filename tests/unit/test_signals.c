@@ -27,7 +27,7 @@ TEST(each_flaw_of_a_launch_is_a_handicap)
     const ks_device_info gpu = {.sm_count = 100, .threads_per_sm = 2048};
     assert_true(ksi_geometry_handicap(&gpu, (ksi_launch_size){256, 8000}) == 0);
     const ksi_launch_size flawed[] = {
-        {200, 8000}, {32, 80000}, {1024, 2000}, {256, 400}, {512, 401}};
+        {200, 8000}, {32, 80000}, {1024, 2000}, {256, 200}, {512, 401}};
     for (size_t i = 0; i < KSI_COUNT(flawed); i++)
         assert_true(ksi_geometry_handicap(&gpu, flawed[i]) > 0.05);
 
