@@ -65,6 +65,7 @@ static ks_bottleneck busiest_unit(const readings *read, double threshold, ksi_te
     return read->busiest < KSI_UNIT_L1 ? KS_BOTTLENECK_COMPUTE : KS_BOTTLENECK_BANDWIDTH;
 }
 
+/* Here and below, a reading under its threshold is rounded down, lest it print as the threshold. */
 static ks_bottleneck idle_sms(const readings *read, double blocks, int sm_count, ksi_text *evidence)
 {
     if (100 * blocks < sms_at_work * sm_count)
@@ -72,7 +73,7 @@ static ks_bottleneck idle_sms(const readings *read, double blocks, int sm_count,
                         sms_at_work);
     else if (read->sms_active < sms_at_work)
         ksi_text_printf(evidence, "SMs active for %.0f%% of the time (under %.0f%%)",
-                        read->sms_active, sms_at_work);
+                        floor(read->sms_active), sms_at_work);
     else
         return KS_BOTTLENECK_UNKNOWN;
     return KS_BOTTLENECK_IDLE_SMS;
@@ -82,10 +83,10 @@ static ks_bottleneck idle_sms(const readings *read, double blocks, int sm_count,
 static ks_bottleneck starved(const readings *read, ksi_text *evidence)
 {
     ksi_text_printf(evidence, "the busiest unit, %s, at %.0f%% of peak (under %.0f%%)",
-                    ksi_unit_name(read->busiest), read->busiest_share, busy);
+                    ksi_unit_name(read->busiest), floor(read->busiest_share), busy);
     if (read->warps_active < few_warps) {
         ksi_text_printf(evidence, ", with %.0f%% of warp slots in use (under %.0f%%)",
-                        read->warps_active, few_warps);
+                        floor(read->warps_active), few_warps);
         return KS_BOTTLENECK_OCCUPANCY;
     }
     if (read->waiting >= waiting_warps)
