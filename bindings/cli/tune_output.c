@@ -43,11 +43,13 @@ static void print_winners(const ks_tune_options *options, const ks_run *run, con
     end_table(table);
 }
 
-static void print_profiles(const ks_run *run)
+/* Of the dozens of profiles that the selector may take unasked, only those with advice are shown.
+ */
+static void print_profiles(const ks_run *run, bool were_asked_for)
 {
     for (size_t i = 0; i < ks_run_trial_count(run); i++) {
         const ks_trial *trial = ks_run_trial(run, i);
-        if (!*ks_trial_evidence(trial))
+        if (!*ks_trial_evidence(trial) || !(were_asked_for || *ks_trial_advice(trial)))
             continue;
         fputs("\nprofile of ", stdout);
         print_config(stdout, ks_trial_config(trial));
@@ -113,7 +115,7 @@ void report_run(const ks_collector *collector, const ks_tune_options *options, c
         puts("No record is stale.");
     } else {
         print_winners(options, run, objective);
-        print_profiles(run);
+        print_profiles(run, options->budget->profiles != 0);
         print_spending(ks_run_get_info(run));
         print_summary(run);
     }
