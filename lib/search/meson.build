@@ -17,6 +17,7 @@ library_sources += files(
   'run.c',
   'search.c',
   'selector.c',
+  'spares.c',
   'summary.c',
   'surrogate.c',
   'unit_model.c',
