@@ -48,6 +48,7 @@ typedef struct constants {
 void read_constants(const char *lib, const ksi_cost_model *model, constants *read);
 void round_constants(constants *fitted);
 void write_constants(const char *lib, const dataset *data, const constants *fitted);
+void write_network(const char *lib, const ksi_correction *correction);
 
 /* least_squares.c. Moves `x` to where the sum of the squared residuals is least. `reweigh` may
  * change the residuals' weights, and is called before each step. */
@@ -62,7 +63,12 @@ void minimize(const least_squares *problem, double *x);
 
 /* loss.c */
 size_t sample_count(const sweep *sweeps, size_t count);
-void estimate_log_times(const sweep *s, double *log_times);
+
+/* How much each sample counts. The weights add up to 1. */
+void weigh_samples(const sweep *s, double *weights);
 
 /* Changes the constants, starting from the values that they have. */
 void fit_constants(const sweep *sweeps, size_t count, constants *fitted);
+
+/* training.c. Starts afresh, from the errors that the model's constants leave. */
+void train_network(const sweep *sweeps, size_t count, ksi_network *network);

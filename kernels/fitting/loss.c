@@ -34,7 +34,7 @@ size_t sample_count(const sweep *sweeps, size_t count)
     return samples;
 }
 
-void estimate_log_times(const sweep *s, double *log_times)
+static void estimate_log_times(const sweep *s, double *log_times)
 {
     for (size_t i = 0; i < s->count; i++)
         log_times[i] = log(s->model->estimate_us(s->device, &s->shape, &s->samples[i].settings));
@@ -64,7 +64,7 @@ static double mean_error(const sweep *s, const double *estimates, const double *
     return sum / total;
 }
 
-static void weigh(const sweep *s, double *weights)
+void weigh_samples(const sweep *s, double *weights)
 {
     double *estimates = allocate(s->count, sizeof(double)), total = 0;
     estimate_log_times(s, estimates);
@@ -73,10 +73,19 @@ static void weigh(const sweep *s, double *weights)
         double behind = fmin(s->samples[i].log_time - s->best_log_time, estimates[i] - favourite);
         total += weights[i] = least_weight + exp(-behind / weight_scale);
     }
+    for (size_t i = 0; i < s->count; i++)
+        weights[i] /= total;
+    free(estimates);
+}
+
+static void discount_outliers(const sweep *s, double *weights)
+{
+    double *estimates = allocate(s->count, sizeof(double));
+    estimate_log_times(s, estimates);
     double mean = mean_error(s, estimates, weights);
     for (size_t i = 0; i < s->count; i++) {
         double error = fabs(estimates[i] - s->samples[i].log_time - mean);
-        weights[i] *= outlier / fmax(error, outlier) / total;
+        weights[i] *= outlier / fmax(error, outlier);
     }
     free(estimates);
 }
@@ -86,8 +95,10 @@ static void reweigh(void *user, const double *x)
     const fit *f = user;
     set_constants(f, x);
     double *weights = f->weights;
-    for (const sweep *s = f->sweeps; s < f->sweeps + f->count; weights += s++->count)
-        weigh(s, weights);
+    for (const sweep *s = f->sweeps; s < f->sweeps + f->count; weights += s++->count) {
+        weigh_samples(s, weights);
+        discount_outliers(s, weights);
+    }
 }
 
 static double expected_loss(const sweep *s, const double *estimates)

@@ -28,10 +28,12 @@ static void score(const sweep *s, scores *all)
 {
     double *errors = all->errors + all->samples, times[FEW] = {0}, estimates[FEW] = {0};
     size_t ranked = 0;
-    estimate_log_times(s, errors);
     for (size_t i = 0; i < s->count; i++) {
-        KSI_RANK(times, estimates, ranked, FEW, s->samples[i].log_time, errors[i]);
-        errors[i] = fabs(errors[i] - s->samples[i].log_time);
+        const sample *timed = &s->samples[i];
+        double estimate =
+            log(ksi_corrected_estimate_us(s->model, s->device, &s->shape, &timed->settings));
+        KSI_RANK(times, estimates, ranked, FEW, timed->log_time, estimate);
+        errors[i] = fabs(estimate - timed->log_time);
     }
     double best = times[0];
     for (size_t i = 1; i < ranked; i++)
@@ -68,6 +70,15 @@ static void score_on_all(const char *label, const dataset *data)
     print_and_free(label, &all);
 }
 
+static void fit_model(const ksi_cost_model *model, const sweep *sweeps, size_t count,
+                      constants *fitted)
+{
+    fit_constants(sweeps, count, fitted);
+    round_constants(fitted);
+    if (model->correction)
+        train_network(sweeps, count, model->correction->network);
+}
+
 /* Each sweep is scored by a fit that saw none of its sizes. Leaves the constants as they were. */
 static void cross_validate(const dataset *data, constants *fitted)
 {
@@ -80,7 +91,7 @@ static void cross_validate(const dataset *data, constants *fitted)
         for (size_t i = 0; i < data->count; i++)
             if (data->sweeps[i].size_hash % FOLDS != fold)
                 training[count++] = data->sweeps[i];
-        fit_constants(training, count, fitted);
+        fit_model(data->model, training, count, fitted);
         for (size_t i = 0; i < data->count; i++)
             if (data->sweeps[i].size_hash % FOLDS == fold)
                 score(&data->sweeps[i], &held_out);
@@ -100,10 +111,11 @@ static void refit(const char *lib, const dataset *data)
            "lowest", "best of 4");
     score_on_all("before", data);
     cross_validate(data, &fitted);
-    fit_constants(data->sweeps, data->count, &fitted);
-    round_constants(&fitted);
+    fit_model(data->model, data->sweeps, data->count, &fitted);
     score_on_all("fitted to all", data);
     write_constants(lib, data, &fitted);
+    if (data->model->correction)
+        write_network(lib, data->model->correction);
 }
 
 int main(int argc, char **argv)

@@ -20,6 +20,7 @@ library_sources += files(
   'gemm/arguments.c',
   'gemm/cublaslt.c',
   'gemm/family.c',
+  'gemm/hopper/features.c',
   'gemm/hopper/launch.c',
   'gemm/hopper/legality.c',
   'gemm/hopper/model.c',

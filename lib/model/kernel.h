@@ -8,6 +8,7 @@
 #include <kernelselect/device.h>
 #include <kernelselect/trial.h>
 
+#include "model/correction.h"
 #include "model/launch.h"
 
 enum { KSI_SHAPE_BYTES = 192, KSI_SETTINGS_BYTES = 96 };
@@ -52,7 +53,13 @@ typedef struct ksi_cost_model {
     void *constants;
     size_t constants_size;
     const char *constants_file;
+
+    const ksi_correction *correction; /* optional */
 } ksi_cost_model;
+
+/* The formula's estimate, with its correction if it has one. */
+double ksi_corrected_estimate_us(const ksi_cost_model *, const ks_device_info *, const void *shape,
+                                 const void *settings);
 
 /* Gathers a kernel's suggestions for one problem: see model/shortlist.h. */
 typedef struct ksi_shortlist ksi_shortlist;

@@ -242,7 +242,7 @@ static double estimate_us(const ks_device *device, const ks_problem *problem,
 {
     unpacked u;
     unpack_both(problem, config, &u);
-    return u.kernel->model->estimate_us(&device->info, &u.shape, &u.settings);
+    return ksi_corrected_estimate_us(u.kernel->model, &device->info, &u.shape, &u.settings);
 }
 
 static size_t workspace_bytes(const ks_device *device, const ks_problem *problem,

@@ -2,6 +2,7 @@ library_sources += files(
   'cause.c',
   'config.c',
   'config_text.c',
+  'correction.c',
   'device.c',
   'dtype.c',
   'family.c',

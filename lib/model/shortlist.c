@@ -27,7 +27,8 @@ void ksi_shortlist_consider(ksi_shortlist *list, const void *settings)
         return;
     ksi_ranking *ranking =
         needs_workspace(list, settings) ? &list->with_workspace : &list->without_workspace;
-    double time_us = list->kernel->model->estimate_us(list->device, list->shape, settings);
+    double time_us =
+        ksi_corrected_estimate_us(list->kernel->model, list->device, list->shape, settings);
     for (size_t i = 0; i < ranking->count; i++)
         if (ranking->times_us[i] == time_us) /* the same again, or its mirror image */
             return;

@@ -54,6 +54,23 @@ def test_a_refit_follows_the_data_and_rewrites_the_constants(lib):
     assert lines[0]["gpu"]["name"] in (lib / name).read_text()
 
 
+def test_the_network_learns_what_the_formula_has_no_term_for(lib):
+    with gzip.open(ROOT / "kernels/fitting/data/gemm.hopper-h200.jsonl.gz") as log:
+        header, *trials = map(json.loads, log)
+    trials = trials[10000:11500]
+    for trial in trials:
+        trial["time_us"] *= 1.4 if trial["config"]["swap"] else 1
+    (lib / "swapped.jsonl").write_text("\n".join(map(json.dumps, [header, *trials])))
+    report = run(TOOLS / "refit", lib, lib / "swapped.jsonl").stdout
+
+    before, cross_validated, _ = map(float, re.findall(r"([\d.]+)%", report))
+    assert cross_validated < before / 3
+    name = "families/gemm/hopper/network.inc"
+    old, new = ((folder / name).read_text() for folder in (ROOT / "lib", lib))
+    assert new != old
+    assert new.count(",") == old.count(",")
+
+
 def test_constants_out_of_order_are_refused(lib):
     for path in lib.rglob("fitted.inc"):
         path.write_text("\n".join(reversed(path.read_text().splitlines())))

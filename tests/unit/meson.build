@@ -3,6 +3,7 @@ unit_tests = [
   'base',
   'choose',
   'compiler',
+  'correction',
   'custom',
   'custom_space',
   'expression',

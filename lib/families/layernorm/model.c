@@ -179,4 +179,4 @@ static double estimate_us(const ks_device_info *device, const void *problem, con
 }
 
 const ksi_cost_model ksi_layernorm_model = {estimate_us, &fit, sizeof fit,
-                                            "families/layernorm/fitted.inc"};
+                                            .constants_file = "families/layernorm/fitted.inc"};

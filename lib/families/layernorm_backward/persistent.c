@@ -195,7 +195,8 @@ static double estimate_us(const ks_device_info *device, const void *problem, con
 }
 
 static const ksi_cost_model model = {estimate_us, &fit, sizeof fit,
-                                     "families/layernorm_backward/persistent_fitted.inc"};
+                                     .constants_file =
+                                         "families/layernorm_backward/persistent_fitted.inc"};
 
 static size_t workspace_bytes(const ks_device_info *device, const void *shape, const void *settings)
 {

@@ -169,7 +169,8 @@ static double estimate_us(const ks_device_info *device, const void *problem, con
 }
 
 static const ksi_cost_model model = {estimate_us, &fit, sizeof fit,
-                                     "families/layernorm_backward/striped_fitted.inc"};
+                                     .constants_file =
+                                         "families/layernorm_backward/striped_fitted.inc"};
 
 static void build(const ks_device_info *device, const void *shape, const void *chosen,
                   ksi_build *build)

@@ -89,3 +89,4 @@ void ksi_hopper_suggest(const ks_device_info *, const void *problem, ksi_shortli
 void ksi_hopper_launch(const ks_device_info *, const void *problem, const void *settings,
                        const void *operands, void *workspace, ksi_launch *);
 extern const ksi_cost_model ksi_hopper_model;
+extern const ksi_correction ksi_hopper_correction;

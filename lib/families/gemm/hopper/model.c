@@ -52,6 +52,8 @@ static struct {
 
     /* Groups: to find the first job, and the share of a job by which the last block ends late. */
     double routing_cycles, straggler_jobs;
+    double heights_cost; /* of a step's time, as persistent blocks with unequal jobs drift apart */
+    double block_cycles; /* from one job to the next, if each has a block of its own */
 
     /* Aligned copies: per launch of their kernel, per line that an SM copies, and per byte over
      * memory's nominal time. */
@@ -63,6 +65,7 @@ static struct {
     double cluster_cost;     /* of a step's time: blocks that wait for one another lose a little */
     double multicast_cycles; /* more to refill a stage, which a whole team must release first */
     double split_line_cost;  /* of memory's time, for a box 64 wide whose lines straddle L2's */
+    double half_sector_cost; /* and if every other row along k starts in the middle of a sector */
 
     /* Blocks that read the same lines at about the same time load them faster, even without
      * multicast. Those of a split tile are at different k, and pay this much more for a byte. */
@@ -206,6 +209,9 @@ static double step_slowdown(const load *l)
         slowdown += fit.drift_cost * fmax(1 - (double)l->device->l2_bytes / 2 / wave_bytes, 0) *
                     log2f((float)l->per_sm);
     }
+    if (plan->persistent && hopper_heights_vary(l->shape, l->tiling) && l->jobs_along_m > 1)
+        slowdown += fit.heights_cost *
+                    fmin(ksi_hopper_wave_bytes(l->device, plan) / (double)l->device->l2_bytes, 2);
     return slowdown;
 }
 
@@ -269,9 +275,12 @@ static double memory_bytes(const load *l)
     double shared_sms = l->plan.blocks_per_sm > l->at_once ? l->busy_sms / l->device->sm_count : 0;
     bool splits_lines =
         !shape->b_transposed && shape->n * gemm_element_bytes(shape) % HOPPER_LINE_BYTES != 0;
+    bool splits_sectors = (shape->b_transposed || !shape->a_transposed) &&
+                          shape->k * gemm_element_bytes(shape) % 32 == 16;
     return bytes * (fit.memory + fit.tall_box_cost * box / 256 + fit.short_box_cost * 64 / box +
                     fit.idle_cost * l->idle + fit.guest_cost * shared_sms +
-                    fit.split_line_cost * splits_lines * 64 / l->tiling->tile_n);
+                    fit.split_line_cost * splits_lines * 64 / l->tiling->tile_n +
+                    fit.half_sector_cost * splits_sectors);
 }
 
 static double float_cycles(const load *l)
@@ -284,7 +293,8 @@ static double turn_cycles(const load *l)
     int sums = l->plan.rows.tile * l->plan.cols.tile;
     int registers = hopper_promotes(l->shape) ? 2 * sums : sums;
     double each = fit.turn_cycles + fit.unheld_cycles * (registers > MOST_HELD_SUMS);
-    return fit.tile_cycles + (sums >> l->shape->gated) * (each + float_cycles(l));
+    return (l->shape->grouped && !l->plan.persistent ? fit.block_cycles : fit.tile_cycles) +
+           (sums >> l->shape->gated) * (each + float_cycles(l));
 }
 
 static double beginning_cycles(const load *l, double steps)
@@ -353,4 +363,4 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
 }
 
 const ksi_cost_model ksi_hopper_model = {estimate_us, &fit, sizeof fit,
-                                         "families/gemm/hopper/fitted.inc"};
+                                         "families/gemm/hopper/fitted.inc", &ksi_hopper_correction};

@@ -174,4 +174,4 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
 }
 
 const ksi_cost_model ksi_portable_model = {estimate_us, &fit, sizeof fit,
-                                           "families/gemm/portable/fitted.inc"};
+                                           .constants_file = "families/gemm/portable/fitted.inc"};

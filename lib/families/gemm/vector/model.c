@@ -119,4 +119,4 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
 }
 
 const ksi_cost_model ksi_vector_model = {estimate_us, &fit, sizeof fit,
-                                         "families/gemm/vector/fitted.inc"};
+                                         .constants_file = "families/gemm/vector/fitted.inc"};
