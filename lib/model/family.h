@@ -87,7 +87,7 @@ typedef struct ksi_family_ops {
     /* Visits the legal configurations, faster than by trying every combination. */
     ks_status (*enumerate)(const ks_device *, const ks_problem *, ksi_visit_fn *, void *user);
 
-    /* Names a few of them, within microseconds, among which estimate_us has its favourite or one
+    /* Names a few of them, in under a millisecond, among which estimate_us has its favourite or one
      * nearly as good. */
     void (*suggest)(const ks_device *, const ks_problem *, ksi_suggestion_fn *, void *user);
 

@@ -69,7 +69,7 @@ typedef struct ksi_kernel_spec {
     const char *source; /* in kernels/, or NULL; records turn stale when its hash changes */
     const char *entry;  /* the main function there */
 
-    /* It is suggested only where the kernels before it in the family's list cannot serve. */
+    /* It runs on any GPU, and is seldom the fastest where another kernel can run. */
     bool is_fallback;
 
     bool is_vendor_library; /* see model/vendor.h */

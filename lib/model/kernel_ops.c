@@ -189,16 +189,14 @@ static void pass_on(void *user, const void *settings)
         to->take(to->user, &config);
 }
 
-/* True if one of its suggestions needs no workspace. */
-static bool ask_for_suggestions(const ks_device *device, const ksi_shape *shape, recipient *to)
+static void ask_for_suggestions(const ks_device *device, const ksi_shape *shape, recipient *to)
 {
     const ksi_kernel_spec *kernel = to->member->spec;
     if (why_not_problem(device, kernel, shape))
-        return false;
+        return;
     ksi_shortlist list = {kernel, &device->info, shape, pass_on, .user = to};
     kernel->suggest(&device->info, shape, &list);
     ksi_shortlist_finish(&list);
-    return list.needs_no_workspace;
 }
 
 static void suggest(const ks_device *device, const ks_problem *problem, ksi_suggestion_fn *take,
@@ -207,13 +205,9 @@ static void suggest(const ks_device *device, const ks_problem *problem, ksi_sugg
     const ksi_family_kernel *members = ksi_kernel_family_of(problem->family)->members;
     ksi_shape shape;
     unpack_problem(problem, &shape);
-    bool serves_any_caller = false;
-    for (size_t i = 0; i < problem->family->kernel_count; i++) {
-        const ksi_kernel_spec *kernel = members[i].spec;
-        if (!kernel->is_vendor_library && !(kernel->is_fallback && serves_any_caller))
-            serves_any_caller |=
-                ask_for_suggestions(device, &shape, &(recipient){&members[i], take, user});
-    }
+    for (size_t i = 0; i < problem->family->kernel_count; i++)
+        if (!members[i].spec->is_vendor_library)
+            ask_for_suggestions(device, &shape, &(recipient){&members[i], take, user});
 }
 
 static void append_vendors(void *user, const ks_config *config)

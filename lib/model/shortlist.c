@@ -15,10 +15,8 @@ static bool needs_workspace(const ksi_shortlist *list, const void *settings)
 
 void ksi_shortlist_add(ksi_shortlist *list, const void *settings)
 {
-    if (!is_legal(list, settings))
-        return;
-    list->needs_no_workspace |= !needs_workspace(list, settings);
-    list->take(list->user, settings);
+    if (is_legal(list, settings))
+        list->take(list->user, settings);
 }
 
 void ksi_shortlist_consider(ksi_shortlist *list, const void *settings)
@@ -51,5 +49,4 @@ void ksi_shortlist_finish(ksi_shortlist *list)
         list->take(list->user, &list->with_workspace.best[i]);
     for (size_t i = 0; i < list->without_workspace.count; i++)
         list->take(list->user, &list->without_workspace.best[i]);
-    list->needs_no_workspace |= list->without_workspace.count > 0;
 }

@@ -21,7 +21,6 @@ struct ksi_shortlist {
 
     /* Ranked apart, so that a caller who offers no workspace gets good suggestions too. */
     ksi_ranking without_workspace, with_workspace;
-    bool needs_no_workspace; /* some suggestion does not */
 };
 
 /* Suggests these settings, whatever the model thinks of them. */

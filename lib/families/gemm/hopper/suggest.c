@@ -110,7 +110,7 @@ static void consider_groups(const orientation *o)
 static void consider_all(const orientation *o)
 {
     static const int splits[] = {2, 3, 4, 6, 8};
-    static const cluster unsplit[] = {{1, 1, 1}, {2, 2, 1}, {4, 1, 1}, {1, 4, 1}};
+    static const cluster unsplit[] = {{1, 1, 1}, {1, 2, 1}, {2, 2, 1}, {4, 1, 1}, {1, 4, 1}};
     for (size_t i = 0; i < KSI_COUNT(unsplit); i++)
         consider_waves(o, unsplit[i]);
     for (size_t i = 0; o->rows <= WIDEST_SPLIT && i < KSI_COUNT(splits); i++)
