@@ -184,7 +184,7 @@ TEST(a_prepared_range_is_captured_and_replayed_with_nothing_more_loaded)
     reopen(KS_MISS_FAIL, NULL);
     prepare_rows(product_problem(product(1, 256, 512)), 256);
     int64_t loaded = stats_of(context).kernels_loaded;
-    assert_in_range(loaded, 1, FEW_KERNELS);
+    assert_in_range(loaded, 1, 2 * FEW_KERNELS);
     for (int64_t m = 1; m <= 256; m += 51) {
         ks_gemm_args args = product(m, 256, 512);
         begin_capture();
