@@ -51,6 +51,7 @@ def assert_close(ours, right, noise=1e-3):
         ((264,), (3, 264, 72)),
         ((2, 1, 70, 264), (3, 264, 72)),
         ((2, 3, 4, 9, 264), (2, 3, 1, 264, 72)),
+        ((200000, 4, 16), (200000, 16, 8)),  # more than a grid has along y or z
     ],
 )
 def test_broadcasting(left, right):
@@ -65,6 +66,23 @@ def test_attention_on_views_of_a_fused_qkv():
     merged = torch.empty(2, 77, 4, 64, device="cuda", dtype=q.dtype)
     ks.gemm(scores, v, out=merged.transpose(1, 2))
     assert_close(merged.transpose(1, 2), scores.double() @ v.double())
+
+
+def test_a_causal_mask_is_shared_by_all_heads():
+    (q, k), mask = randn(2, 3, 4, 130, 64), randn(130, 130).fill_(-torch.inf).triu(1)
+    scores = ks.gemm(q, k.mT, c=mask)
+    assert torch.equal(scores.isneginf(), mask.isneginf().expand_as(scores))
+    assert_close(scores.tril(), (q.double() @ k.double().mT).tril())
+
+
+@pytest.mark.parametrize(("m", "n", "k"), [(3, 500, 9000), (200, 300, 9000), (77, 83, 1001)])
+def test_a_nan_or_an_infinity_stays_in_its_row_or_column(m, n, k):
+    a, weight = randn(m, k), randn(n, k)
+    a[0, -1], weight[-1, 0] = torch.nan, torch.inf
+    ours = ks.gemm(a, weight.T)
+    assert ours[0].isnan().all()
+    assert ours[1:, -1].isinf().all()
+    assert_close(ours[1:, :-1], a[1:].double() @ weight[:-1].double().T)
 
 
 def test_a_gradient_accumulates_in_float32():
@@ -159,6 +177,16 @@ def test_a_graph_of_a_mixture_of_experts_is_replayed_with_other_routings():
         assert_close(hidden[:last], functional.silu(gates) * ups, noise=0.01)
         assert_close(y[:last], grouped(hidden.double(), down.double(), ends))
         assert (y[last:] == 7).all()
+
+
+def test_the_most_groups_with_nans_in_the_empty_ones():
+    a, b, ends = randn(30000, 40), randn(65536, 40, 16), random_ends(65536, 30000)
+    counts = ends.diff(prepend=ends.new_zeros(1))
+    b[counts == 0] = torch.nan
+    b_of_each_row = b.repeat_interleave(counts, 0).double()
+    last = len(b_of_each_row)
+    right = torch.einsum("rk,rkn->rn", a[:last].double(), b_of_each_row)
+    assert_close(ks.grouped_gemm(a, b, ends)[:last], right)
 
 
 def test_grouped_fp8(fp8):
