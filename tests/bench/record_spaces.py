@@ -4,7 +4,7 @@
     python tests/bench/record_spaces.py FOLDER gemm|layernorm
 
 Each gets a trial log in FOLDER, and beside it the compact form that is kept in the recordings of
-examples/kernels or examples/experiments. A run that was interrupted goes on where it stopped.
+examples/kernels or tests/bench. A run that was interrupted goes on where it stopped.
 """
 
 import argparse
@@ -24,15 +24,19 @@ OTHER_SIZES = {
     "transpose": "columns=1000,rows=2500",
 }
 
-# Each built-in family's problems, and how many of a problem's best configurations are profiled.
-DECODING = "dtype=bf16,layout=nt"
+GEMM_SIZES = [
+    (560, 3072, 8192),
+    (192, 2560, 8192),
+    (320, 8192, 2048),
+    (384, 384, 384),
+    (1024, 1024, 1024),
+    (8, 5120, 5120),
+    (96, 7168, 3072),
+    (1200, 4608, 3584),
+]
 BUILT_IN = {
-    "gemm": (
-        ["1024x1024x1024", "2048x2048x2048", "4096x512x2048", "2048x512x4096"]
-        + [f"m=16,n=6144,k=4096,{DECODING}", f"m=64,n=4096,k=4096,{DECODING}"],
-        64,
-    ),
-    "layernorm": (["128x2048", "128x4096", "2048x2048", "2048x4096"], 256),
+    "gemm": [f"m={m},n={n},k={k},dtype=bf16,layout=nt" for m, n, k in GEMM_SIZES],
+    "layernorm": ["128x2048", "128x4096", "2048x2048", "2048x4096"],
 }
 
 
@@ -57,7 +61,7 @@ def compact(log: Path) -> None:
 
 
 def record(collector: ks.Collector, problems: list[str], profiles: int, log: Path) -> None:
-    budget = ks.Budget(profiles=profiles * len(problems))
+    budget = ks.Budget(profiles=profiles)
     run = ks.tune(collector, problems, strategy="exhaustive", budget=budget, log=log)
     print(log.name, run.info)
     compact(log)
@@ -77,7 +81,7 @@ if __name__ == "__main__":
     every = OTHER_SIZES if given.other_size else sorted(p.stem for p in KERNELS.glob("*.json"))
     for name in given.kernels or every:
         if name in BUILT_IN:
-            record(ks.Collector(name), *BUILT_IN[name], given.folder / f"{name}.jsonl")
+            record(ks.Collector(name), BUILT_IN[name], 0, given.folder / f"{name}.jsonl")
         elif given.other_size:
             record_kernel(name, OTHER_SIZES[name], given.folder / f"{name}-other-size.jsonl")
         else:

@@ -39,11 +39,16 @@ def test_compile_facts_help_where_no_compile_can_be_spared():
     assert losses[0] < 0.8 * losses[1]
 
 
-@pytest.mark.parametrize(
-    "kernel", ["convolution", "nbody", "sgemm", "softmax", "stencil", "transpose"]
-)
+@pytest.mark.parametrize("kernel", sorted(path.stem for path in RECORDINGS.parent.glob("*.json")))
 def test_it_beats_random_search_on_every_kernel(kernel):
-    assert mean_loss(kernel, "selector") < mean_loss(kernel, "random")
+    assert mean_loss(kernel, "selector", 20) < mean_loss(kernel, "random", 20)
+
+
+def test_no_benchmark_goes_to_what_the_cost_model_rules_out():
+    collector = ks.Collector.replay(RECORDINGS.parents[2] / "tests/bench/recordings/gemm.jsonl.gz")
+    for problem in collector.problems:
+        run = ks.tune(collector, [problem], budget=ks.Budget(benchmarks=12))
+        assert max(trial.time_us for trial in run.trials) < 3 * collector.optimum_us(problem)
 
 
 def test_the_counters_of_another_size_help():
