@@ -24,6 +24,8 @@ int ksi_layernorm_registers(const ks_device_info *device, const layernorm_shape 
     working +=
         (shape->aligned ? 0 : 8 + 2 * mapping->vectors) + (mapping->team.rounds > 1 ? 24 : 0);
     working += (shape->scaling == SCALING_BLOCK ? 8 : 0) + (shape->ragged ? 16 : 0);
+    if (device->capability < 90 && mapping->vectors > 4) /* older GPUs would spill one or two */
+        working += 8;
     return (int)ksi_min(ksi_round_up(data + working, 8), MOST_REGISTERS);
 }
 
