@@ -144,14 +144,25 @@ def test_a_change_to_the_model_takes_effect(change, is_before):
     assert_same(kt.accelerate(fast) if is_before else fast, stock)
 
 
-def test_small_layers_train_exactly_as_in_pytorch(monkeypatch):
+@pytest.fixture
+def only_pytorch(monkeypatch):
     def unwanted(*_):
         pytest.fail("the call did not go straight to PyTorch")
 
     for name in "linear", "norm":
         monkeypatch.setattr(_calls, name, unwanted)
+
+
+def test_small_layers_train_exactly_as_in_pytorch(only_pytorch):
     x = torch.randn(8, WIDTH, requires_grad=True)
     assert torch.equal(*(model.train()(x) for model in pair()))
+
+
+@torch.no_grad()
+def test_autocast_of_float32_weights_goes_straight_to_pytorch(only_pytorch, monkeypatch):
+    monkeypatch.setattr(torch, "is_autocast_enabled", lambda: True)  # as on a GPU
+    x = torch.randn(8, WIDTH)
+    assert torch.equal(*(model(x) for model in pair()))
 
 
 def test_a_global_hook_sees_every_module():

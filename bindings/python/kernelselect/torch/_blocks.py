@@ -111,8 +111,12 @@ class Block(Accelerated):
         @functools.wraps(stock_forward)  # since other code may look at its signature
         def forward(self: Block, *args: Any, **kwargs: Any) -> Any:
             # A compiler's graph is fused by our pass, which also sees beyond this module. In
-            # training there is too little to fuse to pay for checking the program.
-            if not (torch.compiler.is_compiling() or (self.training and torch.is_grad_enabled())):
+            # training and under autocast there is too little to fuse to pay for the checks.
+            if not (
+                torch.compiler.is_compiling()
+                or torch.is_autocast_enabled()
+                or (self.training and torch.is_grad_enabled())
+            ):
                 program = self._program()
                 if program and (modules := program.modules_of(self)):
                     return program.run(modules, *args, **kwargs)

@@ -105,12 +105,7 @@ class Fp8Linear(Linear):
         return _calls.fp8_linear(*tensors, "none", dtype)
 
     def _can_fuse(self) -> bool:
-        return (
-            not torch.is_grad_enabled()
-            and not torch.is_autocast_enabled()
-            and can_launch((self.weight,))
-            and self._is_in_fp8()
-        )
+        return not torch.is_grad_enabled() and can_launch((self.weight,)) and self._is_in_fp8()
 
     def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
         has_bias = self.bias is not None  # fusion may cut it in halves, so it must know

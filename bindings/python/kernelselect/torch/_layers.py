@@ -16,14 +16,6 @@ from ._rms_formula import Formula, formula_of
 from ._tracing import Tracer, has_attributes
 
 
-def _trains_on_fewer(elements: int, x: Any) -> bool:
-    """A short way back to PyTorch for the calls that _calls would hand to it anyway, since the
-    host's time often bounds a training step."""
-    return (
-        type(x) is Tensor and x.requires_grad and torch.is_grad_enabled() and x.numel() < elements
-    )
-
-
 class Linear(Accelerated):
     weight: Tensor
     bias: Tensor | None
@@ -39,9 +31,12 @@ class Linear(Accelerated):
         return super().forward(input)
 
     def _may_help_eagerly(self, input: Tensor) -> bool:
+        """A short way back to PyTorch for calls that _calls would hand to it anyway."""
         if torch.is_grad_enabled():
-            least = _calls.LEAST_CAST_PRODUCT // (self._output_count() or 1)
-            return not _trains_on_fewer(least, input)
+            is_trained = type(input) is Tensor and input.requires_grad
+            return (
+                not is_trained or input.numel() * self._output_count() >= _calls.LEAST_CAST_PRODUCT
+            )
         return not torch.is_autocast_enabled() or self.weight.dtype is not torch.float32
 
     def _output_count(self) -> int:
@@ -72,6 +67,13 @@ class Conv1D(Linear):
         return self.nf
 
 
+def _is_small_for_its_cost(x: Any) -> bool:
+    """Under autograd or autocast, our norm takes the host longer than PyTorch's."""
+    if type(x) is not Tensor or x.numel() >= _calls.LEAST_TRAINED_NORM:
+        return False
+    return torch.is_autocast_enabled() or (x.requires_grad and torch.is_grad_enabled())
+
+
 class Norm(Accelerated):
     _is_one_kernel = True  # in stock PyTorch
 
@@ -97,7 +99,7 @@ class Norm(Accelerated):
     def forward(self, *args: Any, **kwargs: Any) -> Tensor:
         if kwargs or len(args) != 1 or is_compiling():
             return self._for_compiler(*args, **kwargs)
-        if self._is_one_kernel and _trains_on_fewer(_calls.LEAST_TRAINED_NORM, args[0]):
+        if self._is_one_kernel and _is_small_for_its_cost(args[0]):
             return super().forward(*args)
         return self._normalize(args[0], None)[0]
 
@@ -179,7 +181,7 @@ class SpelledOutGelu(Accelerated):
         return F.gelu(input, approximate="tanh")
 
     def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
-        return self.forward(input)
+        return F.gelu(input, approximate="tanh")
 
     def _description(self) -> str:
         return "GELU"
@@ -191,7 +193,3 @@ class GeluWithPower(SpelledOutGelu):
     def forward(self, input: Tensor) -> Tensor:
         is_widened = torch.is_autocast_enabled() and input.is_cuda
         return super().forward(autocast(input, torch.float32) if is_widened else input)
-
-    def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
-        tracer.require(lambda _: not torch.is_autocast_enabled(), this)
-        return super().forward(input)
