@@ -8,12 +8,6 @@ enum { DEFAULT_BENCHMARKS_PER_PROBLEM = 40 };
 /* A contestant takes about this many benchmarks' time in a race. */
 static const double race_length = 3;
 
-/* Spares get at most this share of the seconds that benchmarks have left over. Where those take all
- * the time, nothing waits for compiles, and the strategy's own proposals are worth more. */
-static const double spares_share = 0.25;
-
-static const double loading_seconds = 0.005; /* what a spare takes besides its benchmark */
-
 static ks_status read_limit(int64_t *limit, int64_t fallback, const char *name)
 {
     if (*limit < KS_UNLIMITED)
@@ -113,22 +107,6 @@ double ksi_budget_deadline(const ks_run *run)
         (size_t)ksi_min((int64_t)search->attempt_count, (int64_t)ksi_finalist_count(search) + 1);
     return turn->deadline -
            race_length * (double)contestants * turn->timing_seconds / (double)turn->timing_count;
-}
-
-double ksi_budget_closing_time(const ks_run *run)
-{
-    const ksi_turn *turn = &run->turn;
-    const ksi_search *search = &turn->task->search;
-    double deadline = ksi_budget_deadline(run);
-    if (turn->spares.count == 0 || search->best == KSI_ABSENT)
-        return deadline;
-    double seconds = spares_share * fmax(search->seconds_due - turn->timing_seconds, 0);
-    if (turn->timing_count > 0) {
-        double unused = fmax((double)turn->compiles - (double)search->attempt_count, 0);
-        double each = loading_seconds + turn->timing_seconds / (double)turn->timing_count;
-        seconds = fmin(seconds, unused * each);
-    }
-    return deadline - seconds;
 }
 
 ks_stop ksi_budget_check(const ks_run *run)

@@ -15,9 +15,6 @@ void ksi_budget_share(ks_run *run);
 /* When the turn must stop searching. */
 double ksi_budget_deadline(const ks_run *run);
 
-/* When the turn should stop waiting for compiles, so as to time its spares before that deadline. */
-double ksi_budget_closing_time(const ks_run *run);
-
 /* The limit that ends the turn now, or KS_STOP_RUNNING. */
 ks_stop ksi_budget_check(const ks_run *run);
 

@@ -32,7 +32,6 @@ static ks_status compile(ks_run *run, ks_trial *const *trials, size_t count, int
     ks_status status =
         ksi_collector_compile(run->collector, trials, count, &limits, done, &compiles);
     run->info.compiles += compiles;
-    run->turn.compiles += compiles;
     if (search->compiles_left != INT64_MAX)
         search->compiles_left -= compiles;
     return status;
@@ -56,12 +55,6 @@ static ks_status start_with_guesses(ks_run *run, size_t *indexes, ks_trial **tri
             !ksi_lookup_find(&run->turn.logged, &config, KSI_PHASE_SEARCH))
             KSI_TRY(ksi_trial_create(&task->problem, &config, &trials[count++]));
     }
-
-    /* A baseline follows its own rule to the end. */
-    if (run->selector && isfinite(run->budget.seconds))
-        for (size_t i = count; i-- > 1;)
-            ksi_spares_add(&run->turn.spares,
-                           ksi_space_find(task->search.space, &trials[i]->config));
     size_t done;
     return compile(run, trials, count, binaries, 0, &done);
 }
@@ -85,67 +78,25 @@ static ks_status compile_ahead(ks_run *run, int64_t binaries)
     return status;
 }
 
-/* Makes the latest guess that has its binary the pending trial, if there is one. */
-static ks_status take_spare(ks_run *run, size_t *done)
-{
-    ksi_turn *turn = &run->turn;
-    const ksi_search *search = &turn->task->search;
-    while (!*done && turn->spares.count > 0 && !ksi_budget_check(run)) {
-        size_t index = turn->spares.indexes[--turn->spares.count];
-        if (ksi_attempt_at(search, index))
-            continue;
-        ks_config config = ksi_space_at(search->space, index);
-        ks_trial *spare;
-        KSI_TRY(ksi_trial_create(search->problem, &config, &spare));
-        ks_status status = compile(run, &spare, 1, 0, 0, done);
-        if (status != KS_OK || !*done) {
-            ks_trial_release(spare);
-            KSI_TRY(status);
-            continue;
-        }
-        ks_trial_release(turn->pending);
-        turn->pending = spare;
-        turn->pending_index = index;
-        return ksi_copy_string("compiled already, with no time to wait for others", &spare->reason);
-    }
-    return KS_OK;
-}
-
-static ks_status wait_until_closing(ks_run *run, int64_t new_binaries, size_t *done)
-{
-    double deadline = run->turn.is_closing ? 0 : ksi_budget_closing_time(run);
-    return compile(run, &run->turn.pending, 1, new_binaries, deadline, done);
-}
-
-static ks_status compile_with_guesses(ks_run *run, int64_t binaries, size_t *done)
-{
-    KSI_TRY(wait_until_closing(run, 0, done));
-    if (*done)
-        return KS_OK;
-    KSI_TRY(compile_ahead(run, binaries));
-    KSI_TRY(wait_until_closing(run, 1, done));
-    if (*done || run->turn.task->search.best == KSI_ABSENT)
-        return KS_OK;
-    run->turn.is_closing = true;
-    return take_spare(run, done);
-}
-
 static ks_status compile_pending(ks_run *run, size_t *done)
 {
     const ksi_strategy *strategy = run->strategy;
+    ks_trial *const *pending = &run->turn.pending;
     int64_t binaries = run->collector->source ? (int64_t)run->collector->source->batch : 1;
 
     /* Wrong guesses must not use up a limit, or the search would depend on the number of cores. */
     bool may_guess = strategy->foresee && (strategy->blind || run->budget.compiles == INT64_MAX);
     int64_t benchmarks_left = run->turn.task->search.benchmarks_left;
+    double deadline = ksi_budget_deadline(run);
     if (binaries > 1 && may_guess && benchmarks_left > 1) {
-        if (strategy->blind && isinf(run->budget.seconds))
-            binaries *= BLIND_BATCHES;
-        KSI_TRY(compile_with_guesses(run, ksi_min(binaries, benchmarks_left), done));
+        KSI_TRY(compile(run, pending, 1, 0, deadline, done));
         if (*done)
             return KS_OK;
+        if (strategy->blind && isinf(run->budget.seconds))
+            binaries *= BLIND_BATCHES;
+        KSI_TRY(compile_ahead(run, ksi_min(binaries, benchmarks_left)));
     }
-    return compile(run, &run->turn.pending, 1, 1, ksi_budget_deadline(run), done);
+    return compile(run, pending, 1, 1, deadline, done);
 }
 
 /* Spills are held against the best's, as some kernels spill in every configuration. */

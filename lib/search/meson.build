@@ -17,7 +17,6 @@ library_sources += files(
   'run.c',
   'search.c',
   'selector.c',
-  'spares.c',
   'summary.c',
   'surrogate.c',
   'unit_model.c',

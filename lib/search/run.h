@@ -2,7 +2,6 @@
 #pragma once
 
 #include "logs/trial_log.h"
-#include "search/spares.h"
 #include "search/strategy.h"
 #include "search/without_workspace.h"
 #include "signals/collector.h"
@@ -31,9 +30,6 @@ typedef struct ksi_turn {
     double deadline;
     double timing_seconds; /* spent on the benchmarks of those that led: what a race will take */
     size_t timing_count;
-    int64_t compiles;
-    ksi_spares spares;
-    bool is_closing; /* its last seconds have come, in which it prefers a spare to a wait */
 
     ks_trial *pending; /* proposed, and not yet measured */
     size_t pending_index;

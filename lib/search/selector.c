@@ -48,10 +48,6 @@ typedef struct state {
     ksi_belief belief;
 
     size_t starts[MOST_STARTS], start_count, starts_used;
-
-    /* The best of the draws that the starts came from. Idle cores compile them as spares. */
-    size_t draws[DRAWS_PER_START], draw_count;
-
     uint8_t *weighed;   /* by index in the space: the low byte of the last round that weighed it */
     uint64_t *binaries; /* by index too, if compiles are dear: a cache of ksi_config_binary() */
 
@@ -234,12 +230,10 @@ static bool sets_aside(const ksi_search *search, void *opaque, size_t index,
 static size_t foresee(const ksi_search *search, void *opaque, size_t *indexes, size_t most)
 {
     const state *self = opaque;
-    bool has_use_for_draws = self->round == 0 && search->is_limited_by_seconds;
     const struct {
         const size_t *indexes;
         size_t count;
     } lists[] = {{self->starts, self->start_count},
-                 {self->draws, has_use_for_draws ? self->draw_count : 0},
                  {self->ranked, self->ranked_count},
                  {self->belief.prior.shortlist, self->belief.prior.shortlist_count}};
     size_t count = 0;
@@ -264,14 +258,12 @@ static size_t choose_profiles(const ksi_search *search, const void *opaque, size
 static void spread_starts(state *self, ksi_search *search)
 {
     ksi_point points[SPREAD_STARTS];
-    double losses[DRAWS_PER_START] = {0};
     for (size_t count = 0; count < SPREAD_STARTS; count++) {
         double highest = -INFINITY;
         for (int draw = 0; draw < DRAWS_PER_START; draw++) {
             size_t index = ksi_random(&search->random) % search->space->count;
             ksi_point point;
             double loss = ksi_belief_describe(&self->belief, index, &point), distance = 1;
-            KSI_RANK(self->draws, losses, self->draw_count, DRAWS_PER_START, index, loss);
             for (size_t i = 0; i < count; i++)
                 distance = fmin(distance,
                                 ksi_features_distance(&self->belief.features, &point, &points[i]));

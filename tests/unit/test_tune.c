@@ -1,7 +1,6 @@
 /* The tuning loop: accounting, limits, the race, records, and resuming. */
 #include "base/file.h"
 #include "landscape.h"
-#include "search/spares.h"
 
 static const char *const searchers[] = {"selector",  "random", "grid",  "exhaustive",
                                         "annealing", "swarm",  "local", "genetic"};
@@ -109,42 +108,6 @@ TEST(an_endless_compile_ends_with_the_seconds)
     assert_non_null(ks_run_best(run, 0));
     ks_run_release(run);
     ks_collector_release(land.collector);
-}
-
-TEST(the_last_seconds_go_to_binaries_that_are_at_hand)
-{
-    landscape land;
-    open_landscape(&land);
-    land.source.batch = 16;
-    ks_run *run = TUNE(&land, "selector", .budget = BUDGET(.benchmarks = 2));
-    size_t second_tile = ks_run_trial(run, 1)->config.index[TILE];
-    ks_run_release(run);
-
-    land.compile_seconds = 600;
-    for (size_t tile = 0; tile < TILES; tile++)
-        land.compiled[tile] = tile != second_tile;
-    run = TUNE(&land, "selector", .budget = BUDGET(.seconds = 2));
-    assert_true(ks_run_trial_count(run) > 2);
-    assert_non_null(strstr(ks_trial_reason(ks_run_trial(run, 1)), "compiled already"));
-    for (size_t i = 0; i < ks_run_trial_count(run); i++)
-        assert_int_not_equal(ks_run_trial(run, i)->config.index[TILE], second_tile);
-    assert_true(ks_run_best(run, 0)->time_us < ks_run_default(run, 0)->time_us);
-    ks_run_release(run);
-    ks_collector_release(land.collector);
-}
-
-TEST(spares_are_kept_once_each_and_the_oldest_make_room)
-{
-    ksi_spares spares = {0};
-    for (size_t index = 0; index < KSI_MOST_SPARES; index++)
-        ksi_spares_add(&spares, index);
-    ksi_spares_add(&spares, 0);
-    assert_int_equal(spares.indexes[0], 1);
-    ksi_spares_add(&spares, 5000);
-    assert_int_equal(spares.count, KSI_MOST_SPARES);
-    assert_int_equal(spares.indexes[0], 2);
-    assert_int_equal(spares.indexes[KSI_MOST_SPARES - 2], 0);
-    assert_int_equal(spares.indexes[KSI_MOST_SPARES - 1], 5000);
 }
 
 static uint64_t path_with_cores(const char *strategy, size_t cores, uint64_t seed, int64_t compiles,
@@ -616,8 +579,6 @@ int main(void)
         cmocka_unit_test(every_strategy_can_exhaust_a_space),
         cmocka_unit_test(the_smallest_budgets_give_the_best_so_far_or_say_so),
         cmocka_unit_test(an_endless_compile_ends_with_the_seconds),
-        cmocka_unit_test(the_last_seconds_go_to_binaries_that_are_at_hand),
-        cmocka_unit_test(spares_are_kept_once_each_and_the_oldest_make_room),
         cmocka_unit_test(a_seed_fixes_the_search_whatever_the_cores),
         cmocka_unit_test(compile_facts_prune_and_equal_launches_are_timed_once),
         cmocka_unit_test(the_race_decides_and_not_the_sweep),
