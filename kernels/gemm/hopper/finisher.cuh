@@ -37,9 +37,8 @@ class Finisher
         for (int i = 0; i < 4; i++) {
             const Terms &row = rows[block][i / 2], &col = pair.at[i % 2];
             const float *sum = &sums[block][4 * chunk + i];
-            elements[i] =
-                epilogue.finish(*sum, GATED ? sum[4 * OUTPUT_CHUNKS] : 0.0f, SWAP ? col : row,
-                                SWAP ? row : col, elements[i]);
+            elements[i] = epilogue.finish(*sum, GATED ? sum[4 * OUTPUT_CHUNKS] : 0.0f,
+                                          SWAP ? col : row, SWAP ? row : col, elements[i]);
         }
         return {elements[0], elements[1], elements[2], elements[3]};
     }

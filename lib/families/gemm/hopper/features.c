@@ -27,9 +27,32 @@ static float lines_in_gpc(const hopper_tiling *tiling, const hopper_plan *plan, 
         cols = clusters / band_rows;
     else if (plan->jobs.shared > 0)
         rows = clusters;
-    float row_lines = (float)ksi_min(plan->rows.tile * plan->rows.blocks, plan->rows.size);
-    float col_lines = (float)ksi_min(plan->cols.tile * plan->cols.blocks, plan->cols.size);
+    float row_lines = (float)ksi_min((int64_t)plan->rows.tile * plan->rows.blocks, plan->rows.size);
+    float col_lines = (float)ksi_min((int64_t)plan->cols.tile * plan->cols.blocks, plan->cols.size);
     return (rows * row_lines + cols * col_lines) * (float)tiling->split_k;
+}
+
+/* The sizes of one product, or of the average busy group, and how its tiles fill the GPU. */
+typedef struct extent {
+    float products, m, n, tiles_m, tiles_n, waves;
+} extent;
+
+static extent extent_of(const ks_device_info *device, const gemm_shape *shape,
+                        const hopper_tiling *tiling, const hopper_plan *plan)
+{
+    extent e = {.products = (float)shape->batch,
+                .m = (float)shape->m,
+                .n = (float)gemm_product_width(shape),
+                .tiles_m = (float)(plan->jobs.along_m * tiling->cluster_m),
+                .tiles_n = (float)(plan->jobs.along_n * tiling->cluster_n)};
+    if (shape->grouped) {
+        gemm_routing routing = ksi_gemm_expected_routing(shape, plan->jobs.job_m);
+        e.products = (float)routing.busy_groups;
+        e.m /= e.products;
+        e.tiles_m = (float)routing.jobs_along_m / e.products;
+    }
+    e.waves = e.products * e.tiles_m * e.tiles_n * (float)tiling->split_k / (float)device->sm_count;
+    return e;
 }
 
 static void describe(const ks_device_info *device, const void *problem, const void *settings,
@@ -39,46 +62,34 @@ static void describe(const ks_device_info *device, const void *problem, const vo
     const hopper_tiling *tiling = settings;
     hopper_plan plan;
     ksi_hopper_plan(device, shape, tiling, &plan);
-
-    float products = (float)shape->batch, m = (float)shape->m;
-    float tiles_m = (float)(plan.jobs.along_m * tiling->cluster_m);
-    if (shape->grouped) {
-        gemm_routing routing = ksi_gemm_expected_routing(shape, plan.jobs.job_m);
-        products = (float)routing.busy_groups;
-        m /= products;
-        tiles_m = (float)routing.jobs_along_m / products;
-    }
-    float n = (float)gemm_product_width(shape);
-    float tiles_n = (float)(plan.jobs.along_n * tiling->cluster_n);
-    float waves = products * tiles_m * tiles_n * (float)tiling->split_k / (float)device->sm_count;
+    const extent e = extent_of(device, shape, tiling, &plan);
     float steps = (float)ksi_ceil_div(plan.jobs.steps, tiling->split_k);
-    float lines_m = fminf((float)tiling->tile_m, m), lines_n = fminf((float)tiling->tile_n, n);
+    float lines_m = fminf((float)tiling->tile_m, e.m), lines_n = fminf((float)tiling->tile_n, e.n);
     float unshared_lines = lines_m / (float)tiling->cluster_n + lines_n / (float)tiling->cluster_m;
     int64_t band_rows = ksi_min(plan.rows.clusters, tiling->band / plan.rows.blocks);
     float gpc_lines = lines_in_gpc(tiling, &plan, (float)band_rows);
     int64_t k_bytes = shape->k * gemm_element_bytes(shape);
-
     float cycles = (float)(estimate_us * device->clock_mhz);
-    float steps_per_cycle = steps * waves / cycles;
+    float steps_per_cycle = steps * e.waves / cycles;
     float memory_us =
-        products * (m + n) * (float)k_bytes * 1e6F / (float)device->memory_bytes_per_second;
+        e.products * (e.m + e.n) * (float)k_bytes * 1e6F / (float)device->memory_bytes_per_second;
 
     const float described[] = {
         /* The problem. */
-        log2f(m),
-        log2f(n),
-        log2f(products),
-        log2f(m * n / (m + n)),
+        log2f(e.m),
+        log2f(e.n),
+        log2f(e.products),
+        log2f(e.m * e.n / (e.m + e.n)),
         (float)gemm_element_bytes(shape),
         shape->a_transposed,
         shape->b_transposed,
         shape->grouped,
         shape->gated,
         hopper_promotes(shape),
-        shape->scaling == GEMM_BLOCK_SCALES,
-        shape->a_aligned && shape->b_aligned,
-        k_bytes % HOPPER_LINE_BYTES != 0,
-        shape->n * gemm_element_bytes(shape) % HOPPER_LINE_BYTES != 0,
+        (float)(shape->scaling == GEMM_BLOCK_SCALES),
+        (float)(shape->a_aligned && shape->b_aligned),
+        (float)(k_bytes % HOPPER_LINE_BYTES != 0),
+        (float)(shape->n * gemm_element_bytes(shape) % HOPPER_LINE_BYTES != 0),
 
         /* The tile and its ring. */
         tiling->swap,
@@ -87,10 +98,10 @@ static void describe(const ks_device_info *device, const void *problem, const vo
         (float)plan.consumers,
         log2f(lines_m),
         log2f(lines_n),
-        plan.cols.tile % 16 != 0,
-        plan.cols.tile % HOPPER_PIECE != 0,
-        overhang(m, tiles_m, tiling->tile_m),
-        overhang(n, tiles_n, tiling->tile_n),
+        (float)(plan.cols.tile % 16 != 0),
+        (float)(plan.cols.tile % HOPPER_PIECE != 0),
+        overhang(e.m, e.tiles_m, tiling->tile_m),
+        overhang(e.n, e.tiles_n, tiling->tile_n),
         (float)plan.stages,
         log2f((float)plan.stages * (lines_m + lines_n)),
         (float)plan.blocks_per_sm,
@@ -100,19 +111,19 @@ static void describe(const ks_device_info *device, const void *problem, const vo
         (float)tiling->cluster_n,
         log2f((float)tiling->split_k),
         log2f((float)plan.cluster_size),
-        plan.cluster_size > 1,
+        (float)(plan.cluster_size > 1),
         (float)tiling->band,
-        band_rows % 2 == 0,
-        plan.rows.clusters % band_rows == 0,
-        plan.jobs.shared > 0,
-        tiling->stream_k == GEMM_STREAM_K_EVEN,
+        (float)(band_rows % 2 == 0),
+        (float)(plan.rows.clusters % band_rows == 0),
+        (float)(plan.jobs.shared > 0),
+        (float)(tiling->stream_k == GEMM_STREAM_K_EVEN),
         plan.persistent,
-        log2f(tiles_m),
-        log2f(tiles_n),
+        log2f(e.tiles_m),
+        log2f(e.tiles_n),
         log2f(steps),
-        log2f(waves),
-        fminf(waves, 2),
-        waves / ceilf(waves),
+        log2f(e.waves),
+        fminf(e.waves, 2),
+        e.waves / ceilf(e.waves),
 
         /* How busy the tensor cores, L2 and memory are. */
         log2f(cycles),
