@@ -324,7 +324,15 @@ TEST(more_than_two_to_the_32_outputs)
     check_far_rows(50257);
 }
 
-/* For compute-sanitizer: each kernel and kind of access, in allocations of just the right size. */
+/* For compute-sanitizer, in allocations of just the right size. */
+static void check_small_cases(const recipe *recipes, size_t count)
+{
+    int64_t guard_bytes = array_guard_bytes;
+    array_guard_bytes = 0;
+    gemm_check_schedules(context, (recipe){.m = 77, .n = 136, .k = 528}, recipes, count);
+    array_guard_bytes = guard_bytes;
+}
+
 TEST(small_cases_of_every_kind)
 {
     static const recipe recipes[] = {
@@ -337,15 +345,17 @@ TEST(small_cases_of_every_kind)
          .placement = ANYWHERE,
          .c = true},
         {TF32, .k = 268, .c = true, .bias = true, .bias_per_row = true},
-        {FP8_BLOCKS, .k = 1040},
+        {FP8_BLOCKS, .k = 272},
         {FP8_ROWS, GATED, .bias = true},
         {.m = 9, .n = 9, .no_alpha = true, .c = true, .c_in_place = true},
     };
-    int64_t guard_bytes = array_guard_bytes;
-    array_guard_bytes = 0;
-    gemm_check_schedules(context, (recipe){.m = 77, .n = 136, .k = 528}, recipes,
-                         KSI_COUNT(recipes));
-    array_guard_bytes = guard_bytes;
+    check_small_cases(recipes, KSI_COUNT(recipes));
+}
+
+/* sanitize.sh says why this one stands apart. */
+TEST(small_block_scales_in_reused_stages)
+{
+    check_small_cases(&(recipe){FP8_BLOCKS, .k = 2576}, 1);
 }
 
 int main(int argc, char **argv)
@@ -366,6 +376,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(an_empty_problem_does_nothing),
         cmocka_unit_test(more_than_two_to_the_32_outputs),
         cmocka_unit_test(small_cases_of_every_kind),
+        cmocka_unit_test(small_block_scales_in_reused_stages),
         cmocka_unit_test(every_configuration_of_nn),
         cmocka_unit_test(every_configuration_of_nt),
         cmocka_unit_test(every_configuration_of_tn_fused),
