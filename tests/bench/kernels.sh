@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # Prints the tables of docs/performance.md. Needs a GPU and cuBLASLt, and a python3 with PyTorch,
-# Triton and Matplotlib. Usage: tests/bench/kernels.sh BUILD-FOLDER OUTPUT-FOLDER
+# Triton, Matplotlib and nvidia-ml-py. Usage: tests/bench/kernels.sh BUILD-FOLDER OUTPUT-FOLDER
 set -euo pipefail
 here=$(realpath "$(dirname "$0")")
 build=$1 output=$2
@@ -15,6 +15,7 @@ mkdir -p "$output"
 "$gemm" "$here/workloads/gemm_thin.csv"
 "$gemm" "$here/workloads/gemm_portable.csv" --portable
 python3 "$here/gemm_fp8.py" --tune 12
+python3 "$here/power_limit.py"
 python3 "$here/gemm_gated.py" --tune 12
 python3 "$here/grouped_gemm.py" --tune 12
 python3 "$here/layernorm.py" --csv "$output/layernorm.csv"
