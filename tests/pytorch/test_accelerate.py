@@ -153,7 +153,8 @@ def only_pytorch(monkeypatch):
         monkeypatch.setattr(_calls, name, unwanted)
 
 
-def test_small_layers_train_exactly_as_in_pytorch(only_pytorch):
+def test_small_layers_train_exactly_as_in_pytorch(only_pytorch, monkeypatch):
+    monkeypatch.setattr(_calls, "LEAST_CAST_PRODUCT", 0)  # which holds only under autocast
     x = torch.randn(8, WIDTH, requires_grad=True)
     assert torch.equal(*(model.train()(x) for model in pair()))
 

@@ -32,12 +32,12 @@ class Linear(Accelerated):
 
     def _may_help_eagerly(self, input: Tensor) -> bool:
         """A short way back to PyTorch for calls that _calls would hand to it anyway."""
-        if torch.is_grad_enabled():
-            is_trained = type(input) is Tensor and input.requires_grad
-            return (
-                not is_trained or input.numel() * self._output_count() >= _calls.LEAST_CAST_PRODUCT
-            )
-        return not torch.is_autocast_enabled() or self.weight.dtype is not torch.float32
+        may_cast = torch.is_autocast_enabled()
+        if not torch.is_grad_enabled():
+            return not may_cast or self.weight.dtype is not torch.float32
+        least = _calls.LEAST_CAST_PRODUCT if may_cast else _calls.LEAST_TRAINED_PRODUCT
+        is_trained = type(input) is Tensor and input.requires_grad
+        return not is_trained or input.numel() * self._output_count() >= least
 
     def _output_count(self) -> int:
         return self.out_features
