@@ -18,10 +18,11 @@ typedef struct example {
     float error;
 } example;
 
-typedef struct lesson {
+/* The examples of one sweep. */
+typedef struct example_set {
     example *examples;
     size_t count;
-} lesson;
+} example_set;
 
 typedef struct trainer {
     ksi_network *network;
@@ -29,30 +30,31 @@ typedef struct trainer {
     float momentum[WEIGHTS], variance[WEIGHTS];
 } trainer;
 
-static lesson lesson_of(const sweep *s)
+static example_set examples_of(const sweep *s)
 {
-    lesson l = {allocate(s->count, sizeof(example)), s->count};
+    example_set set = {allocate(s->count, sizeof(example)), s->count};
     double *weights = allocate(s->count, sizeof(double));
     weigh_samples(s, weights);
     for (size_t i = 0; i < s->count; i++) {
         const sample *timed = &s->samples[i];
         double estimate_us = s->model->estimate_us(s->device, &s->shape, &timed->settings);
         s->model->correction->describe(s->device, &s->shape, &timed->settings, estimate_us,
-                                       l.examples[i].features);
-        l.examples[i].target = (float)(timed->log_time - log(estimate_us));
-        l.examples[i].weight = (float)weights[i];
+                                       set.examples[i].features);
+        set.examples[i].target = (float)(timed->log_time - log(estimate_us));
+        set.examples[i].weight = (float)weights[i];
     }
     free(weights);
-    return l;
+    return set;
 }
 
-static void initialize(ksi_network *network, const lesson *lessons, size_t count, uint64_t *random)
+static void initialize(ksi_network *network, const example_set *sets, size_t count,
+                       uint64_t *random)
 {
     for (size_t i = 0; i < KSI_FEATURES; i++) {
         network->lowest[i] = INFINITY;
         network->highest[i] = -INFINITY;
-        for (const lesson *l = lessons; l < lessons + count; l++) {
-            for (const example *e = l->examples; e < l->examples + l->count; e++) {
+        for (const example_set *set = sets; set < sets + count; set++) {
+            for (const example *e = set->examples; e < set->examples + set->count; e++) {
                 network->lowest[i] = fminf(network->lowest[i], e->features[i]);
                 network->highest[i] = fmaxf(network->highest[i], e->features[i]);
             }
@@ -99,17 +101,17 @@ static float limited(float error)
     return fmaxf(-outlier, fminf(error, outlier));
 }
 
-static void study(trainer *t, const lesson *l)
+static void add_set_gradient(trainer *t, const example_set *set)
 {
-    example *end = l->examples + l->count;
+    example *end = set->examples + set->count;
     float mean = 0, mean_slope = 0;
-    for (example *e = l->examples; e < end; e++) {
+    for (example *e = set->examples; e < end; e++) {
         e->error = ksi_network_output(t->network, e->features, &e->activations) - e->target;
         mean += e->weight * e->error;
     }
-    for (example *e = l->examples; e < end; e++)
+    for (example *e = set->examples; e < end; e++)
         mean_slope += e->weight * limited(e->error - mean);
-    for (example *e = l->examples; e < end; e++) {
+    for (example *e = set->examples; e < end; e++) {
         float slope = limited(e->error - mean) - mean_slope + mean_share * limited(mean);
         add_gradient(t, &e->activations, e->weight * slope);
     }
@@ -128,23 +130,23 @@ static void take_step(trainer *t, float rate)
 
 void train_network(const sweep *sweeps, size_t count, ksi_network *network)
 {
-    lesson *lessons = allocate(count, sizeof *lessons);
+    example_set *sets = allocate(count, sizeof *sets);
     for (size_t i = 0; i < count; i++)
-        lessons[i] = lesson_of(&sweeps[i]);
+        sets[i] = examples_of(&sweeps[i]);
     uint64_t random = 0;
-    initialize(network, lessons, count, &random);
+    initialize(network, sets, count, &random);
 
     trainer *t = allocate(1, sizeof *t);
     t->network = network;
     size_t steps = EPOCHS * count / BATCH_SWEEPS;
     for (size_t step = 0; step < steps; step++) {
         for (size_t i = 0; i < BATCH_SWEEPS; i++)
-            study(t, &lessons[ksi_random(&random) % count]);
+            add_set_gradient(t, &sets[ksi_random(&random) % count]);
         float progress = (float)step / (float)steps;
         take_step(t, top_rate * fminf(10 * progress, 1 - progress));
     }
     free(t);
     for (size_t i = 0; i < count; i++)
-        free(lessons[i].examples);
-    free(lessons);
+        free(sets[i].examples);
+    free(sets);
 }

@@ -293,8 +293,8 @@ static double turn_cycles(const load *l)
     int sums = l->plan.rows.tile * l->plan.cols.tile;
     int registers = hopper_promotes(l->shape) ? 2 * sums : sums;
     double each = fit.turn_cycles + fit.unheld_cycles * (registers > MOST_HELD_SUMS);
-    return (l->shape->grouped && !l->plan.persistent ? fit.block_cycles : fit.tile_cycles) +
-           (sums >> l->shape->gated) * (each + float_cycles(l));
+    double between = l->shape->grouped && !l->plan.persistent ? fit.block_cycles : fit.tile_cycles;
+    return between + (sums >> l->shape->gated) * (each + float_cycles(l));
 }
 
 static double beginning_cycles(const load *l, double steps)
