@@ -257,7 +257,8 @@ static ks_status note_prefetching(void *noted, CUkernel function, CUlaunchConfig
                                   void **arguments)
 {
     (void)function, (void)config;
-    *(bool *)noted = ((const layernorm_params *)arguments[0])->may_prefetch;
+    const unsigned char *bytes = arguments[0]; /* as the driver reads them */
+    *(bool *)noted = bytes[offsetof(layernorm_params, may_prefetch)];
     return KS_OK;
 }
 
