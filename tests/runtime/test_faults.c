@@ -107,6 +107,7 @@ TEST(a_flood_of_sizes_does_not_evict_the_prepared_ones)
         &(ks_prepare_options){KS_PREPARE_OPTIONS_INIT, .size = "m", .first = 1, .last = 256}));
     for (int64_t i = 0; i < 2 * (int64_t)KSI_MAX_ROUTES; i++) {
         ks_gemm_args args = product(1 + i % 64, 256 + i / 64 % 64 * 8, 520 + i / 4096 * 8);
+        args.dtype = KS_F32; /* which has the fewest configurations to choose from */
         size_t bytes;
         assert_ok(ks_gemm_workspace(context, &args, &bytes));
     }
