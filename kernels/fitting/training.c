@@ -1,6 +1,6 @@
-/* Trains the network that corrects a model, by AdamW on batches of whole sweeps. The loss is that
- * of loss.c without its term for the favourite: each sweep's errors count around their mean, and
- * the mean counts only a little. */
+/* Trains the network that corrects a model, by AdamW on batches of whole sweeps. It minimizes a
+ * Huber loss, with the samples weighted as in loss.c. An error that all of a sweep's samples share
+ * does not change their order, so it counts only a little. */
 #include <math.h>
 
 #include "base/numbers.h"
@@ -66,8 +66,9 @@ static void initialize(ksi_network *network, const example_set *sets, size_t cou
     memset(network->weights.output, 0, sizeof network->weights.output);
 }
 
-/* Takes the loss's derivatives by a layer's sums, adds those by its matrix to `gradient`, and gives
- * those by the sums of the layer before, if `before` is not NULL. */
+/* Backpropagates through one layer. `slopes` is the loss's gradient with respect to its sums. That
+ * of its weights is added to `gradient`, and that of the previous layer's sums goes to `before`,
+ * unless it is NULL. */
 static inline void propagate(const float *restrict inputs, size_t input_count,
                              const float *restrict matrix, const float *restrict slopes,
                              size_t count, float *restrict gradient, float *restrict before)

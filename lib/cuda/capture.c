@@ -38,7 +38,8 @@ static bool overlaps_its_predecessor(CUgraphNode node)
            edge.type == CU_GRAPH_DEPENDENCY_TYPE_PROGRAMMATIC;
 }
 
-/* Nothing says whether another library's kernel triggers, but one that waits for a trigger does. */
+/* The driver cannot say whether another library's kernel triggers the next one. We assume that it
+ * does if it was itself launched to overlap the kernel before it. */
 bool ksi_capture_ends_in_trigger(CUstream stream)
 {
     capture_end end = end_of(stream);

@@ -28,7 +28,7 @@ void ksi_shortlist_consider(ksi_shortlist *list, const void *settings)
     double time_us =
         ksi_corrected_estimate_us(list->kernel->model, list->device, list->shape, settings);
     for (size_t i = 0; i < ranking->count; i++)
-        if (ranking->times_us[i] == time_us) /* the same again, or its mirror image */
+        if (ranking->times_us[i] == time_us) /* most likely the same settings again */
             return;
     ksi_settings copy;
     memcpy(&copy, settings, list->kernel->settings_size);
