@@ -66,13 +66,14 @@ typedef enum ks_status {
     KS_ERROR_CANCELLED = 15    /* cancelled before any candidate was timed */
 } ks_status;
 
-/* The version of the library that is loaded, such as "1.1.0". */
+/* Gives the version of the loaded library as a static string, such as "1.1.0". */
 KS_API const char *ks_version(void);
 
 /* Gives a static string, such as "not_found". */
 KS_API const char *ks_status_name(ks_status status);
 
-/* The cause of this thread's latest failure. Valid until its next call into the library. */
+/* Gives the cause of this thread's latest failure. The library owns the text, which is valid until
+ * the thread's next call into it. A call that succeeds does not clear it. */
 KS_API const char *ks_last_error(void);
 
 typedef enum ks_log_level {
@@ -85,8 +86,9 @@ typedef enum ks_log_level {
 /* Called from any thread, one call at a time. It must not call into the library. */
 typedef void ks_log_fn(void *user, ks_log_level level, const char *message);
 
-/* Sends the process's messages up to `level` to `log`. Until this is called the library is silent,
- * unless the environment's KS_LOG (warning, info or debug) asks for messages on stderr. */
+/* Sends the process's messages up to `level` to `log`, which gets `user`. Until this is called the
+ * library is silent, unless the environment's KS_LOG (warning, info or debug) asks for messages on
+ * stderr. */
 KS_API void ks_set_log(ks_log_level level, ks_log_fn *log, void *user);
 
 /* The same type as CUstream and cudaStream_t. A launch runs in the CUDA context of its stream.

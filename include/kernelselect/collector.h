@@ -22,8 +22,9 @@ typedef struct ks_collector_options {
     const char *read_only_cache_dir;
     int64_t cache_limit_bytes;
 
-    /* What a profile reads: sets ("bottleneck", the default, "compute", "memory", "shared",
-     * "instructions") and CUPTI metric names, separated by commas. Names are checked at once. */
+    /* What a profile reads: sets ("units", the default, "bottleneck", "compute", "memory",
+     * "shared", "instructions") and CUPTI metric names, separated by commas. Names are checked at
+     * once. "units" is there since 1.1. */
     const char *counters;
 
     /* The signal to tune for. Default: the family's own objective, or else "time_us". */
@@ -60,7 +61,8 @@ typedef struct ks_collector_options {
 KS_API ks_status ks_collector_create(const ks_family *family, const ks_device *device,
                                      const ks_collector_options *options, ks_collector **collector);
 
-/* Answers from a trial log, a Kernel Tuner cache or a T4 file, gzipped or not. It needs no GPU. */
+/* Gives a collector that answers from a trial log, a Kernel Tuner cache, or a T4 or KTT file,
+ * gzipped or not. It needs no GPU. The caller releases it. */
 KS_API ks_status ks_collector_replay(const char *path, ks_collector **collector);
 
 /* The family that it measures, which the collector owns. */
@@ -78,7 +80,8 @@ KS_API const ks_problem *ks_collector_problem(const ks_collector *collector, siz
 /* The best time in a recording, to score a finished search against. NaN for a live collector. */
 KS_API double ks_collector_optimum_us(const ks_collector *collector, const ks_problem *problem);
 
-/* What it can measure: the legal configurations, or those that the recording holds. */
+/* Gives what it can measure: the legal configurations, or those that the recording holds. The
+ * caller releases the space. */
 KS_API ks_status ks_collector_space(ks_collector *collector, const ks_problem *problem,
                                     ks_space **space);
 
@@ -94,25 +97,29 @@ typedef struct ks_observer {
 /* Adds a copy of `observer` to every later timing. Its `user` must outlive the collector. */
 KS_API ks_status ks_collector_observe(ks_collector *collector, const ks_observer *observer);
 
-/* Gives a trial with compile facts alone. Here and below, the caller releases each trial. */
+/* Compiles the configuration, and gives a trial with compile facts alone. The caller releases
+ * it. */
 KS_API ks_status ks_collector_compile(ks_collector *collector, const ks_problem *problem,
                                       const ks_config *config, ks_trial **trial);
 
-/* Compiles, checks the output against the reference and, only if it is right, times it. */
+/* Compiles, checks the output against the reference and, only if it is right, times it. Gives a
+ * trial that the caller releases. */
 KS_API ks_status ks_collector_benchmark(ks_collector *collector, const ks_problem *problem,
                                         const ks_config *config, ks_trial **trial);
 
-/* A benchmark, with counters and a bottleneck class. KS_ERROR_UNAVAILABLE if they are denied. */
+/* As ks_collector_benchmark(), but the trial also has counters and a bottleneck class.
+ * KS_ERROR_UNAVAILABLE if counters are denied. */
 KS_API ks_status ks_collector_profile(ks_collector *collector, const ks_problem *problem,
                                       const ks_config *config, ks_trial **trial);
 
-/* Benchmarks `count` configurations interleaved, so that all see the same clocks, and fills as
- * many `trials`. At most 4,096 can race. */
+/* Benchmarks `count` configurations interleaved, so that all see the same clocks, and fills as many
+ * `trials`, each of which the caller releases. At most 4,096 can race. */
 KS_API ks_status ks_collector_race(ks_collector *collector, const ks_problem *problem,
                                    const ks_config *const *configs, size_t count,
                                    ks_trial **trials);
 
-/* The whole life of a worker process, talking over `descriptor`. `kselect worker` is this call. */
+/* Measures for the host at the other end of the socket `descriptor`, and returns when the host is
+ * done. `kselect worker` is this call. */
 KS_API ks_status ks_worker_serve(int descriptor);
 
 /* Gives up the caller's reference. It accepts NULL. */

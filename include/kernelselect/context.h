@@ -58,9 +58,9 @@ KS_API ks_status ks_context_create(const ks_context_options *options, ks_context
 /* The context's GPU, which the context owns. */
 KS_API const ks_device *ks_context_device(const ks_context *context);
 
-/* As ks_tune(), on the context's GPU and into its results, so options->results stays NULL, and
- * even a refresh names its problems. Then it saves the results if there is a file, and lets later
- * launches use the winners. `run` may be NULL. */
+/* As ks_tune(), on the context's GPU and into its results, so options->results stays NULL, and even
+ * a refresh names its problems. Then it saves the results if there is a file, and lets later
+ * launches use the winners. Gives a run that the caller releases, unless `run` is NULL. */
 KS_API ks_status ks_context_tune(ks_context *context, const ks_tune_options *options, ks_run **run);
 
 typedef struct ks_prepare_options {
@@ -73,19 +73,22 @@ typedef struct ks_prepare_options {
 } ks_prepare_options;
 #define KS_PREPARE_OPTIONS_INIT KS_SIZED(ks_prepare_options)
 
-/* Compiles in parallel and loads what a range of problems needs, to make their launches warm. */
+/* Compiles in parallel and loads the kernels for `problem`, or for a range of one of its sizes, and
+ * returns once their launches are warm. */
 KS_API ks_status ks_context_prepare(ks_context *context, const ks_problem *problem,
                                     const ks_prepare_options *options);
 
-/* Returns once nothing is being compiled in the background. */
+/* Returns once nothing is being compiled in the background, with the latest failure of that work
+ * unless an earlier wait has reported it. */
 KS_API ks_status ks_context_wait(ks_context *context);
 
 /* Reads the results again and chooses anew. Live plans and captured graphs stay valid. It waits for
  * the kernels of the new choices. */
 KS_API ks_status ks_context_reload(ks_context *context);
 
-/* The problems that were launched with no exact record and how often, as a CSV workload for
- * ks_workload_load() and `kselect tune --workload`. */
+/* Gives the family's problems that were launched with no exact record, and how often, as a CSV
+ * workload for ks_workload_load() and `kselect tune --workload`. Free the text with
+ * ks_text_release(). */
 KS_API ks_status ks_context_export_misses(const ks_context *context, const ks_family *family,
                                           char **text);
 
@@ -121,8 +124,8 @@ KS_API ks_status ks_plan_create(ks_context *context, const ks_problem *problem,
 /* The plan's configuration and why it was chosen. The plan owns it. */
 KS_API const ks_choice_info *ks_plan_get_choice(const ks_plan *plan);
 
-/* Launches a kernel of your own. As for cuLaunchKernel(), `arguments` points to each argument.
- * Built-in families have ks_plan_gemm() and ks_plan_layernorm(). */
+/* Enqueues a kernel of your own on `stream`. As for cuLaunchKernel(), `arguments` points to each
+ * argument. Built-in families have calls of their own, such as ks_plan_gemm(). */
 KS_API ks_status ks_plan_launch(const ks_plan *plan, void **arguments, size_t argument_count,
                                 ks_stream stream);
 

@@ -13,23 +13,26 @@ KS_BEGIN_DECLS
 
 typedef struct ks_description ks_description;
 
-/* An empty description of the family `name`, under which its results are stored. */
+/* Gives an empty description of the family `name`, under which its results are stored. The caller
+ * releases it. */
 KS_API ks_status ks_description_create(const char *name, ks_description **description);
 
-/* Reads a JSON description, ours or T1. Paths in it are relative to the file. */
+/* Gives the description in a JSON file, ours or T1, which the caller releases. Paths in it are
+ * relative to the file. */
 KS_API ks_status ks_description_load(const char *path, ks_description **description);
 
 /* Adds a size to the family's problems. A default of 0 means that each problem must give it. */
 KS_API ks_status ks_description_add_size(ks_description *description, const char *name,
                                          int64_t default_value);
 
-/* A kernel gets each parameter as a define. `default_value` may be NULL, for the first value. */
+/* Adds a parameter with a copy of its `values`. A kernel gets it as a macro. `default_value` may be
+ * NULL, for the first value. */
 KS_API ks_status ks_description_add_parameter(ks_description *description, const char *name,
                                               const ks_value *values, size_t value_count,
                                               const ks_value *default_value);
 
-/* Only configurations for which every restriction is true are legal. One that divides by zero is
- * false. */
+/* Adds a restriction. Only configurations for which every restriction is true are legal. One that
+ * divides by zero is false. */
 KS_API ks_status ks_description_add_restriction(ks_description *description,
                                                 const char *expression);
 
@@ -40,7 +43,7 @@ typedef bool ks_restriction_fn(void *user, const ks_problem *problem, const ks_c
 KS_API ks_status ks_description_set_restriction_callback(ks_description *description,
                                                          ks_restriction_fn *is_legal, void *user);
 
-/* A signal derived from others, as in "2 * n**3 / time_us / 1e3". */
+/* Adds a signal that is derived from others, as in "2 * n**3 / time_us / 1e3". */
 KS_API ks_status ks_description_add_metric(ks_description *description, const char *name,
                                            const char *expression);
 
@@ -49,8 +52,8 @@ KS_API ks_status ks_description_set_objective(ks_description *description, const
                                               bool maximize);
 
 /* Says that raising (`direction` 1) or lowering (-1) a parameter tends to relieve a bottleneck; 0
- * says only that it bears on it. ks_trial_advice() quotes this where a run's profiles tell nothing.
- */
+ * says only that it bears on it. ks_trial_advice() quotes this hint where a run's profiles tell
+ * nothing. */
 KS_API ks_status ks_description_add_hint(ks_description *description, ks_bottleneck bottleneck,
                                          const char *parameter, int32_t direction);
 
@@ -138,7 +141,7 @@ typedef struct ks_argument {
 } ks_argument;
 #define KS_ARGUMENT_INIT KS_SIZED(ks_argument)
 
-/* In the order in which the kernel takes them. */
+/* Adds a copy of `argument`, with its data. Call it in the order in which the kernel takes them. */
 KS_API ks_status ks_description_add_argument(ks_description *description,
                                              const ks_argument *argument);
 
@@ -178,7 +181,8 @@ KS_API ks_status ks_description_set_check(ks_description *description,
  * not positive and finite fails the candidate. */
 typedef ks_outcome ks_measure_fn(void *user, ks_trial *trial, double *time_us);
 
-/* Instead of a kernel. Change `version` when the code changes, to mark old results as stale. */
+/* Makes the family a host function instead of a kernel: `measure` is called with `user` for each
+ * sample. Change `version` when the code changes, to mark old results as stale. */
 KS_API ks_status ks_description_set_host_function(ks_description *description,
                                                   ks_measure_fn *measure, void *user,
                                                   const char *version);
@@ -186,8 +190,10 @@ KS_API ks_status ks_description_set_host_function(ks_description *description,
 /* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_description_release(ks_description *description);
 
-/* With neither a kernel nor a host function, the family still has a space, and can be tuned with
- * ks_run_ask() and ks_run_tell(). Its problems may carry a dtype, which keeps results apart. */
+/* Gives the family that `description` describes. The caller releases it, and may release the
+ * description first. With neither a kernel nor a host function, the family still has a space, and
+ * can be tuned with ks_run_ask() and ks_run_tell(). Its problems may carry a dtype, which keeps
+ * results apart. */
 KS_API ks_status ks_family_create(const ks_description *description, ks_family **family);
 
 KS_END_DECLS

@@ -31,12 +31,13 @@ typedef struct ks_device_info {
  * there is no driver or no GPU. */
 KS_API ks_status ks_device_open(int32_t ordinal, ks_device **device);
 
-/* A stand-in, to select and compile for a GPU that is not present. Case, underscores and the
- * vendor's name do not matter, and "H100" is short for "NVIDIA H100 80GB HBM3". A name that the
- * library does not know gives a device with nothing but that name: enough to find its records. */
+/* Gives a stand-in, to select and compile for a GPU that is not present. The caller releases it.
+ * Case, underscores and the vendor's name do not matter, and "H100" is short for "NVIDIA H100 80GB
+ * HBM3". A name that the library does not know gives a device with nothing but that name: enough to
+ * find its records. */
 KS_API ks_status ks_device_from_name(const char *name, ks_device **device);
 
-/* This machine's processor, for families that are host functions. */
+/* Gives this machine's processor, for families that are host functions. The caller releases it. */
 KS_API ks_status ks_device_host(ks_device **device);
 
 /* Gives a copy of `device`, which the caller releases, on which cuBLASLt's algorithms are legal

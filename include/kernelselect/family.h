@@ -34,8 +34,9 @@ KS_API const ks_parameter *ks_family_parameter(const ks_family *family, size_t i
 /* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_family_release(ks_family *family);
 
-/* Reads "m=4096,n=4096,k=4096,dtype=bf16,layout=nt", or bare sizes in the family's order, as in
- * "512x512" or "512x512,dtype=f32". NULL or "" gives the family's own default, if it has one. */
+/* Gives the problem that `text` spells, which the caller releases:
+ * "m=4096,n=4096,k=4096,dtype=bf16", or bare sizes in the family's order, as in "512x512" or
+ * "512x512,dtype=f32". NULL or "" gives the family's own default, if it has one. */
 KS_API ks_status ks_problem_parse(const ks_family *family, const char *text, ks_problem **problem);
 
 /* Gives a copy that the caller releases, as to keep a borrowed problem. */
@@ -47,23 +48,26 @@ KS_API const ks_family *ks_problem_family(const ks_problem *problem);
 /* The size of that name, or -1 if the family has none. */
 KS_API int64_t ks_problem_size(const ks_problem *problem, const char *name);
 
-/* What is not a size, such as "dtype" or "layout". */
+/* The value of a trait such as "dtype" or "layout", borrowed from the problem; NULL if the family
+ * has none of that name. */
 KS_API const char *ks_problem_trait(const ks_problem *problem, const char *name);
 
-/* The one spelling of the problem, which ks_problem_parse() reads back. */
+/* Gives the one spelling of the problem, which ks_problem_parse() reads back. Free the text with
+ * ks_text_release(). */
 KS_API ks_status ks_problem_text(const ks_problem *problem, char **text);
 
 /* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_problem_release(ks_problem *problem);
 
-/* What the family would run with no tuning and no model. */
+/* Gives what the family would run with no tuning and no model. The caller releases it. */
 KS_API ks_status ks_config_default(const ks_device *device, const ks_problem *problem,
                                    ks_config **config);
 
-/* Reads "tile_m=128,tile_n=256". A parameter left out has its value in `base`. With no base, it has
- * its default in a built-in family, and must be named in yours. Naming another `kernel` than the
- * base's drops the parameters that this kernel lacks. Only declared values are accepted. A string
- * may stand in quotes, as in CSV. */
+/* Gives the configuration that `text` spells, such as "tile_m=128,tile_n=256". The caller releases
+ * it. A parameter left out has its value in `base`. With no base, it has its default in a built-in
+ * family, and must be named in yours. Naming another `kernel` than the base's drops the parameters
+ * that this kernel lacks. Only declared values are accepted. A string may stand in quotes, as in
+ * CSV. */
 KS_API ks_status ks_config_parse(const ks_family *family, const char *text, const ks_config *base,
                                  ks_config **config);
 
@@ -76,11 +80,13 @@ KS_API const ks_family *ks_config_family(const ks_config *config);
 /* The value of that parameter, borrowed from the configuration; NULL if there is none. */
 KS_API const ks_value *ks_config_value(const ks_config *config, const char *parameter);
 
-/* Depends on names and values alone: the same in every process, after values are added, and after a
- * built-in family gains a parameter that this configuration leaves at its default. */
+/* Gives a hash of the names and values alone. It is the same in every process, after values are
+ * added, and after a built-in family gains a parameter that this configuration leaves at its
+ * default. */
 KS_API uint64_t ks_config_id(const ks_config *config);
 
-/* The text that ks_config_parse() reads back. It may leave out other kernels' parameters. */
+/* Gives the text that ks_config_parse() reads back, which may leave out other kernels' parameters.
+ * Free the text with ks_text_release(). */
 KS_API ks_status ks_config_text(const ks_config *config, char **text);
 
 /* KS_OK if the configuration can serve the problem there; else KS_ERROR_ILLEGAL, and the reason. */

@@ -91,10 +91,12 @@ typedef struct ks_gemm_args {
 /* Sets every default, for languages without the macros. `size` is the caller's sizeof. */
 KS_API void ks_gemm_args_init(ks_gemm_args *args, size_t size);
 
-/* Enqueues the product. If m or n is 0 it does nothing. Sizes go up to 2^31 - 1. */
+/* Enqueues the product on `stream`. The buffers stay the caller's, and are in use until the launch
+ * has run. If m or n is 0 it does nothing. Sizes go up to 2^31 - 1. */
 KS_API ks_status ks_gemm(ks_context *context, const ks_gemm_args *args, ks_stream stream);
 
-/* The workspace that the fastest choice needs, often 0. With less, a slower kernel runs. */
+/* Sets `bytes` to the workspace that the fastest choice for these arguments needs, often 0. With
+ * less, a slower kernel runs. */
 KS_API ks_status ks_gemm_workspace(ks_context *context, const ks_gemm_args *args, size_t *bytes);
 
 /* Gives the problem that these arguments pose, to tune or plan for; the caller releases it. NULL

@@ -59,7 +59,8 @@ typedef struct ks_layernorm_args {
 /* Sets every default, for languages without the macros. `size` is the caller's sizeof. */
 KS_API void ks_layernorm_args_init(ks_layernorm_args *args, size_t size);
 
-/* Enqueues the normalization. If rows or cols is 0 it does nothing. */
+/* Enqueues the normalization on `stream`. The buffers stay the caller's, and are in use until the
+ * launch has run. If rows or cols is 0 it does nothing. */
 KS_API ks_status ks_layernorm(ks_context *context, const ks_layernorm_args *args, ks_stream stream);
 
 /* Gives the problem that these arguments pose, to tune or plan for; the caller releases it. NULL

@@ -54,8 +54,8 @@ typedef struct ks_import_options {
 } ks_import_options;
 #define KS_IMPORT_OPTIONS_INIT KS_SIZED(ks_import_options)
 
-/* Adds the best configurations of a trial log, a Kernel Tuner cache or store_results file, a T4
- * file or Kernel Launcher wisdom. */
+/* Adds the best configurations of a trial log, a Kernel Tuner cache or store_results file, a T4 or
+ * KTT file, or Kernel Launcher wisdom. */
 KS_API ks_status ks_results_import(ks_results *results, const char *path,
                                    const ks_import_options *options);
 
@@ -100,11 +100,13 @@ typedef struct ks_diff_options {
 } ks_diff_options;
 #define KS_DIFF_OPTIONS_INIT KS_SIZED(ks_diff_options)
 
-/* Lists what changed, worst first, and counts the records that got slower or were lost. */
+/* Gives a text that lists what changed, worst first, and counts the records that got slower or were
+ * lost. Free the text with ks_text_release(). */
 KS_API ks_status ks_results_diff(const ks_results *before, const ks_results *after,
                                  const ks_diff_options *options, char **text, size_t *regressions);
 
-/* A family made from the records of that name alone. It can be selected for, but not launched. */
+/* Gives a family made from the records of that name alone, which the caller releases. It can be
+ * selected for, but not launched. */
 KS_API ks_status ks_results_family(const ks_results *results, const char *name, ks_family **family);
 
 /* Gives up the caller's reference. It accepts NULL. */
@@ -136,8 +138,9 @@ typedef struct ks_choice_info {
     ks_origin origin;
 } ks_choice_info;
 
-/* Chooses a configuration that is legal there and needs at most `workspace_bytes` (SIZE_MAX: any).
- * It times nothing, and the same results give the same choice in every process. */
+/* Gives a choice, which the caller releases, of a configuration that is legal there and needs at
+ * most `workspace_bytes` (SIZE_MAX: any). It times nothing, and the same results give the same
+ * choice in every process. */
 KS_API ks_status ks_results_choose(const ks_results *results, const ks_device *device,
                                    const ks_problem *problem, size_t workspace_bytes,
                                    ks_choice **choice);

@@ -11,7 +11,8 @@ KS_BEGIN_DECLS
 
 typedef struct ks_experiment ks_experiment;
 
-/* Reads and checks an experiment's JSON file. Paths in it are relative to the file. */
+/* Gives the experiment in a JSON file, which the caller releases. Paths in it are relative to the
+ * file. */
 KS_API ks_status ks_experiment_load(const char *path, ks_experiment **experiment);
 
 /* Gives up the caller's reference. It accepts NULL. */
@@ -39,11 +40,12 @@ KS_API ks_status ks_experiment_run(const ks_experiment *experiment, const char *
 /* Gathers the winners of all shards into the folder's results file. Names any missing shard. */
 KS_API ks_status ks_study_merge(const char *folder);
 
-/* Per strategy, budget and class of problem. `format` is a table, Markdown, CSV or JSON. */
+/* Gives a finished run's scores per strategy, budget and class of problem. `format` is a table,
+ * Markdown, CSV or JSON. Free the text with ks_text_release(). */
 KS_API ks_status ks_study_summarize(const char *folder, ks_format format, char **text);
 
-/* Holds each later run against the first, worst regression first. Runs whose budgets, GPUs or
- * timing methods differ are not pooled. */
+/* Gives a text that holds each later run against the first, worst regression first. Runs whose
+ * budgets, GPUs or timing methods differ are refused. Free the text with ks_text_release(). */
 KS_API ks_status ks_study_compare(const char *const *folders, size_t folder_count, ks_format format,
                                   char **text);
 
@@ -60,8 +62,9 @@ typedef struct ks_revision_options {
 #define KS_REVISION_OPTIONS_INIT KS_SIZED(ks_revision_options)
 
 /* Races two revisions of a kernel over a workload: checked, in alternating order, and with
- * unchanged machine code measured once. Lists the slowest ratio first, and counts the problems on
- * which a revision was wrong or could not run. `failures` may be NULL. */
+ * unchanged machine code measured once. Gives a text that lists the slowest ratio first, and counts
+ * the problems on which a revision was wrong or could not run. `failures` may be NULL. Free the
+ * text with ks_text_release(). */
 KS_API ks_status ks_study_race_revisions(const ks_family *before, const ks_family *after,
                                          const ks_revision_options *options, char **text,
                                          size_t *failures);

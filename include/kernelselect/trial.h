@@ -60,7 +60,8 @@ KS_API const ks_config *ks_trial_config(const ks_trial *trial);
 /* Whether the candidate passed, or how it failed. */
 KS_API ks_outcome ks_trial_outcome(const ks_trial *trial);
 
-/* What went wrong, such as the compiler's log or the first wrong element; "" if nothing did. */
+/* What went wrong, such as the compiler's log or the first wrong element; "" if nothing did. The
+ * trial owns it. */
 KS_API const char *ks_trial_failure(const ks_trial *trial);
 
 /* The failure's first line with its numbers blanked, so that trials which failed alike have equal
@@ -74,7 +75,7 @@ KS_API ks_reference ks_trial_reference(const ks_trial *trial);
  * Since 1.1. */
 KS_API const char *ks_trial_reference_text(const ks_trial *trial);
 
-/* Why the strategy proposed it; "" outside a tuning run. */
+/* Why the strategy proposed it; "" outside a tuning run. The trial owns it. */
 KS_API const char *ks_trial_reason(const ks_trial *trial);
 
 /* The median time of one launch, or NaN if it was not timed. */
@@ -92,16 +93,18 @@ KS_API double ks_trial_sample_us(const ks_trial *trial, size_t index);
 /* What limits the kernel, if it was profiled. */
 KS_API ks_bottleneck ks_trial_bottleneck(const ks_trial *trial);
 
-/* The counters and thresholds behind that class, in words. */
+/* The counters and thresholds behind that class, in words; "" without a profile. The trial owns
+ * it. */
 KS_API const char *ks_trial_evidence(const ks_trial *trial);
 
 /* Which parameters moved the busiest unit's time in the run, and which way. A run gives it to each
  * problem's best trial with a bottleneck; others have "". The trial owns it. Since 1.1. */
 KS_API const char *ks_trial_advice(const ks_trial *trial);
 
-/* Signals are named numbers: compile facts ("registers", "spill_bytes", "shared_bytes",
- * "occupancy", "blocks", "compile_seconds"), "benchmark_seconds", counters under CUPTI's names,
- * what observers add, and the family's derived metrics. One that the trial lacks reads as NaN. */
+/* The value of the signal `name`, or NaN if the trial lacks it. Signals are compile facts
+ * ("registers", "spill_bytes", "shared_bytes", "occupancy", "blocks", "compile_seconds"),
+ * "benchmark_seconds", counters under CUPTI's names, what observers add, and the family's derived
+ * metrics. */
 KS_API double ks_trial_signal(const ks_trial *trial, const char *name);
 
 /* The number of signals that it has. */
@@ -110,8 +113,8 @@ KS_API size_t ks_trial_signal_count(const ks_trial *trial);
 /* The name of the signal at `index`, which the trial owns. */
 KS_API const char *ks_trial_signal_name(const ks_trial *trial, size_t index);
 
-/* For observers and host families. A value that is not finite leaves the trial without the signal,
- * which fails the candidate if that is the objective. */
+/* Sets a signal, from an observer or a host function. A value that is not finite leaves the trial
+ * without the signal, which fails the candidate if that is the objective. */
 KS_API ks_status ks_trial_set_signal(ks_trial *trial, const char *name, double value);
 
 /* Gives up the caller's reference. It accepts NULL. */

@@ -16,10 +16,9 @@ typedef struct ks_run ks_run;
 
 /* What the selector learns from besides times, where a family has no cost model. Since 1.1. */
 enum {
-    KS_SIGNALS_GEOMETRY = 1, /* the threads and blocks of a launch, which are free */
-    KS_SIGNALS_COMPILE_FACTS =
-        2,                   /* spills, and the occupancy that registers and shared memory allow */
-    KS_SIGNALS_COUNTERS = 4, /* each unit's busy time, in profiles and in priors */
+    KS_SIGNALS_GEOMETRY = 1,      /* the threads and blocks of a launch, which are free */
+    KS_SIGNALS_COMPILE_FACTS = 2, /* spills, and the occupancy that the binary allows */
+    KS_SIGNALS_COUNTERS = 4,      /* each unit's busy time, in profiles and in priors */
     KS_SIGNALS_ALL = 7
 };
 
@@ -31,7 +30,7 @@ typedef struct ks_selector_options {
 } ks_selector_options;
 #define KS_SELECTOR_OPTIONS_INIT KS_SIZED(ks_selector_options)
 
-/* The budgeted search, which learns from times and signals. */
+/* Gives the budgeted search, which learns from times and signals. The caller releases it. */
 KS_API ks_status ks_selector_create(const ks_selector_options *options, ks_selector **selector);
 
 /* Adds a recording of other sizes or GPUs to learn from: any file ks_collector_replay() reads. */
@@ -40,7 +39,8 @@ KS_API ks_status ks_selector_add_prior(ks_selector *selector, const char *path);
 /* Gives up the caller's reference. It accepts NULL. */
 KS_API void ks_selector_release(ks_selector *selector);
 
-/* "default", "random", "grid", "exhaustive", "genetic", "annealing", "swarm" or "local". */
+/* Gives the strategy "default", "random", "grid", "exhaustive", "genetic", "annealing", "swarm" or
+ * "local". The caller releases it. */
 KS_API ks_status ks_baseline_create(const char *name, ks_baseline **baseline);
 
 /* Gives up the caller's reference. It accepts NULL. */
@@ -58,8 +58,7 @@ typedef struct ks_budget {
     /* Default: 40 per problem, or KS_UNLIMITED if `seconds` is set or the search is exhaustive. */
     int64_t benchmarks;
 
-    /* Default: none, but if only `seconds` is set, the selector takes those that it expects to pay.
-     */
+    /* Default: none, but if only `seconds` is set, as many as the selector finds worthwhile. */
     int64_t profiles;
 
     int64_t compiles; /* default: KS_UNLIMITED */
@@ -123,8 +122,9 @@ typedef struct ks_tune_options {
 } ks_tune_options;
 #define KS_TUNE_OPTIONS_INIT KS_SIZED(ks_tune_options)
 
-/* Searches, then races the finalists, the default and the stored best. A run that is cut short
- * gives KS_OK and the best so far, if there is one. With a recording, no problems means all. */
+/* Searches, then races the finalists, the default and the stored best, and gives a run that the
+ * caller releases. A run that is cut short gives KS_OK and the best so far, if there is one. With a
+ * recording, no problems means all. */
 KS_API ks_status ks_tune(ks_collector *collector, const ks_tune_options *options, ks_run **run);
 
 /* The same loop, driven by the host: begin, ask and tell until the ask gives NULL, finish. The
@@ -141,7 +141,8 @@ KS_API ks_status ks_run_tell(ks_run *run, ks_outcome outcome, double time_us);
 /* Ends the run. The host did the measuring, so it ranks what it was told, without a race. */
 KS_API ks_status ks_run_finish(ks_run *run);
 
-/* Safe from any thread and from a signal handler. */
+/* Makes the run stop after its current trial, and keep the best so far. Safe from any thread and
+ * from a signal handler. */
 KS_API void ks_run_cancel(const ks_run *run);
 
 /* What the run has spent, and why it stopped. The run owns it. */
