@@ -49,7 +49,8 @@ static void forward_log(void *user, ks_log_level level, const char *message)
 static int run(const command *chosen, int count, char **arguments)
 {
     list operands = parse_arguments(chosen, count, arguments);
-    if (!getenv("KS_LOG"))
+    const char *level = getenv("KS_LOG");
+    if (!level || !*level)
         ks_set_log(verbose ? KS_LOG_INFO : KS_LOG_WARNING, forward_log, NULL);
     int status = chosen->run(operands);
     if (fflush(stdout) != 0 || ferror(stdout))

@@ -24,12 +24,17 @@ static void print_to_stderr(void *user, ks_log_level level, const char *message)
 static void read_environment(void)
 {
     const char *wanted = getenv("KS_LOG");
-    for (size_t level = 0; wanted && level < KSI_COUNT(level_names); level++) {
+    if (!wanted || !*wanted)
+        return;
+    sink = print_to_stderr;
+    for (size_t level = 0; level < KSI_COUNT(level_names); level++) {
         if (ksi_same_word(wanted, level_names[level])) {
-            sink = print_to_stderr;
             threshold = (ks_log_level)level;
+            return;
         }
     }
+    threshold = KS_LOG_WARNING;
+    print_to_stderr(NULL, KS_LOG_WARNING, "KS_LOG must be off, warning, info or debug");
 }
 
 void ks_set_log(ks_log_level level, ks_log_fn *log, void *user)

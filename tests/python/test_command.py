@@ -396,3 +396,12 @@ def test_an_unlisted_gpu_is_served_by_its_own_records(command, tmp_path, family,
     (tmp_path / "r.json").write_text(json.dumps(results))
     choice = select("--gpu", "H20", "--results", "r.json")
     assert (choice["origin"], choice["config"]) == ("exact", like["config"])
+
+
+@pytest.mark.parametrize(("level", "warns"), [("", True), ("1", True), ("off", False)])
+def test_only_off_silences_a_warning(command, tmp_path, level, warns):
+    (tmp_path / "w.csv").write_text("rows,cols,dtyp\n")
+    line = "tune", "layernorm", "--workload", "w.csv", "--results", "r.json"
+    said = command(*line, KS_LOG=level).stderr
+    assert ('passing over the column "dtyp"' in said) == warns
+    assert ("KS_LOG must be" in said) == (level == "1")

@@ -190,6 +190,6 @@ def set_log_level(level: int) -> None:
     lib.ks_set_log(sum(each >= level for each in _LOG_LEVELS[1:]), _log_callback, None)
 
 
-if "KS_LOG" not in os.environ:
+if not os.environ.get("KS_LOG"):
     set_log_level(logging.WARNING)
 atexit.register(lib.ks_set_log, 0, None, None)  # the library's threads outlive the interpreter
