@@ -78,6 +78,18 @@ def test_a_problem_can_be_given_in_many_ways():
     assert (ways[0]["n"], ways[0]["dtype"]) == (32, "bf16")
 
 
+def test_a_configuration_keeps_its_strings_in_every_form():
+    description = ks.Description("named")
+    description.add_parameter("a", [1, "1", True, "True", " p", 'q"', "x,b=2", ""])
+    description.add_parameter("b", [1, 2])
+    description.set_host_function(lambda _, config: 1.0)
+    collector = ks.Collector(description.family(), samples=1)
+    for config in collector.space():
+        for form in config, dict(config), str(config):
+            assert collector.benchmark(None, form).config.id == config.id
+    assert ks.Config(collector.family, {"a": 1, "b": "2"})["b"] == 2
+
+
 def test_statuses_become_exceptions(tmp_path):
     with pytest.raises(ks.ArgumentError, match="not negative") as caught:
         ks.Problem("gemm", "m=-1")

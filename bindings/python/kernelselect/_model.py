@@ -1,6 +1,7 @@
 """Devices, families, problems, configurations, spaces and workloads."""
 
 import ctypes
+import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -35,6 +36,15 @@ def to_c_value(given: object) -> ks_value:
 
 def settings(values: Mapping[str, object]) -> str:
     return ",".join(f"{name}={value}" for name, value in values.items())
+
+
+def _config_text(family: "Family", values: Mapping[str, object]) -> str:
+    """A declared string is quoted, so that "1" is not read as 1, and " a" keeps its space."""
+    spelled = dict(values)
+    for name, value in values.items():
+        if isinstance(value, str) and (name, value) in family._strings:
+            spelled[name] = '"{}"'.format(value.replace('"', '""'))
+    return settings(spelled)
 
 
 def _problem_fields(fields: Mapping[str, object]) -> str:
@@ -142,6 +152,12 @@ class Family(Handle):
             for each in self._parameters()
         }
 
+    @functools.cached_property
+    def _strings(self) -> set[tuple[str, Value]]:
+        """The values that are strings, each with its parameter's name."""
+        declared = self.parameters.items()
+        return {(name, each) for name, values in declared for each in values if type(each) is str}
+
     def _parameters(self) -> Iterator[Any]:
         for index in range(lib.ks_family_parameter_count(self)):
             yield lib.ks_family_parameter(self, index).contents
@@ -222,7 +238,7 @@ class Config(Handle, Mapping[str, Any]):
         self, family: Family | str, values: "ConfigLike", base: "Config | None" = None
     ) -> None:
         self.family = as_family(family)
-        text = values if isinstance(values, str) else settings(values)
+        text = values if isinstance(values, str) else _config_text(self.family, values)
         self._create(lib.ks_config_parse, self.family, encode(text), address(base, Config))
 
     @classmethod
