@@ -61,6 +61,9 @@ def a_prepared_context_launches():
     x, context = Tensor(77, 520), ks.Context(miss="fail")
     with pytest.raises(ks.NotReadyError):
         ks.layernorm(x, context=context)
+    for no_range in range(0), [76, 77]:
+        with pytest.raises(ValueError, match="rows as a range"):
+            context.prepare(ks.layernorm_problem(x), rows=no_range)
     context.prepare(ks.layernorm_problem(x), rows=range(76, 78))
     assert ks.layernorm(x, context=context).shape == (77, 520)
     assert "77,520" in context.misses("layernorm")

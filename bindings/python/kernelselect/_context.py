@@ -113,6 +113,8 @@ class Context(Handle):
             raise ValueError(f"one size can vary, not {' and '.join(varied)}")
         options = _abi.ks_prepare_options(workspace_bytes=workspace_bytes)
         for name, values in varied.items():
+            if not isinstance(values, range) or not values:
+                raise ValueError(f"expected {name} as a range that is not empty, not {values!r}")
             options.size, options.step = _abi.encode(name), abs(values.step)
             options.first, options.last = sorted((values[0], values[-1]))
         with calling_back():
