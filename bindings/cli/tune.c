@@ -108,7 +108,7 @@ static void search_and_save(ks_collector *collector, ks_tune_options *tuning)
         note("%s", ks_last_error());
     if (cause)
         fail("%s", cause);
-    report_run(collector, tuning, run, given.collector.objective, given.json);
+    report_run(collector, tuning, run, given.json);
     if (!is_saved)
         fail("these results were not saved");
     ks_run_release(run);

@@ -26,8 +26,9 @@ static void print_winner(FILE *table, const ks_trial *best, const ks_trial *usua
     fputc('\n', table);
 }
 
-static void print_winners(const ks_tune_options *options, const ks_run *run, const char *objective)
+static void print_winners(const ks_tune_options *options, const ks_run *run)
 {
+    const char *objective = ks_run_get_info(run)->objective;
     FILE *table = begin_table();
     fprintf(table, "problem\ttime\tspread\tover default\t%s%sconfig\n", objective ? objective : "",
             objective ? "\t" : "");
@@ -43,8 +44,7 @@ static void print_winners(const ks_tune_options *options, const ks_run *run, con
     end_table(table);
 }
 
-/* Of the dozens of profiles that the selector may take unasked, only those with advice are shown.
- */
+/* The selector may take dozens of profiles unasked, and then only those with advice show. */
 static void print_profiles(const ks_run *run, bool were_asked_for)
 {
     for (size_t i = 0; i < ks_run_trial_count(run); i++) {
@@ -107,14 +107,14 @@ static json_t *run_json(const ks_collector *collector, const ks_tune_options *op
 }
 
 void report_run(const ks_collector *collector, const ks_tune_options *options, const ks_run *run,
-                const char *objective, bool json)
+                bool json)
 {
     if (json) {
         print_json(run_json(collector, options, run));
     } else if (ks_run_problem_count(run) == 0) {
         puts("No record is stale.");
     } else {
-        print_winners(options, run, objective);
+        print_winners(options, run);
         print_profiles(run, options->budget->profiles != 0);
         print_spending(ks_run_get_info(run));
         print_summary(run);

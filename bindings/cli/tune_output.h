@@ -3,9 +3,9 @@
 
 #include "output.h"
 
-/* The winners, the bottlenecks and what was spent. `objective` may be NULL. */
+/* The winners, the bottlenecks and what was spent. */
 void report_run(const ks_collector *collector, const ks_tune_options *options, const ks_run *run,
-                const char *objective, bool json);
+                bool json);
 
 /* One named configuration: appended to the array `reports`, or printed if that is NULL. `profile`
  * may be NULL. */

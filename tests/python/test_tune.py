@@ -84,3 +84,17 @@ def test_a_terminal_gets_a_bar_and_ctrl_c_saves_the_best_so_far(command, tmp_pat
     os.close(ours)
     assert (tuning.returncode, b"\r[" in shown) == (0, True)
     assert selected(command, "layernorm", "4000x4000")["origin"] == "exact"
+
+
+def test_the_table_shows_the_objective_that_a_description_names(command, tmp_path, stand_in):
+    description = {
+        "name": "fill",
+        "sizes": ["n"],
+        "parameters": {"block_size_x": [32]},
+        "kernel": {"source": "__global__ void fill() {}"},
+        "metrics": {"per_us": "n / time_us"},
+        "objective": {"signal": "per_us", "maximize": True},
+    }
+    (tmp_path / "fill.json").write_text(json.dumps(description))
+    shown = command("tune", "fill.json", 64, "--results", "r.json", **stand_in).stdout
+    assert shown.splitlines()[0].split()[-2:] == ["per_us", "config"]
