@@ -1,5 +1,6 @@
-"""The basic examples, each of which checks its own answer."""
+"""The examples, each of which checks its own answer."""
 
+import json
 import os
 import subprocess
 import sys
@@ -50,6 +51,32 @@ def test_other_processes_launch_what_one_has_tuned(tmp_path):
     assert shown.count("the exact record in r.json") == 2
     pytest.importorskip("torch")
     assert "r.json has" in run(tmp_path, sys.executable, SCRIPTS / "reuse_results.py", "r.json")
+
+
+def test_a_server_tunes_overnight_what_it_missed(tmp_path):
+    shown = run(tmp_path, PROGRAMS / "server", "r.json")
+    first_day, second_day = shown.split("second day")[:2]
+    assert "m=1500: exact" not in first_day
+    assert "m=1500: exact" in second_day
+    assert "Every answer was right" in shown
+
+
+@pytest.mark.usefixtures("gpu")
+def test_a_kernel_described_in_c_shares_its_results_with_the_command(tmp_path, command):
+    files = EXAMPLES / "matmul.cu", "r.json"
+    assert "40 benchmarks" in run(tmp_path, PROGRAMS / "matmul", "search", *files)
+    assert "(exact): the product is right" in run(tmp_path, PROGRAMS / "matmul", "launch", *files)
+    chosen = command("select", EXAMPLES / "matmul.json", "--results", "r.json", "--json")
+    assert json.loads(chosen.stdout)["origin"] == "exact"
+
+
+@pytest.mark.usefixtures("gpu")
+def test_another_library_s_algorithms_are_tuned(tmp_path):
+    if not (PROGRAMS / "cublaslt_algorithms").exists():
+        pytest.skip("built without cuBLAS")
+    run(tmp_path, PROGRAMS / "cublaslt_algorithms", "256", "512", "512", "r.json")
+    (record,) = json.loads((tmp_path / "r.json").read_text())["records"]
+    assert record["leaders"][0]["time_us"] > 0
 
 
 @pytest.mark.parametrize(
