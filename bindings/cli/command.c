@@ -36,8 +36,7 @@ void note(const char *format, ...)
     va_end(arguments);
 }
 
-/* Not exit(): compiles may still be running on the library's threads, and NVRTC's destructors
- * would free what they are using. */
+/* Not exit(), which would wait for the compiles that are still running. */
 static noreturn void leave(int status)
 {
     fflush(stdout);

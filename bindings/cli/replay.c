@@ -30,8 +30,7 @@ static bool note_trials(void *trials, const ks_run *run, const ks_trial *latest)
     return true;
 }
 
-/* Gives the fraction of the optimum that one search reached, and appends a record of it to `runs`.
- */
+/* Gives the fraction of the optimum that one search reached, and adds that search to `runs`. */
 static double search_once(ks_collector *recording, const ks_tune_options *tuning, json_t *runs)
 {
     ks_tune_options noting = *tuning;

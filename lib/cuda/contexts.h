@@ -21,7 +21,7 @@ struct ksi_gpu {
 /* As ksi_gpu_enter(), but spares a host that works only in contexts of its own a primary one. */
 ks_status ksi_gpu_enter_to_load(ksi_gpu *gpu, ksi_gpu_scope *scope);
 
-/* A scope, to be left with ksi_gpu_leave(), that spares captures and changes no context. */
+/* A scope, to be left with ksi_gpu_leave(), that breaks no capture and changes no context. */
 ksi_gpu_scope ksi_gpu_relax_capture(void);
 
 ks_status ksi_context_push_for_stream(ksi_gpu *gpu, CUstream stream);

@@ -31,7 +31,8 @@ struct ksi_cublaslt {
     LT_FUNCTIONS(DECLARE)
     lt_handle *handle;
 
-    /* Asking costs more than launching. A form has one slot, and takes it from any other. */
+    /* Asking the heuristic costs more than launching, so its answers are kept in a direct-mapped
+     * cache. */
     KSI_SEQLOCKED(known_form) slots[SLOTS];
 };
 

@@ -1,4 +1,4 @@
-/* One compile with NVRTC, and the facts that it gives away. */
+/* One compile with NVRTC, and the facts about the binary that it reports. */
 #include <elf.h>
 #include <stdlib.h>
 

@@ -19,7 +19,7 @@ typedef struct known_map {
 
 typedef KSI_SEQLOCKED(known_map) slot;
 
-/* A description has one slot, and takes it from whichever was there. */
+/* The cache is direct-mapped: a new map evicts the one in its slot. */
 struct ksi_map_cache {
     slot slots[SLOTS];
 };

@@ -23,8 +23,8 @@ bool ksi_is_trial_log(const char *data, size_t size)
     if (!found)
         return false;
 
-    /* The marker must be in the first value. If that is damaged, it lasts to a line with a brace.
-     */
+    /* The marker must be in the first value. A damaged one is taken to end where the next line
+     * starts with a brace. */
     ksi_json_cursor cursor = ksi_json_cursor_over("", data, size);
     json_t *first;
     if (ksi_json_next(&cursor, &first) != KS_OK)

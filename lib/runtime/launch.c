@@ -103,8 +103,7 @@ ks_status ksi_call_enqueue(ksi_call *call, const ksi_request *request, const voi
     return ksi_call_enqueue(&again, request, operands, false);
 }
 
-/* The kernel is looked up every time, since tuning, a reload or another plan may have changed it.
- */
+/* The kernel is looked up every time, since tuning, a reload or another plan may change it. */
 static ks_status repeat_if_possible(ksi_call *call, ksi_call_fn *function, const void *args)
 {
     ksi_repeat *repeat = call->repeat;

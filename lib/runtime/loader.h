@@ -34,7 +34,8 @@ ks_status ksi_loader_get(ksi_loader *loader, const ks_problem *problem, const ks
 const ksi_variant *ksi_loader_vendors(ksi_loader *loader, const ks_problem *problem,
                                       size_t workspace_bytes);
 
-/* That, or else the most promising loaded variant that can run the problem, or NULL. */
+/* cuBLASLt's first choice, or else the most promising loaded variant that can run the problem.
+ * NULL if there is neither. */
 const ksi_variant *ksi_loader_substitute(ksi_loader *loader, const ks_problem *problem,
                                          size_t workspace_bytes);
 

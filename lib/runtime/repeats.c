@@ -51,8 +51,8 @@ static uint64_t hash_of(const unsigned char *bytes, size_t size)
     return ksi_mix(sum_of_sums ^ ksi_mix(sum));
 }
 
-/* Arguments get a slot by asking for it twice in a row, so those that never return displace none.
- */
+/* Arguments get a slot only when they ask for it twice in a row. So a call on buffers that are
+ * used once never evicts a launch that is repeated. */
 static bool may_have_slot(slot_tags *tags, uint32_t tag)
 {
     uint32_t before = atomic_load_explicit(&tags->latest, memory_order_relaxed);

@@ -8,7 +8,7 @@
 #include "model/launch.h"
 #include "runtime/launch.h"
 
-/* Once `variant` is set, `request` and `launch` are what the arguments came to with it. */
+/* Once `variant` is set, `request` and `launch` are what was worked out for that kernel. */
 typedef struct ksi_repeat {
     const struct ksi_variant *variant;
     ksi_request request;

@@ -134,8 +134,8 @@ static ks_status add_record(const ks_run *run, const finals *race)
     return ksi_collector_store(run->collector, run->results, &record);
 }
 
-/* A run that has only confirmed the record would cost it its runners-up or its raced times. One
- * that has not got to the record's leader knows nothing against it. */
+/* The old record stays if the run has only confirmed its leader, since a new one would lose its
+ * runners-up or its raced times. It also stays if the run never measured that leader. */
 static bool leaves_record_standing(const ks_run *run, const finals *race)
 {
     const ksi_task *task = run->turn.task;

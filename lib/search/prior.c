@@ -96,7 +96,8 @@ static void center(const ksi_prior *prior, const ksi_experience *experience, ksi
         samples[i].log_cost = isinf(samples[i].log_cost) ? failed : samples[i].log_cost - mean;
 }
 
-/* The filler learns from points all through the ranking, and from more near its top. */
+/* The model that fills the gaps learns from samples all through the ranking, most densely near
+ * its top. */
 static void learn(const ksi_prior *prior, const ksi_sample *samples, size_t count,
                   ksi_expert *expert)
 {
@@ -142,7 +143,8 @@ static ks_status add_experience(ksi_prior *prior, const ksi_experience *experien
     return status;
 }
 
-/* Records keep only what won, so all that they tell is that its like is promising. */
+/* A record lists only its leaders, so it tells only that configurations similar to them are
+ * promising. */
 static ks_status add_leaders(ksi_prior *prior, const ksi_past_leader *leaders, size_t count)
 {
     ksi_expert *expert;
@@ -196,7 +198,7 @@ double ksi_prior_expect(ksi_prior *prior, size_t index, const ks_config *config,
     return sum;
 }
 
-/* Near experience takes most of the trust. The rest is the model's, or nobody's. */
+/* Near experience takes most of the trust. The rest goes to the cost model, if any. */
 static void share_trust(ksi_prior *prior)
 {
     double total = doubt;

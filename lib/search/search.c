@@ -50,7 +50,7 @@ size_t ksi_rank_attempts(const ksi_search *search, bool unprofiled, size_t *rank
     return count;
 }
 
-/* The longer the sweep, the more of its leaders are there by luck. */
+/* The longer the search, the more of its best times are lucky, so the more are raced. */
 size_t ksi_finalist_count(const ksi_search *search)
 {
     int64_t due = (int64_t)search->attempt_count / ATTEMPTS_PER_FINALIST;

@@ -5,7 +5,7 @@
 
 _Static_assert(sizeof(harness_task) <= KSI_PARAMS_BYTES, "a task is one kernel argument");
 
-/* L2 does not evict strictly by age, so once its size would leave some lines behind. */
+/* L2 does not evict strictly by age, so reading its size only once would leave lines behind. */
 static size_t zero_bytes(const ksi_harness *harness)
 {
     return 2 * (size_t)harness->device->info.l2_bytes;

@@ -134,7 +134,7 @@ static ks_status start_timer(timer *self, const pace *wanted, double *first_us)
     return take_sample(self, first_us);
 }
 
-/* One slow sample may be a disturbance, so it has to be slower by more. */
+/* One slow sample may be a disturbance, so giving up after it needs a wider margin. */
 static bool is_hopeless(const double *samples, size_t count, double give_up_us)
 {
     for (size_t i = 0; i < count; i++)

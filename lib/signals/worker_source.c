@@ -95,7 +95,7 @@ static ks_status handle(worker_source *self, exchange *x, const ksi_message *mes
     }
 }
 
-/* Losing the worker is no failure of this call, but a casualty. */
+/* Losing the worker does not fail this call: it is noted in `casualty`. */
 static ks_status await_answer(worker_source *self, exchange *x)
 {
     while (!x->answer) {

@@ -376,7 +376,7 @@ static ks_status carry_out(round_state *round)
         if (json_array_append_new(round->searches, json_null()) != 0)
             return ksi_out_of_memory();
 
-    /* Whoever goes first finds the compile cache coldest, so that goes round. */
+    /* The first strategy finds the compile cache coldest, so they take turns at being first. */
     for (size_t i = 0; i < folder->strategy_count; i++)
         KSI_TRY(run_strategy(round, (round->number + i) % folder->strategy_count));
     KSI_TRY(race_all(round));
