@@ -145,6 +145,11 @@ typedef struct ks_argument {
 KS_API ks_status ks_description_add_argument(ks_description *description,
                                              const ks_argument *argument);
 
+/* Gives the name of the argument at `index`, which the description owns, or NULL past the last. It
+ * sets `kind` and `dtype`, unless they are NULL. Constants count as arguments. Since 1.1. */
+KS_API const char *ks_description_argument(const ks_description *description, size_t index,
+                                           ks_argument_kind *kind, ks_dtype *dtype);
+
 /* Gets a host copy of each argument, by its index, as it was before and after the launch. */
 typedef bool ks_verify_fn(void *user, const ks_problem *problem, const ks_config *config,
                           const void *const *before, const void *const *after);

@@ -5,15 +5,19 @@ A process loads one driver for life, so test_package.py runs this as a program.
 
 import ctypes
 import itertools
+import json
 import math
 import signal
+import struct
 import tempfile
+import warnings
+from unittest import mock
 
 import numpy
 import pytest
 
 import kernelselect as ks
-from kernelselect import _frameworks
+from kernelselect import _frameworks, _kernel_launch
 
 driver = ctypes.CDLL("libcuda.so.1")
 allocated, addresses = [], itertools.count(1 << 32, 1 << 32)
@@ -132,6 +136,40 @@ def a_kernel_checks_its_arguments():
             fill(64, *given)
 
 
+def a_kernel_from_a_file_knows_its_types():
+    description = {
+        "name": "scale",
+        "sizes": ["n"],
+        "parameters": {"block_size_x": [32]},
+        "kernel": {"source": "__global__ void scale(unsigned *x, float a, size_t n, short h) {}"},
+        "arguments": [
+            {"name": "x", "kind": "inout", "dtype": "u32", "count": "n"},
+            {"name": "a", "kind": "scalar", "dtype": "f32", "value": 1},
+            {"name": "n", "kind": "scalar", "dtype": "u64", "value": "n"},
+            {"name": "h", "kind": "scalar", "dtype": "f16", "value": 1},
+        ],
+    }
+    with tempfile.NamedTemporaryFile("w") as file:
+        print(json.dumps(description), file=file, flush=True)
+        scale = ks.Kernel(file.name)
+    x, right = Tensor(64, dtype="torch.int32"), struct.pack("=fQe", 2, 64, 1)
+    with mock.patch.object(_kernel_launch.lib, "ks_plan_launch") as launch:
+        for scalars in (
+            (2, 64, 1.0),
+            (numpy.int8(2), numpy.int64(64), numpy.float32(1)),
+            (numpy.float64(2), numpy.int32(64), numpy.float16(1)),
+            (ctypes.c_double(2), ctypes.c_int(64), ctypes.c_uint16(0x3C00)),
+        ):
+            with warnings.catch_warnings():
+                warnings.simplefilter("error")
+                scale(64, x, *scalars)
+            addresses = ctypes.cast(launch.call_args.args[1], ctypes.POINTER(ctypes.c_void_p))
+            assert b"".join(map(ctypes.string_at, addresses[1:4], (4, 8, 2))) == right
+        with pytest.warns(UserWarning, match="x is described as uint32, but is float32") as said:
+            scale(64, Tensor(64, dtype="torch.float32"), 2, 64, 1)
+        assert said[0].filename == __file__
+
+
 def a_dropped_context_gives_everything_back():
     before, context = driver.standin_resources(), ks.Context()
     plan = ks.Plan(context, ks.Problem("layernorm", "8x64,dtype=bf16"))
@@ -150,4 +188,5 @@ a_context_that_is_interrupted_saves_the_best_so_far(
     KeyboardInterrupt, lambda: signal.raise_signal(signal.SIGINT)
 )
 a_kernel_checks_its_arguments()
+a_kernel_from_a_file_knows_its_types()
 a_dropped_context_gives_everything_back()

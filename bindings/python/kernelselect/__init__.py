@@ -28,7 +28,8 @@ from ._errors import (
 )
 from ._gemm import gemm, gemm_problem
 from ._grouped_gemm import grouped_gemm, grouped_gemm_problem
-from ._kernel import Kernel, describe, tune_kernel
+from ._kernel import describe, tune_kernel
+from ._kernel_launch import Kernel
 from ._layernorm import layernorm, layernorm_problem, quantize, quantize_problem
 from ._layernorm_backward import layernorm_backward, layernorm_backward_problem
 from ._library import lib as _lib

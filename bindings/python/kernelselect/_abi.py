@@ -481,6 +481,7 @@ PROTOTYPES: dict[str, tuple[Any, ...]] = {
     "ks_description_set_kernel": (Status, pointer, pointer),
     "ks_description_set_generator": (Status, pointer, ks_generate_fn, pointer, string),
     "ks_description_add_argument": (Status, pointer, pointer),
+    "ks_description_argument": (string, pointer, size, pointer, pointer),
     "ks_description_set_check": (Status, pointer, pointer),
     "ks_description_set_host_function": (Status, pointer, pointer, pointer, string),
     "ks_description_release": (None, pointer),

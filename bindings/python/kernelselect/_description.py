@@ -1,18 +1,20 @@
 """Families of your own: a CUDA kernel, or a host function that times a whole algorithm."""
 
 import ctypes
+import itertools
 import math
 import threading
 import weakref
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from . import _abi
-from ._abi import encode, encode_path
+from ._abi import decode, encode, encode_path
 from ._collector import set_signals
 from ._enums import (
     ARGUMENT_KINDS,
+    ARRAY_DTYPES,
     BOTTLENECKS,
     OUTCOMES,
     dtype_name,
@@ -131,10 +133,19 @@ class Description(Handle):
             raise TypeError("give either a name or a path")
         function = lib.ks_description_create if path is None else lib.ks_description_load
         self._create(function, encode(name) if path is None else encode_path(path))
-        self._is_complete = path is None  # whether Python has seen every argument
-        self._arguments: list[tuple[str, str, str, HostLayout | None]] = []  # name, dtype, kind
+        self._is_from_file = path is not None
+        self._arguments = list(self._loaded_arguments())
         self._callbacks: dict[str, object] = {}
         self._families: weakref.WeakValueDictionary[int, Family] = weakref.WeakValueDictionary()
+
+    def _loaded_arguments(self) -> Iterator[tuple[str, str, str, HostLayout | None]]:
+        """Each one's name, dtype and kind. Only an array that Python adds has a layout."""
+        kind, dtype = ctypes.c_int(), ctypes.c_int()
+        for index in itertools.count():
+            name = lib.ks_description_argument(self, index, ctypes.byref(kind), ctypes.byref(dtype))
+            if name is None:
+                return
+            yield decode(name), ARRAY_DTYPES[dtype.value], ARGUMENT_KINDS[kind.value], None
 
     def _callback(self, name: str, kind: Any, function: Callable[..., Any], failure: object) -> Any:
         self._callbacks[name] = callback(kind, function, failure)
@@ -317,11 +328,11 @@ class Description(Handle):
         family._owner = list(self._callbacks.values())
         family._has_callbacks = bool(self._callbacks)
         family._is_host_function = "measure" in self._callbacks
-        if self._is_complete:
-            family._signature = [
-                (name, dtype, kind, layout.order if layout else ())
-                for name, dtype, kind, layout in self._arguments
-                if kind != "constant"
-            ]
+        family._is_from_file = self._is_from_file
+        family._signature = [
+            (name, dtype, kind, layout.order if layout else ())
+            for name, dtype, kind, layout in self._arguments
+            if kind != "constant"
+        ]
         self._families[family._as_parameter_.value or 0] = family
         return family

@@ -1,29 +1,19 @@
-"""A kernel of your own in one call: describe it, tune it, or launch it from stored results."""
+"""A kernel of your own in one call: describe it, or tune it."""
 
-import ctypes
 import dataclasses
-import functools
 import inspect
-import struct
 from collections.abc import Collection, Iterable, Mapping, Sequence, Sized
 from typing import Any
 
-from ._arrays import Layout, Operand
 from ._collector import Collector, Observer
-from ._context import Context, Plan
 from ._description import Argument, Description, Restriction, Verifier
-from ._enums import ARRAY_DTYPES, dtype_name
-from ._frameworks import Framework, frameworks
 from ._habits import UNCHANGED, names_replacements
 from ._host_arrays import is_array
-from ._library import PathLike, lib
-from ._model import ConfigLike, DeviceLike, Family, ProblemLike, Value
+from ._library import PathLike
+from ._model import ConfigLike, DeviceLike, Family, Value
 from ._restrictions import as_check
-from ._results import Choice, ResultsLike, as_results
+from ._results import ResultsLike
 from ._tuning import Baseline, Budget, Problems, Progress, Run, Selector, tune
-
-PLANS_KEPT = 1024
-STRUCT_CODES = dict(zip(ARRAY_DTYPES, " e fdbhiqBHIQ  ", strict=True)) | {"bool": "?"}
 
 Sizes = int | Sequence[int] | Mapping[str, int]
 Arguments = Sequence[Any] | Mapping[str, Any]
@@ -197,84 +187,3 @@ def tune_kernel(
         refresh=refresh,
         progress=progress,
     )
-
-
-def _scalar_bytes(name: str, value: Any, dtype: str | None) -> bytes:
-    if isinstance(value, ctypes._SimpleCData | ctypes.Structure) and dtype is None:
-        return bytes(value)
-    if hasattr(value, "tobytes") and dtype in (None, dtype_name(value.dtype)):
-        return bytes(value.tobytes())
-    if dtype is None:
-        raise TypeError(f"expected {name} with a width, such as numpy.int32({value!r})")
-    try:
-        return struct.pack(STRUCT_CODES[dtype], value)
-    except (struct.error, OverflowError, KeyError):
-        raise TypeError(f"expected {name} of type {dtype}, not {value!r}") from None
-
-
-@functools.lru_cache(PLANS_KEPT)
-def _checked_ordinal(
-    name: str, layout: Layout, dtype: str | None, order: tuple[int, ...], ordinal: int | None
-) -> int:
-    """The array's GPU, which must be `ordinal` if that is known already. The array is contiguous,
-    as it is or with its axes in the `order` that it was described with."""
-    array = Operand(name, layout)
-    if len(order) == len(array.shape) and array.even_stride() != 1:
-        shape, strides = ([side[axis] for axis in order] for side in layout[:2])
-        array = Operand(name, (shape, strides, *layout[2:]))
-    array.expect(array.ordinal if ordinal is None else ordinal, *filter(None, [dtype]))
-    array.expect_contiguous()
-    return array.ordinal
-
-
-class Kernel:
-    """A kernel of your own, in the configuration that `results` choose for each GPU and size.
-
-    `family` comes from describe() or a run, or is the path of a JSON description. Call it as
-    kernel(sizes, *arguments), with contiguous PyTorch or CuPy arrays and with scalars. It runs on
-    the framework's current stream. Keep it for as long as its launches are in a captured graph.
-    """
-
-    def __init__(self, family: Family | PathLike, results: ResultsLike = None) -> None:
-        self.family = family if isinstance(family, Family) else Description(path=family).family()
-        described = self.family  # not self, so that the caches make no cycle
-        store = None if results is None else as_results(results)
-        context = functools.cache(lambda ordinal: Context(store, ordinal))
-        self._plan = functools.lru_cache(PLANS_KEPT)(
-            lambda problem, ordinal: Plan(context(ordinal), described.problem(problem))
-        )
-
-    def _plan_for(self, problem: ProblemLike, ordinal: int) -> Plan:
-        is_key = isinstance(problem, int | str | tuple)
-        return self._plan(problem if is_key else str(self.family.problem(problem)), ordinal)
-
-    def choice(self, problem: ProblemLike = None, ordinal: int = 0) -> Choice:
-        """What runs for that problem on that GPU, and why."""
-        return self._plan_for(problem, ordinal).choice
-
-    def __call__(self, problem: ProblemLike, *arguments: Any) -> None:
-        signature = self.family._signature or [
-            (f"argument {index}", None, "inout" if getattr(given, "shape", ()) else "scalar", ())
-            for index, given in enumerate(arguments)
-        ]
-        if len(arguments) != len(signature):
-            names = ", ".join(name for name, *_ in signature)
-            raise TypeError(f"expected the sizes and then {names}, not {len(arguments)} arguments")
-
-        values, ordinal = [], None
-        framework: Framework | None = None
-        for (name, dtype, kind, order), given in zip(signature, arguments, strict=True):
-            if kind == "scalar":
-                values.append(_scalar_bytes(name, given, dtype))
-                continue
-            own = frameworks[type(given)]
-            own.admit((), (given,))
-            ordinal = _checked_ordinal(name, own.layout(given), dtype, order, ordinal)
-            if kind == "output":  # describe() calls every plain array "inout", inputs too
-                own.before_writing(given)
-            framework = framework or own
-            values.append(struct.pack("P", own.address(given)))
-
-        plan = self._plan_for(problem, ordinal or 0)
-        stream = framework.current_stream(ordinal or 0) if framework else None
-        lib.ks_plan_launch(plan, (ctypes.c_char_p * len(values))(*values), len(values), stream)

@@ -12,6 +12,8 @@ from ._errors import IllegalError, NotFoundError
 from ._library import Handle, PathLike, address, calling_back, expect, lib, text_of
 
 Value = int | float | bool | str
+# For each of a kernel's arguments: its name, dtype and kind, and its axes from the slowest on.
+Signature = Sequence[tuple[str, str | None, str, tuple[int, ...]]]
 INTEGER, REAL, BOOLEAN, STRING = range(4)
 
 
@@ -128,9 +130,8 @@ class Family(Handle):
     _owner: object = None  # keeps its callbacks, or the collector that it came from, alive
     _has_callbacks = False
     _is_host_function = False
-
-    # For each argument: its name, dtype and kind, and its axes from the slowest in memory on.
-    _signature: Sequence[tuple[str, str | None, str, tuple[int, ...]]] = ()
+    _is_from_file = False
+    _signature: Signature = ()
 
     def __init__(self, name: str) -> None:
         self._create(lib.ks_family_builtin, encode(name))

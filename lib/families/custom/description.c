@@ -8,6 +8,7 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "base/members.h"
 #include "base/sized.h"
 #include "expression/expression.h"
 #include "model/family.h"
@@ -490,6 +491,18 @@ ks_status ks_description_add_argument(ks_description *description, const ks_argu
     status = json ? fill_argument(description, &given, json) : ksi_out_of_memory();
     json_decref(json);
     return status;
+}
+
+const char *ks_description_argument(const ks_description *description, size_t index,
+                                    ks_argument_kind *kind, ks_dtype *dtype)
+{
+    const json_t *argument =
+        description ? json_array_get(section(description, "arguments"), index) : NULL;
+    if (kind)
+        *kind = (ks_argument_kind)ksi_json_integer_at(argument, "kind");
+    if (dtype)
+        *dtype = (ks_dtype)ksi_json_integer_at(argument, "dtype");
+    return ksi_json_string_at(argument, "name");
 }
 
 ks_status ks_description_set_check(ks_description *description, const ks_check_options *options)

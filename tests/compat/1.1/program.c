@@ -96,6 +96,21 @@ static void save_as_a_run_goes(void)
     ks_collector_release(collector);
 }
 
+static void read_an_argument_back(void)
+{
+    ks_description *description;
+    ks_argument_kind kind;
+    ks_dtype dtype;
+    CALL(ks_description_create("fill", &description));
+    CALL(ks_description_add_argument(
+        description,
+        &(ks_argument){KS_ARGUMENT_INIT, "x", KS_ARGUMENT_OUTPUT, KS_F32, .count = "8"}));
+    EXPECT(strcmp(ks_description_argument(description, 0, &kind, &dtype), "x") == 0);
+    EXPECT(kind == KS_ARGUMENT_OUTPUT && dtype == KS_F32);
+    EXPECT(!ks_description_argument(description, 1, NULL, NULL));
+    ks_description_release(description);
+}
+
 int main(void)
 {
     ks_context *context;
@@ -106,5 +121,6 @@ int main(void)
     run_a_backward_pass(context);
     ks_context_release(context);
     save_as_a_run_goes();
+    read_an_argument_back();
     return EXIT_SUCCESS;
 }
