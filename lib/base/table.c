@@ -110,7 +110,8 @@ static void print_aligned(const ksi_table *table, ksi_text *text)
     free(widths);
 }
 
-void ksi_csv_print_text(ksi_text *text, const char *field)
+/* Appends one field of text, quoted if need be, so that no spreadsheet takes it for a formula. */
+static void print_csv_text(ksi_text *text, const char *field)
 {
     bool quoted = strpbrk(field, ",;\"\t\r\n");
     ksi_text_add(text, "\"", quoted);
@@ -128,7 +129,7 @@ static void print_csv(const ksi_table *table, ksi_text *text)
             if (cell.is_number)
                 ksi_text_add(text, cell.text, strlen(cell.text));
             else
-                ksi_csv_print_text(text, cell.text);
+                print_csv_text(text, cell.text);
             ksi_text_add(text, column + 1 < table->column_count ? "," : "\n", 1);
         }
     }

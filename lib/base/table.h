@@ -38,6 +38,3 @@ ks_status ksi_table_finish(ksi_table *table, ks_format format, ksi_text *text);
 
 /* As ksi_table_finish(), into a string of its own. */
 ks_status ksi_table_to_string(ksi_table *table, ks_format format, char **string);
-
-/* Appends one field of text, quoted if need be, so that no spreadsheet takes it for a formula. */
-void ksi_csv_print_text(ksi_text *text, const char *field);

@@ -15,7 +15,8 @@ static uint64_t hash_of(const ks_problem *problem)
     return ksi_hash(hash, problem->trait, sizeof problem->trait);
 }
 
-size_t ksi_recording_last_trial(const ksi_recording *recording, const ks_problem *problem)
+/* The index of a problem's last trial, from which `previous` leads to the others; or KSI_ABSENT. */
+static size_t last_trial_of(const ksi_recording *recording, const ks_problem *problem)
 {
     size_t last = ksi_hash_map_get(&recording->last_trials, hash_of(problem));
     bool found =
@@ -25,14 +26,14 @@ size_t ksi_recording_last_trial(const ksi_recording *recording, const ks_problem
 
 size_t ksi_recording_find_problem(const ksi_recording *recording, const ks_problem *problem)
 {
-    size_t last = ksi_recording_last_trial(recording, problem);
+    size_t last = last_trial_of(recording, problem);
     return last == KSI_ABSENT ? recording->problem_count : recording->trials[last].problem;
 }
 
 ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase phase, int64_t at)
 {
     size_t problem = ksi_recording_find_problem(recording, &trial->problem);
-    size_t previous = ksi_recording_last_trial(recording, &trial->problem);
+    size_t previous = last_trial_of(recording, &trial->problem);
     ks_status status = KSI_RESERVE(recording->problems, recording->problem_capacity, problem + 1);
     if (status == KS_OK)
         status =
@@ -76,7 +77,7 @@ ks_status ksi_lookup_fill(const ksi_recording *recording, const ks_problem *prob
                           ksi_lookup *lookup)
 {
     *lookup = (ksi_lookup){0};
-    size_t last = ksi_recording_last_trial(recording, problem);
+    size_t last = last_trial_of(recording, problem);
     KSI_TRY(recorded_space(recording, last, &lookup->space));
     lookup->timed = calloc(lookup->space->count + 1, sizeof(ks_trial *));
     lookup->profiled = calloc(lookup->space->count + 1, sizeof(ks_trial *));

@@ -62,6 +62,3 @@ ks_status ksi_recording_add(ksi_recording *recording, ks_trial *trial, ksi_phase
 
 /* The index of a problem, or the count if it has no such problem. */
 size_t ksi_recording_find_problem(const ksi_recording *recording, const ks_problem *problem);
-
-/* The index of a problem's last trial, from which `previous` leads to the others; or KSI_ABSENT. */
-size_t ksi_recording_last_trial(const ksi_recording *recording, const ks_problem *problem);
