@@ -160,6 +160,7 @@ def test_a_large_array_outlives_its_copy_into_the_library():
         ({"answer": [numpy.ones(1000), None]}, TypeError, "float32, not float64"),
         ({"answer": [numpy.ones(1000, "f4")]}, ValueError, "an answer for each"),
         ({"parameters": {"flavor": "ab"}}, TypeError, "list of values"),
+        ({"parameters": {"flavor": 32}}, TypeError, "list of values for flavor"),
         ({"parameters": {"flavor": [2**64]}}, TypeError, "64-bit"),
         ({"restrictions": ["blok_size_x > 1"]}, ks.Error, "blok_size_x"),
         ({"grid_div_x": ["block_size_x"]}, TypeError, "grid_div_x"),
@@ -352,7 +353,23 @@ def test_names_match_in_a_locale_with_another_capital_of_i(tmp_path):
     assert printed.split() == ["114", "silu"]
 
 
+def test_sizes_are_taken_whole_or_refused():
+    def problem(sizes):
+        return str(ks.describe("k", "__global__ void k() {}", sizes, [], {"a": [1]}).problem())
+
+    assert problem(1e6) == "x=1000000"
+    for sizes, cause in (0.5, "whole"), (2**64 + 8, "64-bit"), ([2] * 7, "at most 6 sizes"):
+        with pytest.raises((ValueError, ks.LimitError), match=cause):
+            problem(sizes)
+
+
+def test_a_number_is_no_budget():
+    with pytest.raises(TypeError, match=r"Budget\(benchmarks=12\), not 0"):
+        ks.tune(ks.Collector("layernorm", "H100"), "8x8", budget=0)
+
+
 def test_a_problem_takes_a_frameworks_type_and_a_bool():
+    assert ks.Family("gemm").problem("8x8x8", out=numpy.float32)["out"] == "f32"
     problem = ks.Family("gemm").problem("8x8x8", dtype=numpy.float32, batch_invariant=True)
     assert (problem["dtype"], problem["batch_invariant"]) == ("f32", "yes")
 

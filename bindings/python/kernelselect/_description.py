@@ -162,13 +162,15 @@ class Description(Handle):
         return wrap
 
     def add_size(self, name: str, default: int = 0) -> None:
-        lib.ks_description_add_size(self, encode(name), default)
+        if default != int(default) or abs(default) >= 2**63:
+            raise ValueError(f"expected a 64-bit whole number as the size {name}, not {default!r}")
+        lib.ks_description_add_size(self, encode(name), int(default))
 
     def add_parameter(
         self, name: str, values: Iterable[Value], default: Value | None = None
     ) -> None:
-        if isinstance(values, str):
-            raise TypeError(f"expected a list of values for {name}, not one string")
+        if isinstance(values, str) or not isinstance(values, Iterable):
+            raise TypeError(f"expected a list of values for {name}, not {values!r}")
         items = [to_c_value(value) for value in values]
         usual = None if default is None else ctypes.byref(to_c_value(default))
         array = (_abi.ks_value * len(items))(*items)

@@ -7,6 +7,7 @@ from typing import Any
 
 from ._collector import Collector, Observer
 from ._description import Argument, Description, Restriction, Verifier
+from ._errors import LimitError
 from ._habits import UNCHANGED, names_replacements
 from ._host_arrays import is_array
 from ._library import PathLike
@@ -49,6 +50,8 @@ def _named_sizes(sizes: Sizes) -> dict[str, int]:
     is_one = isinstance(sizes, str) or not isinstance(sizes, Sized)
     given: Any = [sizes] if is_one else sizes
     named = _by_name(given, "xyzwvu")
+    if len(named) < len(given):
+        raise LimitError(f"a family has at most {len(named)} sizes")
     if any(isinstance(size, str) or callable(size) for size in named.values()):
         raise TypeError(
             "expected sizes that are numbers. For a grid that depends on parameters, give "

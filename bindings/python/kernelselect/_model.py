@@ -4,6 +4,7 @@ import ctypes
 import functools
 import operator
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 from ._abi import decode, encode, encode_path, ks_value
@@ -52,7 +53,7 @@ def _config_text(family: "Family", values: Mapping[str, object]) -> str:
 def _problem_fields(fields: Mapping[str, object]) -> str:
     spelled = dict(fields)
     for name, value in fields.items():
-        if name == "dtype":
+        if name == "dtype" or not isinstance(value, str | Real):
             spelled[name] = dtype_name(value)
         elif isinstance(value, bool):
             spelled[name] = "yes" if value else "no"

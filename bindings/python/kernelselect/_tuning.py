@@ -81,6 +81,8 @@ class Budget:
 
 
 def budget_pointer(budget: Budget | None) -> Any:
+    if not isinstance(budget, Budget | None):
+        raise TypeError(f"expected a budget such as Budget(benchmarks=12), not {budget!r}")
     return budget and ctypes.pointer(_abi.ks_budget(**vars(budget)))
 
 
