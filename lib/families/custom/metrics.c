@@ -100,8 +100,8 @@ ks_status ksi_custom_derive(ks_trial *trial)
     for (size_t i = 0; i < custom->metric_count; i++)
         if (!done[i] && ksi_is_first_warning(&custom->memory->warned_metrics, i))
             ksi_log(KS_LOG_WARNING,
-                    "the metric %s is left out: %s is no parameter, size or signal (the time is "
-                    "time_us)",
+                    "the metric %s is left out: %s is no parameter or size, and was not measured. "
+                    "The time is time_us, power_w needs the option energy, and counters a profile",
                     custom->metrics[i].name,
                     bind_signals(custom, &custom->metrics[i], trial, variables));
     return KS_OK;
