@@ -64,8 +64,14 @@ def test_results_that_are_no_regular_file_are_refused_before_tuning(command, tmp
     assert "not a regular file" in done.stderr
 
 
-def test_a_description_is_checked_and_tuned_in_a_worker(command, gpu):
-    assert "launched and verified" in command("check", MATMUL, "256x256x256").stdout
+@pytest.mark.parametrize("driver", ["stand_in", "gpu"])
+def test_a_description_is_checked_and_tuned_in_a_worker(command, driver, request, monkeypatch):
+    found = request.getfixturevalue(driver)
+    if driver == "stand_in":
+        monkeypatch.setenv("LD_LIBRARY_PATH", found["LD_LIBRARY_PATH"])
+    check = "check", MATMUL, "256x256x256"
+    assert "launched, but not checked" in command(*check).stdout  # the default is the reference
+    assert "launched and verified" in command(*check, "--config", "rows_per_thread=4").stdout
     command("tune", MATMUL, "256x256x256", "--results", "r.json", "--benchmarks", 3)
     assert selected(command, MATMUL, "256x256x256")["origin"] == "exact"
 
