@@ -30,7 +30,9 @@ static const option options[] = {
      .flag = &given.without_shipped},
     {"compiles", "N", "compile at most N kernels", .integer = &given.search.budget.compiles,
      .positive = true},
-    {"seconds", "S", "stop after S seconds, compiling included",
+    {"seconds", "S",
+     "stop after S seconds, compiling included; given alone, it\n"
+     "lifts the default limits on benchmarks and profiles",
      .real = &given.search.budget.seconds, .positive = true},
     {"counters", "LIST",
      "what a profile reads: units, bottleneck, compute, memory,\n"
