@@ -146,24 +146,38 @@ def test_a_change_to_the_model_takes_effect(change, is_before):
 
 @pytest.fixture
 def only_pytorch(monkeypatch):
+    """Tensors on the CPU pose as a GPU's, and a call fails if it takes the long way."""
+
     def unwanted(*_):
         pytest.fail("the call did not go straight to PyTorch")
 
-    for name in "linear", "norm":
-        monkeypatch.setattr(_calls, name, unwanted)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", True, raising=False)
+    monkeypatch.setattr(_calls, "can_launch", unwanted)
 
 
-def test_small_layers_train_exactly_as_in_pytorch(only_pytorch, monkeypatch):
+@pytest.mark.parametrize("is_training", [False, True])
+def test_small_layers_train_exactly_as_in_pytorch(is_training, only_pytorch, monkeypatch):
     monkeypatch.setattr(_calls, "LEAST_CAST_PRODUCT", 0)  # which holds only under autocast
     x = torch.randn(8, WIDTH, requires_grad=True)
-    assert torch.equal(*(model.train()(x) for model in pair()))
+    assert torch.equal(*(model.train(is_training)(x) for model in pair()))
 
 
 @torch.no_grad()
-def test_autocast_of_float32_weights_goes_straight_to_pytorch(only_pytorch, monkeypatch):
-    monkeypatch.setattr(torch, "is_autocast_enabled", lambda: True)  # as on a GPU
-    x = torch.randn(8, WIDTH)
-    assert torch.equal(*(model(x) for model in pair()))
+def test_autocast_of_float32_weights_goes_straight_to_pytorch(only_pytorch):
+    x, models = torch.randn(8, WIDTH), pair()
+    torch.set_autocast_enabled("cuda", True)  # torch.autocast() would refuse without a GPU
+    try:
+        assert torch.equal(*(model(x) for model in models))
+    finally:
+        torch.set_autocast_enabled("cuda", False)
+
+
+@pytest.mark.parametrize("fp8", [False, True])
+def test_layers_keep_the_names_of_their_arguments(fp8):
+    stock, x = language_model("gpt2").transformer.h[0], torch.randn(8, WIDTH)
+    for layer in nn.Linear(WIDTH, 8), nn.RMSNorm(WIDTH), stock.ln_1, stock.mlp.c_fc, stock.mlp.act:
+        (name,) = inspect.signature(layer.forward).parameters
+        assert error(kt.accelerate(copy.deepcopy(layer), fp8)(**{name: x}), layer(x)) < 1e-5
 
 
 def test_a_global_hook_sees_every_module():

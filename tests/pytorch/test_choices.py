@@ -95,6 +95,28 @@ def test_the_winner_of_the_race_serves(is_ours_slowed, operands, monkeypatch):
     assert decision.is_ours != is_ours_slowed
 
 
+def test_a_layer_that_pytorch_has_won_goes_straight_to_it(operands, monkeypatch):
+    x, weight = operands
+    layer = kt.accelerate(torch.nn.Linear(256, 256, False, x.device, BF16).requires_grad_(False))
+    layer(x)
+    kt.wait()
+    (choice,) = _choices.choices.values()
+    choice.is_final, choice.is_ours = True, False
+    layer(x)
+    with monkeypatch.context() as patch:
+        patch.delattr(_routing.Operator, "run")
+        assert torch.equal(layer(x), F.linear(x, layer.weight))
+        assert torch.equal(kt.linear(x, weight), F.linear(x, weight))
+    assert choice.calls == 4  # which tune() needs to share out its time
+
+    layer(x[:8])
+    kt.linear(x, weight, residual=x)
+    assert len(kt.decisions()) == 3
+    kt.configure(repeatable=True)
+    layer(x)
+    assert [each.is_ours for each in kt.decisions()] == [True]
+
+
 @pytest.mark.parametrize("fp8", [False, True])
 @torch.no_grad()
 def test_a_prepared_model_runs_our_kernels_from_its_first_call(fp8, hopper):

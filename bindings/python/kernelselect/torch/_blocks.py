@@ -9,13 +9,15 @@ import operator
 from typing import Any
 
 import torch
-from torch import nn
+from torch import is_autocast_enabled, is_grad_enabled, nn
+from torch.compiler import is_compiling
 from torch.fx import GraphModule, Node
 from torch.nn.modules import module as torch_module
 
 from . import _calls
 from ._classes import Accelerated
 from ._fusion import fuse
+from ._modes import needs_gradient
 from ._nodes import PRODUCTS, can_delay, insert, kind_of, operands_of, replace
 from ._straight_code import UnknownCodeError
 from ._tracing import Tracer, has_attributes
@@ -113,9 +115,9 @@ class Block(Accelerated):
             # A compiler's graph is fused by our pass, which also sees beyond this module. In
             # training and under autocast there is too little to fuse to pay for the checks.
             if not (
-                torch.compiler.is_compiling()
-                or torch.is_autocast_enabled()
-                or (self.training and torch.is_grad_enabled())
+                is_compiling()
+                or is_autocast_enabled()
+                or (is_grad_enabled() and (self.training or needs_gradient(*args)))
             ):
                 program = self._program()
                 if program and (modules := program.modules_of(self)):

@@ -8,12 +8,13 @@ from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, is_autocast_enabled, is_grad_enabled
 from torch.compiler import is_compiling
 
 from . import _gradients, _routing, _stock, _training
-from ._modes import Tensors, autocast, can_launch, can_trace, needs_gradient
+from ._modes import FLOATS, PLAIN_TYPES, Tensors, autocast, can_launch, can_trace, needs_gradient
 from ._operators import ops
+from ._routing import layer_key, lost_layers
 
 # Autograd costs the host more in Python than in C++, so only layers that save the GPU at least as
 # much train with our kernels. Under autocast, a linear layer earns that cost back, as one node does
@@ -33,13 +34,56 @@ def _layer_to_train(x: Tensor, weight: Tensor, bias: Tensor | None) -> _gradient
 
 def _needs_no_cast(x: Tensor, weight: Tensor) -> bool:
     """Other inference is left to PyTorch, which keeps its cast weights between calls."""
-    return not torch.is_autocast_enabled() or (
+    return not is_autocast_enabled() or (
         x.dtype is weight.dtype is torch.get_autocast_dtype("cuda")
     )
 
 
 def _is_plain_inference(x: Tensor, weight: Tensor, *others: Tensor | None) -> bool:
     return not needs_gradient(x, weight, *others) and _needs_no_cast(x, weight)
+
+
+def may_speed_up_linear(
+    x: Any,
+    weight: Tensor,
+    outputs: int,
+    inputs: int,
+    has_residual: bool = False,
+    activation: str = "none",
+) -> bool:
+    """A quick look at an eager call, so that a layer that PyTorch will run pays for no more."""
+    if type(x) not in PLAIN_TYPES:
+        return False
+    may_cast = is_autocast_enabled()
+    if is_grad_enabled() and (x.requires_grad or weight.requires_grad):
+        return x.numel() * outputs >= (LEAST_CAST_PRODUCT if may_cast else LEAST_TRAINED_PRODUCT)
+    if (may_cast and weight.dtype is torch.float32) or not x.is_cuda or x.dtype not in FLOATS:
+        return False
+    if lost_layers and (
+        choice := lost_layers.get(layer_key(x, outputs, inputs, has_residual, activation))
+    ):
+        choice.calls += 1
+        return False
+    return True
+
+
+def eager_linear(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    residual: Tensor | None = None,
+    activation: str = "none",
+    out_dtype: torch.dtype | None = None,
+) -> Tensor:
+    tensors = x, weight, bias, residual
+    if can_launch(tensors):
+        if not needs_gradient(*tensors):
+            if _needs_no_cast(x, weight):
+                return _routing.LINEAR(tensors, activation, out_dtype)
+        elif not out_dtype and (layer := _layer_to_train(x, weight, bias)):
+            y = _training.linear(x, weight, bias, layer)
+            return _stock.activate(_stock.plus(y, residual), activation)
+    return _stock.linear(*tensors, activation, out_dtype)
 
 
 def linear(
@@ -54,13 +98,12 @@ def linear(
     if is_compiling():
         if can_trace(tensors):
             return ops.linear(*tensors, activation, out_dtype)
-    elif can_launch(tensors):
-        if not needs_gradient(*tensors):
-            if _needs_no_cast(x, weight):
-                return _routing.LINEAR(tensors, activation, out_dtype)
-        elif not out_dtype and (layer := _layer_to_train(x, weight, bias)):
-            y = _training.linear(x, weight, bias, layer)
-            return _stock.activate(_stock.plus(y, residual), activation)
+    elif (
+        type(x) in PLAIN_TYPES
+        and len(shape := weight.shape) == 2
+        and may_speed_up_linear(x, weight, shape[0], shape[1], residual is not None, activation)
+    ):
+        return eager_linear(*tensors, activation, out_dtype)
     return _stock.linear(*tensors, activation, out_dtype)
 
 
@@ -104,7 +147,7 @@ def norm(
     is_eager = not is_compiling()
     if not is_eager and can_trace(tensors):
         return ops.norm(*tensors, eps, rms)
-    if not rms and torch.is_autocast_enabled() and x.is_cuda:  # which then works in float32
+    if not rms and is_autocast_enabled() and x.is_cuda:  # which then works in float32
         if residual is not None and not x.dtype == residual.dtype == torch.float32:
             total = x + residual
             return [*norm(total, weight, bias, None, eps, rms), total]

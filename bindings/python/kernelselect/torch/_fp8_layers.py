@@ -120,4 +120,5 @@ class Fp8Linear(Linear):
 
 
 class Fp8Conv1D(Fp8Linear, Conv1D):
-    pass
+    def forward(self, x: Tensor) -> Tensor:
+        return super().forward(x)

@@ -4,7 +4,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor
+from torch import Tensor, is_autocast_enabled, is_grad_enabled
 from torch.compiler import is_compiling
 
 from . import _calls, _stock
@@ -26,26 +26,18 @@ class Linear(Accelerated):
         return weight
 
     def forward(self, input: Tensor) -> Tensor:
-        if self._helps_compiler(input) if is_compiling() else self._may_help_eagerly(input):
-            return _calls.linear(input, self._rows(self.weight), self.bias)
-        return super().forward(input)
-
-    def _may_help_eagerly(self, input: Tensor) -> bool:
-        """A short way back to PyTorch for calls that _calls would hand to it anyway."""
-        may_cast = torch.is_autocast_enabled()
-        if not torch.is_grad_enabled():
-            return not may_cast or self.weight.dtype is not torch.float32
-        least = _calls.LEAST_CAST_PRODUCT if may_cast else _calls.LEAST_TRAINED_PRODUCT
-        is_trained = type(input) is Tensor and input.requires_grad
-        return not is_trained or input.numel() * self._output_count() >= least
-
-    def _output_count(self) -> int:
-        return self.out_features
+        weight, bias = self.weight, self.bias
+        if is_compiling():
+            if self._helps_compiler(input):
+                return _calls.linear(input, weight, bias)
+        elif _calls.may_speed_up_linear(input, weight, self.out_features, self.in_features):
+            return _calls.eager_linear(input, weight, bias)
+        return F.linear(input, weight, bias)
 
     def _helps_compiler(self, input: Tensor) -> bool:
         """On other GPUs, and in training, our products gain less than they cost in the host's time
         and in the fusions that they keep the compiler from."""
-        is_training = torch.is_grad_enabled() and (input.requires_grad or self.weight.requires_grad)
+        is_training = is_grad_enabled() and (input.requires_grad or self.weight.requires_grad)
         return can_trace((input,)) and is_hopper(input) and not is_training
 
     def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
@@ -63,19 +55,26 @@ class Conv1D(Linear):
     def _rows(weight: Any) -> Any:
         return weight.t()
 
-    def _output_count(self) -> int:
-        return self.nf
+    def forward(self, x: Tensor) -> Tensor:
+        if is_compiling():
+            if self._helps_compiler(x):
+                return _calls.linear(x, self.weight.t(), self.bias)
+        elif _calls.may_speed_up_linear(x, weight := self.weight, self.nf, self.nx):
+            return _calls.eager_linear(x, weight.t(), self.bias)
+        return self._stock_class.forward(self, x)
 
 
 def _is_small_for_its_cost(x: Any) -> bool:
     """Under autograd or autocast, our norm takes the host longer than PyTorch's."""
-    if type(x) is not Tensor or x.numel() >= _calls.LEAST_TRAINED_NORM:
-        return False
-    return torch.is_autocast_enabled() or (x.requires_grad and torch.is_grad_enabled())
+    return (
+        type(x) is Tensor
+        and (is_autocast_enabled() or (x.requires_grad and is_grad_enabled()))
+        and x.numel() < _calls.LEAST_TRAINED_NORM
+    )
 
 
 class Norm(Accelerated):
-    _is_one_kernel = True  # in stock PyTorch
+    """A compiler sees PyTorch's norm. Our pass over its graph takes those that we do better."""
 
     def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
         """The weight, bias, epsilon and whether it is RMSNorm; or None if we cannot serve x."""
@@ -94,24 +93,18 @@ class Norm(Accelerated):
             weight, bias, eps, rms = given
             return _calls.norm(x, weight, bias, residual, eps, rms)
         total = _stock.plus(x, residual)
-        return [super().forward(total), total]
-
-    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
-        if kwargs or len(args) != 1 or is_compiling():
-            return self._for_compiler(*args, **kwargs)
-        if self._is_one_kernel and _is_small_for_its_cost(args[0]):
-            return super().forward(*args)
-        return self._normalize(args[0], None)[0]
-
-    def _for_compiler(self, *args: Any, **kwargs: Any) -> Tensor:
-        """Our pass over the compiler's graph takes the norms that it can do better."""
-        return super().forward(*args, **kwargs)
+        return [self._stock_class.forward(self, total), total]
 
     def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
         return this._normalize(input, None)[0]
 
 
 class LayerNorm(Norm):
+    def forward(self, input: Tensor) -> Tensor:
+        if is_compiling() or _is_small_for_its_cost(input):
+            return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+        return self._normalize(input, None)[0]
+
     def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
         if x.shape[-1:] != self.normalized_shape:
             return None
@@ -122,6 +115,11 @@ class LayerNorm(Norm):
 
 
 class RMSNorm(Norm):
+    def forward(self, x: Tensor) -> Tensor:
+        if is_compiling() or _is_small_for_its_cost(x):
+            return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+        return self._normalize(x, None)[0]
+
     def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
         if x.shape[-1:] != self.normalized_shape:
             return None
@@ -132,10 +130,9 @@ class RMSNorm(Norm):
         return "RMSNorm"
 
 
-class SpelledOutRMSNorm(RMSNorm):
+class SpelledOutRMSNorm(Norm):
     """One that is written as its formula, as in each model of transformers."""
 
-    _is_one_kernel = False
     _formula: Formula | None = None
 
     def _adopt(self) -> None:
@@ -149,7 +146,7 @@ class SpelledOutRMSNorm(RMSNorm):
         formula = self._formula
         if formula is None or not has_attributes(self, formula.attributes):
             return None
-        if x.dtype != torch.float32 and torch.is_autocast_enabled():
+        if x.dtype != torch.float32 and is_autocast_enabled():
             return None
         if formula.weight is None:
             return None, None, formula.eps, True
@@ -158,12 +155,18 @@ class SpelledOutRMSNorm(RMSNorm):
             return None
         return weight.float() + 1 if formula.adds_one else weight, None, formula.eps, True
 
-    def _for_compiler(self, *args: Any, **kwargs: Any) -> Tensor:
-        if len(args) == 1 and not kwargs and can_trace(args) and (given := self._arguments(*args)):
-            weight, _, eps, _ = given
-            if weight is None or weight.dtype == args[0].dtype:
-                return F.rms_norm(args[0], args[0].shape[-1:], weight, eps)
-        return super()._for_compiler(*args, **kwargs)
+    def forward(self, *args: Any, **kwargs: Any) -> Tensor:
+        if len(args) == 1 and not kwargs:
+            if not is_compiling():
+                return self._normalize(args[0], None)[0]
+            if can_trace(args) and (given := self._arguments(*args)):
+                weight, _, eps, _ = given
+                if weight is None or weight.dtype == args[0].dtype:
+                    return F.rms_norm(args[0], args[0].shape[-1:], weight, eps)
+        return super().forward(*args, **kwargs)
+
+    def _description(self) -> str:
+        return "RMSNorm"
 
 
 class T5Norm(SpelledOutRMSNorm):
@@ -191,5 +194,5 @@ class GeluWithPower(SpelledOutGelu):
     """Its cube is a torch.pow(), whose result is float32 under autocast on a GPU."""
 
     def forward(self, input: Tensor) -> Tensor:
-        is_widened = torch.is_autocast_enabled() and input.is_cuda
+        is_widened = is_autocast_enabled() and input.is_cuda
         return super().forward(autocast(input, torch.float32) if is_widened else input)

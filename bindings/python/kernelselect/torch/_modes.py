@@ -12,7 +12,8 @@ from torch.utils._device import DeviceContext
 
 HALVES = (torch.float16, torch.bfloat16)
 FLOATS = (*HALVES, torch.float32)
-_PLAIN = frozenset({Tensor, torch.nn.Parameter, type(None)})
+PLAIN_TYPES = frozenset({Tensor, torch.nn.Parameter})
+_PLAIN = PLAIN_TYPES | {type(None)}
 _TRACED = (*_PLAIN, FakeTensor)  # torch.export passes fake tensors in place of plain ones
 
 capability_of = functools.cache(torch.cuda.get_device_capability)

@@ -4,6 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 import torch
+from torch import Tensor
 
 from .._errors import DeviceLostError, Error
 from . import _launches, _stock
@@ -18,9 +19,19 @@ LOWEST_ADDRESS = 1 << 32  # below it is only the offset of a view whose storage 
 Route = tuple[Launch, Choice] | tuple[None, None]
 _routes: dict[tuple["Operator", Hashable], Route] = {}
 
+# The linear layers that PyTorch has won, by a key that takes far less time to make than a route's.
+# It leaves out strides and the bias, so PyTorch may also get a layer that differs only in those.
+lost_layers: dict[Hashable, Choice] = {}
+
+
+def layer_key(x: Tensor, outputs: int, inputs: int, has_residual: bool, activation: str) -> Hashable:
+    is_tf32 = (dtype := x.dtype) is torch.float32 and allows_tf32()
+    return x.numel(), dtype, is_tf32, x.get_device(), outputs, inputs, has_residual, activation
+
 
 def forget() -> None:
     _routes.clear()
+    lost_layers.clear()
     choices.clear()
 
 
@@ -94,6 +105,9 @@ class Operator:
             )
         if choice.is_ours:
             return self._run_ours(launch, choice, addresses, tensors, options)
+        if self is LINEAR and tensors[1].dim() == 2:
+            x, weight, _, residual = tensors
+            lost_layers[layer_key(x, *weight.shape, residual is not None, options[0])] = choice
         return self.run_stock(tensors, options)
 
     def _run_ours(
