@@ -15,7 +15,7 @@ torch = pytest.importorskip("torch")
 import torch.nn.functional as F
 from torch import nn
 from torch.nn.utils import parametrizations, parametrize, prune
-from torch_checks import WIDTH, GatedBlock, blocks, error, language_model, with_random_vectors
+from torch_checks import WIDTH, GatedBlock, GeluBlock, blocks, error, language_model, with_random_vectors
 
 import kernelselect.torch as kt
 from kernelselect.torch import _calls
@@ -229,6 +229,30 @@ class Noisy(GatedBlock):
         return torch.randn(1) * (x + self.down(self.gate_up(x).chunk(2, -1)[0]))
 
 
+class NoisyNumber(GatedBlock):
+    def forward(self, x):
+        factor = torch.empty(1).uniform_().item()
+        return factor * (x + self.down(self.gate_up(x).chunk(2, -1)[0]))
+
+
+class Registered(GatedBlock):
+    def __init_subclass__(cls):
+        SEEN.append(cls)
+
+
+class WithOurName(GatedBlock):
+    def _program(self, x):
+        return self.down(self.gate_up(x).chunk(2, -1)[0])
+
+    def forward(self, x):
+        return x + self._program(x)
+
+
+class PickledByName(GatedBlock):
+    def __reduce__(self):
+        return PickledByName, ()
+
+
 class InPlace(GatedBlock):
     def forward(self, x):
         x += self.down(self.gate_up(x).chunk(2, -1)[0])
@@ -256,14 +280,60 @@ class Scaled(nn.Linear):
         (BranchingOnInput, "branch"),
         (BranchingOnChild, "branch"),
         (Noisy, "randn"),
+        (NoisyNumber, "item"),
+        (Registered, "derived from it"),
+        (WithOurName, "_program"),
+        (PickledByName, "pickled"),
         (InPlace, "side effects"),
         (Peeking, "options"),
         (Scaled, "of its own"),
     ],
 )
-def test_code_that_a_trace_would_not_capture_is_left(kind, reason):
+def test_what_we_might_not_reproduce_is_left(kind, reason):
     assert reason in kt.report(kt.accelerate(kind())).left[""]
     assert not SEEN
+
+
+@pytest.mark.parametrize("is_training", [False, True])
+@pytest.mark.parametrize("patched", [nn.Linear, GatedBlock])
+def test_a_patch_to_a_class_takes_effect(patched, is_training, monkeypatch):
+    fast, stock = (each.train(is_training) for each in pair())
+    original = patched.forward
+    monkeypatch.setattr(patched, "forward", lambda self, x: 2 * original(self, x))
+    x = torch.randn(8, WIDTH)
+    assert error(kt.accelerate(fast)(x), stock(x)) < 1e-5
+
+
+def test_a_block_trains_with_the_code_that_its_class_has_now(monkeypatch):
+    fast, stock = (each.train() for each in pair())
+    monkeypatch.setattr(GatedBlock, "forward", lambda self, x: self.norm(x))
+    x = torch.randn(8, WIDTH)
+    assert error(fast(x), stock(x)) < 1e-5
+
+
+class OverPixels(GeluBlock):
+    def forward(self, image):
+        x = image.flatten(2).transpose(1, 2)
+        x = x + x.flip(1)
+        x = x + self.mlp(self.norm(x))
+        return x.transpose(1, 2).view(image.shape[0], -1)
+
+
+@torch.no_grad()
+def test_fused_sums_keep_the_layout_of_their_first_term(device):
+    stock = OverPixels().to(device).eval()
+    fast = kt.accelerate(copy.deepcopy(stock))
+    assert "residual" in kt.report(fast).changed[""]
+    image = torch.randn(2, WIDTH, 4, 4, device=device)
+    assert error(fast(image), stock(image)) < 1e-5
+
+
+@torch.no_grad()
+def test_a_lazily_negated_input(device):
+    stock = nn.Linear(1, WIDTH, device=device)
+    x = torch.view_as_complex(torch.randn(8, 1, 2, device=device)).conj().imag
+    for given in x, torch._neg_view(x.contiguous()):
+        assert error(kt.accelerate(copy.deepcopy(stock))(given), stock(given)) < 1e-5
 
 
 class Switched(GatedBlock):

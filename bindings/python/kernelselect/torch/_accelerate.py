@@ -15,7 +15,7 @@ from torch.nn.utils import parametrize
 
 from . import _compiler_pass, _layers
 from ._blocks import Block, Program
-from ._classes import Accelerated, adopt, is_wrapped, release
+from ._classes import Accelerated, adopt, expect_room_for, is_wrapped, release
 from ._fp8_layers import Fp8Conv1D, Fp8Linear, why_not_fp8
 from ._rms_formula import formula_of
 from ._straight_code import UnknownCodeError
@@ -49,12 +49,14 @@ def _expect_changeable(module: nn.Module) -> None:
 def _layer_mixin(module: nn.Module) -> Mixin:
     for (package, name), mixin in _BY_FORWARD.items():
         known = getattr(sys.modules.get(package), name, None)
-        if known and isinstance(module, known) and type(module).forward is known.forward:
+        if known and isinstance(module, known):
+            if type(module).forward is not known.forward:
+                raise UnknownCodeError(f"it has a forward() of its own in place of {name}'s")
+            if getattr(known.forward, "__globals__", {}).get("__name__") != known.__module__:
+                raise UnknownCodeError(f"another tool has replaced {name}'s forward()")
             if len(getattr(module, "normalized_shape", [0])) != 1:
                 raise UnknownCodeError("it normalizes over more than one axis")
             return mixin
-        if known and isinstance(module, known):
-            raise UnknownCodeError(f"it has a forward() of its own in place of {name}'s")
     if formula_of(module):
         return _layers.SpelledOutRMSNorm
     raise UnknownCodeError("it is not a layer that we know")
@@ -77,7 +79,9 @@ def _block_mixin(module: nn.Module) -> Mixin:
 def _mixin_for(module: nn.Module) -> Mixin:
     """Raises UnknownCodeError with the reason to leave the module."""
     _expect_changeable(module)
-    return _block_mixin(module) if any(True for _ in module.children()) else _layer_mixin(module)
+    mixin = _block_mixin(module) if any(True for _ in module.children()) else _layer_mixin(module)
+    expect_room_for(_IN_FP8.get(mixin, mixin), module)
+    return mixin
 
 
 def _why_not_fp8(module: nn.Module, mixin: Mixin) -> str | None:

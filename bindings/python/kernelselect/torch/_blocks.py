@@ -6,19 +6,21 @@ hook, the module's own forward() runs.
 
 import functools
 import operator
+from collections.abc import Callable
 from typing import Any
 
 import torch
-from torch import is_autocast_enabled, is_grad_enabled, nn
+from torch import Tensor, is_autocast_enabled, is_grad_enabled, nn
 from torch.compiler import is_compiling
 from torch.fx import GraphModule, Node
 from torch.nn.modules import module as torch_module
 
 from . import _calls
 from ._classes import Accelerated
-from ._fusion import fuse
+from ._fusion import RESIDUAL_COMES_FIRST, fuse
 from ._modes import needs_gradient
-from ._nodes import PRODUCTS, can_delay, insert, kind_of, operands_of, replace
+from ._nodes import PRODUCTS, arguments_of, can_delay, insert, kind_of, operands_of, replace
+from ._stock import activate
 from ._straight_code import UnknownCodeError
 from ._tracing import Tracer, has_attributes
 
@@ -35,6 +37,21 @@ def _fuse_sum_into_norm(node: Node) -> str | None:
     node.args = norm, *terms[0]
     replace(total, insert(node.next, operator.getitem, node, 1))
     return "residual"
+
+
+def _keeping_layout(product: Callable[..., Tensor], place: int) -> Callable[..., Tensor]:
+    """A sum takes the layout of its first term, on which a later view() may rely. Our kernels write
+    packed results, so any other residual, which is the argument at `place`, is added apart."""
+
+    def product_after_residual(*arguments: Any) -> Tensor:
+        residual = arguments[place]
+        if type(residual) is Tensor and residual.is_contiguous():
+            return product(*arguments)
+        *tensors, activation, out_dtype = arguments
+        tensors[place] = None
+        return activate(residual + product(*tensors, "none", out_dtype), activation)
+
+    return product_after_residual
 
 
 def _is_called_plainly(module: nn.Module) -> bool:
@@ -63,8 +80,10 @@ class Program:
         graph = torch.fx.Graph()
         graph.output(graph.graph_copy(self.graph, {}))
         for node in graph.nodes:
-            if (kind := kind_of(node)) in (*PRODUCTS, "quantize"):
-                node.target = getattr(_calls, kind)
+            if given := arguments_of(node, *PRODUCTS, "quantize"):
+                node.target = getattr(_calls, kind_of(node))
+                if node.meta.get(RESIDUAL_COMES_FIRST):
+                    node.target = _keeping_layout(node.target, list(given).index("residual"))
         return GraphModule({}, graph).forward
 
     def modules_of(self, root: nn.Module) -> list[nn.Module] | None:
@@ -108,9 +127,7 @@ class Block(Accelerated):
 
     @classmethod
     def _members_for(cls, stock: type[nn.Module]) -> dict[str, Any]:
-        stock_forward = stock.forward
-
-        @functools.wraps(stock_forward)  # since other code may look at its signature
+        @functools.wraps(stock.forward)  # since other code may look at its signature
         def forward(self: Block, *args: Any, **kwargs: Any) -> Any:
             # A compiler's graph is fused by our pass, which also sees beyond this module. In
             # training and under autocast there is too little to fuse to pay for the checks.
@@ -122,7 +139,7 @@ class Block(Accelerated):
                 program = self._program()
                 if program and (modules := program.modules_of(self)):
                     return program.run(modules, *args, **kwargs)
-            return stock_forward(self, *args, **kwargs)
+            return stock.forward(self, *args, **kwargs)
 
         return {"forward": forward}
 

@@ -1,9 +1,12 @@
 """Changes a module's class and nothing else, so its parameters, hooks and name stay as they are."""
 
 import functools
-from typing import Any
+from abc import ABCMeta
+from typing import Any, Generic
 
 from torch import nn
+
+from ._straight_code import UnknownCodeError
 
 
 class Accelerated(nn.Module):
@@ -48,6 +51,25 @@ def stock_class_of(module: nn.Module) -> Any:
 def is_wrapped(module: nn.Module) -> bool:
     """Whether another tool has derived a class from ours, as FSDP and parametrizations do."""
     return isinstance(module, Accelerated) and "_stock_class" not in vars(type(module))
+
+
+@functools.cache
+def _names_added_by(mixin: type[Accelerated]) -> list[str]:
+    return sorted(name for name in {*dir(mixin)} - {*dir(nn.Module)} if not name.startswith("__"))
+
+
+def expect_room_for(mixin: type[Accelerated], module: nn.Module) -> None:
+    """Raises UnknownCodeError if a derived class with the mixin would upset the module's own."""
+    for base in type(module).__mro__[:-1]:
+        if base is not Generic and "__init_subclass__" in vars(base):
+            raise UnknownCodeError(f"{base.__name__} acts on every class that is derived from it")
+        if vars(base).keys() & {"__reduce__", "__reduce_ex__"}:
+            raise UnknownCodeError("it has its own way of being pickled")
+    if type(type(module)) not in (type, ABCMeta):
+        raise UnknownCodeError("its class has a metaclass")
+    for name in _names_added_by(mixin):
+        if hasattr(module, name):
+            raise UnknownCodeError(f"its {name} has the name of one of our members")
 
 
 def adopt(module: nn.Module, mixin: Any) -> None:

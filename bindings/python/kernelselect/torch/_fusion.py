@@ -25,6 +25,7 @@ from ._nodes import (
 from ._operators import ops
 
 Arguments = dict[str, Any]
+RESIDUAL_COMES_FIRST = "kernelselect_residual_comes_first"  # in a product's meta: of `r + product`
 _SECOND_HALVES = {"weight": "up", "weight_scale": "up_scale", "bias": "up_bias"}
 
 
@@ -70,13 +71,14 @@ def _share_quantization(node: Node) -> None:
 def _fuse_activation(node: Node) -> str | None:
     name, source = activation_of(node) or (None, None)
     if (given := _open_product(source)) and can_delay([source], node):
+        node.meta[RESIDUAL_COMES_FIRST] = source.meta.get(RESIDUAL_COMES_FIRST)
         _become(node, getattr(ops, kind_of(source)), given | {"activation": name}, source)
         return "activation"
     return None
 
 
 def _fuse_residual(node: Node) -> str | None:
-    for source, residual in operands_of(node, "add"):
+    for place, (source, residual) in enumerate(operands_of(node, "add")):
         given = _open_product(source)
         if (
             given
@@ -85,6 +87,7 @@ def _fuse_residual(node: Node) -> str | None:
             and are_alike(node, source, residual)
             and can_delay([source], node)
         ):
+            node.meta[RESIDUAL_COMES_FIRST] = place == 1
             _become(node, getattr(ops, kind_of(source)), given | {"residual": residual}, source)
             return "residual"
     return None

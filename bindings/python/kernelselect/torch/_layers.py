@@ -85,6 +85,7 @@ class Norm(Accelerated):
         is_alike = residual is None or (
             type(x) is type(residual) is Tensor
             and (x.shape, x.dtype) == (residual.shape, residual.dtype)
+            and x.is_contiguous()  # since a sum takes the layout of its first term
         )
         if not is_alike:
             total = x + residual

@@ -85,6 +85,8 @@ class Operator:
                 if tensor is not None:
                     addresses.append(address := tensor.data_ptr())
                     all_bits |= address
+                    if tensor.is_neg():  # its memory holds the values with the other sign
+                        return self.run_stock(tensors, options)
         except RuntimeError:  # it is sparse
             return self.stock(*tensors, *options)
         if all_bits % ALIGNMENT or min(addresses) < LOWEST_ADDRESS:

@@ -17,7 +17,9 @@ _REFUSED = {
     "uses code that we cannot follow": ("DEREF", "MAKE_FUNCTION", "FORMAT_"),
 }
 _FILLERS = ("EXTENDED_ARG", "TO_BOOL", "JUMP_FORWARD")  # the last one only skips an else
-_STATE_READERS = ("is_", "get_", "rand")  # such as torch.is_grad_enabled(), which a trace would fix
+
+# A trace would keep their results as constants: torch.is_grad_enabled(), or a random tensor's item().
+_STATE_READERS = ("is_", "get_", "rand", "item", "tolist")
 
 
 class UnknownCodeError(Exception):
