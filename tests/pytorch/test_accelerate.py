@@ -15,7 +15,15 @@ torch = pytest.importorskip("torch")
 import torch.nn.functional as F
 from torch import nn
 from torch.nn.utils import parametrizations, parametrize, prune
-from torch_checks import WIDTH, GatedBlock, GeluBlock, blocks, error, language_model, with_random_vectors
+from torch_checks import (
+    WIDTH,
+    GatedBlock,
+    GeluBlock,
+    blocks,
+    error,
+    language_model,
+    with_random_vectors,
+)
 
 import kernelselect.torch as kt
 from kernelselect.torch import _calls

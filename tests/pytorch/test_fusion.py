@@ -9,6 +9,7 @@ import pytest
 torch = pytest.importorskip("torch")
 
 import torch.nn.functional as F
+from torch._inductor.utils import run_and_get_code
 from torch_checks import WIDTH, blocks, error, language_model
 
 import kernelselect.torch as kt
@@ -20,7 +21,7 @@ from kernelselect.torch._nodes import kind_of
 def pretend(monkeypatch):
     for module in _calls, _layers, _fp8_layers:
         monkeypatch.setattr(module, "can_trace", lambda _: True)
-    for module in _layers, _fp8_layers:
+    for module in _calls, _fp8_layers:
         monkeypatch.setattr(module, "is_hopper", lambda _: True)
 
 
@@ -72,7 +73,7 @@ def test_transformers(family, fp8, expected):
     assert {kind: kinds[kind] for kind in expected} == expected
 
 
-def test_compiled_training_is_left_to_pytorch():
+def test_compiled_training_without_autocast_is_left_to_pytorch():
     graphs = []
     model = torch.compile(kt.accelerate(blocks()), backend=lambda g, _: graphs.append(g) or g)
     model(torch.randn(8, WIDTH))
@@ -147,10 +148,10 @@ def test_a_sum_goes_into_the_norm_after_it():
 
 
 @torch.no_grad()
-def test_inductor_runs_the_pass():
+def test_inductor_runs_the_pass_and_calls_our_operators_directly():
     stock, x = blocks(), torch.randn(8, WIDTH)
     compiled = torch.compile(kt.accelerate(copy.deepcopy(stock)), fullgraph=True)
-    assert error(compiled(x), stock(x)) < 1e-5
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
-        compiled(x)
-    assert "kernelselect::halved_linear" in {event.name for event in profile.events()}
+    with torch._inductor.config.patch(force_disable_caches=True):
+        y, (code,) = run_and_get_code(compiled, x)
+    assert error(y, stock(x)) < 1e-5
+    assert "kernelselect.halved_linear.default.call_directly(" in code

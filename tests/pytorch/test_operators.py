@@ -114,6 +114,18 @@ def test_autocast_and_gradients_in_a_compiled_graph(device):
         assert_as_good(*results)
 
 
+def test_a_gradient_leaves_sizes_dynamic(device):
+    def function(x, w):
+        return ops.linear(x, w, None, None, "none", None)
+
+    compiled = torch.compile(function, fullgraph=True, dynamic=True, backend="aot_eager")
+    with torch._dynamo.config.patch(error_on_recompile=True):
+        for length in 16, 24:
+            given = tensors([(3, length, 128), W], device)
+            found = [with_gradients(each, given) for each in (compiled, F.linear)]
+            assert all(error(*pair) < 0.004 for pair in zip(*found, strict=True))
+
+
 def samples(device, dtype, requires_grad):
     x, w, u, b, r, g, batch = tensors(
         [X, W, W, N, Y, K, (3, 128, 64)], device, dtype, requires_grad

@@ -12,7 +12,16 @@ from torch import Tensor, is_autocast_enabled, is_grad_enabled
 from torch.compiler import is_compiling
 
 from . import _gradients, _routing, _stock, _training
-from ._modes import FLOATS, PLAIN_TYPES, Tensors, autocast, can_launch, can_trace, needs_gradient
+from ._modes import (
+    FLOATS,
+    PLAIN_TYPES,
+    Tensors,
+    autocast,
+    can_launch,
+    can_trace,
+    is_hopper,
+    needs_gradient,
+)
 from ._operators import ops
 from ._routing import layer_key, lost_layers
 
@@ -84,6 +93,21 @@ def eager_linear(
             y = _training.linear(x, weight, bias, layer)
             return _stock.activate(_stock.plus(y, residual), activation)
     return _stock.linear(*tensors, activation, out_dtype)
+
+
+def compiled_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
+    """A model's layer in a compiler's graph, or None if it should stay as PyTorch has it."""
+    tensors = x, weight, bias
+    if not (can_trace(tensors) and is_hopper(x)):
+        return None
+    if not (is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)):
+        return ops.linear(*tensors, None, "none", None)
+    has_cast_weight = is_autocast_enabled() and weight.dtype is torch.float32
+    # Inductor pads the products of other sizes, but only those that write 16 bits.
+    is_aligned = weight.shape[0] % 8 == 0 and weight.shape[1] % 8 == 0
+    if has_cast_weight and weight.requires_grad and is_aligned:
+        return ops.trained_linear(autocast(x, torch.get_autocast_dtype("cuda")), weight, bias)
+    return None
 
 
 def linear(

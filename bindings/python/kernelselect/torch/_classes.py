@@ -54,11 +54,11 @@ def is_wrapped(module: nn.Module) -> bool:
 
 
 @functools.cache
-def _names_added_by(mixin: type[Accelerated]) -> list[str]:
+def _names_added_by(mixin: Any) -> list[str]:
     return sorted(name for name in {*dir(mixin)} - {*dir(nn.Module)} if not name.startswith("__"))
 
 
-def expect_room_for(mixin: type[Accelerated], module: nn.Module) -> None:
+def expect_room_for(mixin: Any, module: nn.Module) -> None:
     """Raises UnknownCodeError if a derived class with the mixin would upset the module's own."""
     for base in type(module).__mro__[:-1]:
         if base is not Generic and "__init_subclass__" in vars(base):

@@ -70,7 +70,7 @@ def _share_quantization(node: Node) -> None:
 
 def _fuse_activation(node: Node) -> str | None:
     name, source = activation_of(node) or (None, None)
-    if (given := _open_product(source)) and can_delay([source], node):
+    if source and (given := _open_product(source)) and can_delay([source], node):
         node.meta[RESIDUAL_COMES_FIRST] = source.meta.get(RESIDUAL_COMES_FIRST)
         _become(node, getattr(ops, kind_of(source)), given | {"activation": name}, source)
         return "activation"

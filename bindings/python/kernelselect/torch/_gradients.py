@@ -4,6 +4,7 @@ An activation's gradient needs its input, which a fused kernel never writes. So 
 gating run apart here, on the results of plain products.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -51,9 +52,14 @@ class Layer:
     bias_dtype: torch.dtype | None
     dtype: torch.dtype  # of the factors, once they are cast
 
+    @staticmethod
+    def of(x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> "Layer":
+        dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype, dtype
+        return Layer(x.shape, weight.shape, not weight.is_contiguous(), *dtypes)
+
     @property
     def tokens(self) -> int:
-        return self.x_shape[:-1].numel()
+        return math.prod(self.x_shape[:-1])  # Size.numel() would fix a compiler's dynamic sizes
 
 
 def saved_factors(ctx: Any, layer: Layer, x: Tensor, weight: Tensor) -> Tensors:
@@ -104,8 +110,7 @@ class _Linear(torch.autograd.Function):
         dtype: torch.dtype | None,
         out_dtype: torch.dtype | None,
     ) -> Tensors:
-        dtypes = x.dtype, weight.dtype, None if bias is None else bias.dtype, dtype or x.dtype
-        layer = Layer(x.shape, weight.shape, not weight.is_contiguous(), *dtypes)
+        layer = Layer.of(x, weight, bias, dtype or x.dtype)
         a, b = saved_factors(ctx, layer, x, weight)
         bias = cast(bias, out_dtype or dtype) if dtype else bias
         y = _call(LINEAR, (a, b, bias, residual), "none", out_dtype)

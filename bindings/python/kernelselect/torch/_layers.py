@@ -10,7 +10,7 @@ from torch.compiler import is_compiling
 from . import _calls, _stock
 from ._classes import Accelerated
 from ._compiler_pass import default_rms_epsilon
-from ._modes import autocast, can_trace, is_hopper
+from ._modes import autocast, can_trace
 from ._operators import ops
 from ._rms_formula import Formula, formula_of
 from ._tracing import Tracer, has_attributes
@@ -28,17 +28,11 @@ class Linear(Accelerated):
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
         if is_compiling():
-            if self._helps_compiler(input):
-                return _calls.linear(input, weight, bias)
+            if (y := _calls.compiled_linear(input, weight, bias)) is not None:
+                return y
         elif _calls.may_speed_up_linear(input, weight, self.out_features, self.in_features):
             return _calls.eager_linear(input, weight, bias)
         return F.linear(input, weight, bias)
-
-    def _helps_compiler(self, input: Tensor) -> bool:
-        """On other GPUs, and in training, our products gain less than they cost in the host's time
-        and in the fusions that they keep the compiler from."""
-        is_training = is_grad_enabled() and (input.requires_grad or self.weight.requires_grad)
-        return can_trace((input,)) and is_hopper(input) and not is_training
 
     def _traced(self, tracer: Tracer, this: Any, input: Any) -> Any:
         weight = self._rows(this.weight)
@@ -57,8 +51,8 @@ class Conv1D(Linear):
 
     def forward(self, x: Tensor) -> Tensor:
         if is_compiling():
-            if self._helps_compiler(x):
-                return _calls.linear(x, self.weight.t(), self.bias)
+            if (y := _calls.compiled_linear(x, self.weight.t(), self.bias)) is not None:
+                return y
         elif _calls.may_speed_up_linear(x, weight := self.weight, self.nf, self.nx):
             return _calls.eager_linear(x, weight.t(), self.bias)
         return self._stock_class.forward(self, x)
@@ -102,8 +96,10 @@ class Norm(Accelerated):
 
 class LayerNorm(Norm):
     def forward(self, input: Tensor) -> Tensor:
-        if is_compiling() or _is_small_for_its_cost(input):
-            return F.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
+        if is_compiling():
+            return super().forward(input)
+        if _is_small_for_its_cost(input):  # skipping F.layer_norm's wrapper pays for the checks
+            return torch.layer_norm(input, self.normalized_shape, self.weight, self.bias, self.eps)
         return self._normalize(input, None)[0]
 
     def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:
@@ -118,7 +114,7 @@ class LayerNorm(Norm):
 class RMSNorm(Norm):
     def forward(self, x: Tensor) -> Tensor:
         if is_compiling() or _is_small_for_its_cost(x):
-            return F.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+            return torch.rms_norm(x, self.normalized_shape, self.weight, self.eps)
         return self._normalize(x, None)[0]
 
     def _arguments(self, x: Tensor) -> tuple[Tensor | None, Tensor | None, float, bool] | None:

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from . import _gradients, _routing, _stock
+from . import _compiled_training, _direct_calls, _gradients, _routing, _stock
 from ._modes import autocast, can_launch, is_transforming, needs_gradient
 from ._routing import Operator
 
@@ -39,18 +39,20 @@ def _register(
     def by_stock(*arguments: Any) -> Any:
         return operator.run_stock(arguments[:count], arguments[count:])
 
-    @torch.compiler.disable  # or Dynamo would compile it, when it runs between two of its graphs
-    def on_any_device(*arguments: Any) -> Any:
+    def run(*arguments: Any) -> Any:
         if arguments[0].is_cuda:
             return operator(arguments[:count], *arguments[count:])
         return by_stock(*arguments)
+
+    # Dynamo would otherwise compile it, when it runs between two of its graphs.
+    on_any_device = torch.compiler.disable(run)
 
     def under_autograd(keys: Any, *arguments: Any) -> Any:
         if gradient and is_transforming():
             return by_stock(*arguments)
         if needs_gradient(*arguments):
             return gradient(*arguments) if gradient else _gradients.refused(operator, *arguments)
-        if can_launch(arguments[:count]):  # saves a compiled model a second trip into Python
+        if can_launch(arguments[:count]):  # saves a second trip into Python
             return on_any_device(*arguments)
         with torch._C._AutoDispatchBelowAutograd():
             return op.redispatch(keys & torch._C._after_autograd_keyset, *arguments)
@@ -58,6 +60,7 @@ def _register(
     _library.impl(op, on_any_device, "CompositeExplicitAutograd")
     _library.impl(op, under_autograd, "Autograd", with_keyset=True)
     torch.library.register_fake(op, fake or by_stock, lib=_library)
+    _direct_calls.register(op, run)
     for device in "cuda", "cpu":
         rule = partial(under_autocast or _as_given, op, device)
         _library.impl(op, rule, f"Autocast{device.upper()}")
@@ -149,3 +152,7 @@ _register(_routing.FP8_NORM, *_NORM)
 _register(_routing.QUANTIZE, "x")
 _register(_routing.NORM_WITH_STATISTICS, *_NORM)
 _register(_routing.NORM_BACKWARD, "dy x weight? mean rstd dresidual?", "bool rms, bool has_bias")
+
+# Dynamo keeps this as one node, and Inductor then gets the operations of its two passes.
+_library.define("trained_linear(Tensor x, Tensor weight, Tensor? bias) -> Tensor")
+_library.impl("trained_linear", _compiled_training.linear, "CompositeImplicitAutograd")

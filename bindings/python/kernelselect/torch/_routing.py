@@ -24,7 +24,9 @@ _routes: dict[tuple["Operator", Hashable], Route] = {}
 lost_layers: dict[Hashable, Choice] = {}
 
 
-def layer_key(x: Tensor, outputs: int, inputs: int, has_residual: bool, activation: str) -> Hashable:
+def layer_key(
+    x: Tensor, outputs: int, inputs: int, has_residual: bool, activation: str
+) -> Hashable:
     is_tf32 = (dtype := x.dtype) is torch.float32 and allows_tf32()
     return x.numel(), dtype, is_tf32, x.get_device(), outputs, inputs, has_residual, activation
 
@@ -109,7 +111,8 @@ class Operator:
             return self._run_ours(launch, choice, addresses, tensors, options)
         if self is LINEAR and tensors[1].dim() == 2:
             x, weight, _, residual = tensors
-            lost_layers[layer_key(x, *weight.shape, residual is not None, options[0])] = choice
+            outputs, inputs = weight.shape
+            lost_layers[layer_key(x, outputs, inputs, residual is not None, options[0])] = choice
         return self.run_stock(tensors, options)
 
     def _run_ours(

@@ -18,7 +18,7 @@ _REFUSED = {
 }
 _FILLERS = ("EXTENDED_ARG", "TO_BOOL", "JUMP_FORWARD")  # the last one only skips an else
 
-# A trace would keep their results as constants: torch.is_grad_enabled(), or a random tensor's item().
+# A trace would fix their results, such as that of is_grad_enabled() or a random tensor's item().
 _STATE_READERS = ("is_", "get_", "rand", "item", "tolist")
 
 
