@@ -160,22 +160,23 @@ def training(title: str, config: Config, is_compiled: bool) -> Case:
 
     steps, losses = trainers(config, is_compiled), ([], [])
 
-    def step_milliseconds(count: int) -> list[float]:
+    def step_milliseconds(count: int, first: int = 0) -> list[float]:
         """On each side, of `count` steps with no synchronization between them."""
         texts = [learnable_text(config.vocabulary) for _ in range(count)]
-        return [
-            milliseconds(partial(record.extend, map(step, texts))) / count
-            for step, record in zip(steps, losses, strict=True)
-        ]
+        times = {
+            side: milliseconds(partial(losses[side].extend, map(steps[side], texts))) / count
+            for side in (first, 1 - first)
+        }
+        return [times[0], times[1]]
 
     def medians(count: int, rounds: int) -> list[float]:
-        times = [step_milliseconds(count) for _ in range(rounds)]
+        times = [step_milliseconds(count, first=turn % 2) for turn in range(rounds)]
         return [statistics.median(each) for each in zip(*times, strict=True)]
 
     step_milliseconds(1)
     kt.wait()
     step_milliseconds(3)
-    one_by_one, in_a_run = medians(1, rounds=7), medians(5, rounds=5)
+    one_by_one, in_a_run = medians(1, rounds=24), medians(5, rounds=6)
     stock, ours = (torch.stack(each) for each in losses)
     note = (
         f"loss {stock[0]:.3f} to {stock[-1]:.3f} in {len(stock)} steps, "

@@ -15,8 +15,8 @@ from multiprocessing.connection import Connection
 from typing import Any
 
 import torch
-from eager_model_cases import INFERENCE, TRAINING, eager_models
 from plain_models import GPT_2, GPT_2_MEDIUM, LLAMA_3_8B, LONGEST
+from small_model_cases import COMPILED, INFERENCE, TRAINING, small_models
 from whole_model_cases import generating, inference, new_lengths, training
 
 import kernelselect as ks
@@ -30,8 +30,9 @@ CASES = {
     "train-compiled": partial(training, "GPT-2 medium", GPT_2_MEDIUM, True),
     "generate": partial(generating, "Llama-3-8B", LLAMA_3_8B),
     "lengths": partial(new_lengths, "Llama-3-8B", LLAMA_3_8B),
-    "eager-inference": partial(eager_models, INFERENCE),
-    "eager-training": partial(eager_models, TRAINING),
+    "small-inference": partial(small_models, INFERENCE),
+    "small-training": partial(small_models, TRAINING),
+    **{f"small-compiled-{i}": partial(small_models, [work]) for i, work in enumerate(COMPILED)},
 }
 
 GPT_2_DECODING = "gpt2-1", "gpt2-16", "gpt2-64"

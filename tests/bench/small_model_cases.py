@@ -1,5 +1,5 @@
 """The cases of whole_models.py in which the host's time counts most: six layers of models of
-transformers, uncompiled, on sequences of 128 tokens."""
+transformers on sequences of 128 tokens, with no CUDA graph."""
 
 import copy
 import statistics
@@ -12,7 +12,7 @@ from whole_model_cases import BF16, Case, Row, forget_races, milliseconds
 import kernelselect.torch as kt
 
 LAYERS, LENGTH = 6, 128
-WARM_UPS, ROUNDS = 8, 15
+WARM_UPS, ROUNDS = 8, 50  # a backward pass's time varies by a fifth from one round to the next
 SMALL = {"hidden_size": 1024, "intermediate_size": 3072, "head_dim": 64, "vocab_size": 32000}
 SMALL |= {"num_attention_heads": 16, "num_key_value_heads": 8}
 SIZES = {"gemma3_text": SMALL, "qwen3": SMALL}  # the others have their defaults
@@ -23,10 +23,12 @@ class Work(NamedTuple):
     precision: str  # "bf16", "float32", or "autocast" with float32 weights
     batch: int
     is_training: bool = False
+    is_compiled: bool = False
 
     def __str__(self) -> str:
         mode = "both passes" if self.is_training else "inference"
-        return f"{self.family} of transformers: eager {mode}, {self.precision}, batch {self.batch}"
+        way = "compiled" if self.is_compiled else "eager"
+        return f"{self.family} of transformers: {way} {mode}, {self.precision}, batch {self.batch}"
 
 
 INFERENCE = [
@@ -38,6 +40,11 @@ INFERENCE = [
 TRAINING = [
     *(Work(each, "autocast", n, True) for each in ("bert", "gpt2", "qwen3") for n in (8, 64)),
     Work("opt", "bf16", 64, True),
+]
+COMPILED = [
+    Work("bert", "bf16", 1, is_compiled=True),
+    Work("bert", "float32", 8, is_compiled=True),
+    Work("qwen3", "bf16", 1, is_compiled=True),
 ]
 
 
@@ -55,6 +62,9 @@ def runners(work: Work) -> list[Callable[[], None]]:
     decoding = {"decoder_input_ids": tokens} if config.is_encoder_decoder else {}
 
     def runner(model: torch.nn.Module) -> Callable[[], None]:
+        if work.is_compiled:
+            model.compile(dynamic=False)
+
         @torch.set_grad_enabled(work.is_training)
         def run() -> None:
             with torch.autocast("cuda", BF16, enabled=work.precision == "autocast"):
@@ -65,7 +75,8 @@ def runners(work: Work) -> list[Callable[[], None]]:
 
         return run
 
-    return [runner(stock), runner(kt.accelerate(copy.deepcopy(stock)))]
+    ours = kt.accelerate(copy.deepcopy(stock))
+    return [runner(stock), runner(ours)]
 
 
 def row_of(work: Work, stock: Callable[[], None], ours: Callable[[], None]) -> Row:
@@ -78,9 +89,10 @@ def row_of(work: Work, stock: Callable[[], None], ours: Callable[[], None]) -> R
     return Row(str(work), *(statistics.median(each[WARM_UPS:]) for each in times.values()))
 
 
-def eager_models(works: list[Work]) -> Case:
+def small_models(works: list[Work]) -> Case:
     pairs = {work: runners(work) for work in works}
-    for _, ours in pairs.values():
+    for stock, ours in pairs.values():
+        stock()
         ours()
     forget_races()
     yield
