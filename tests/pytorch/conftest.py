@@ -37,3 +37,5 @@ def fresh_start():
     torch = pytest.importorskip("torch")
     torch.manual_seed(0)
     torch.compiler.reset()
+    yield
+    torch.backends.cuda.matmul.allow_tf32 = False

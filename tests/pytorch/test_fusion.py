@@ -23,6 +23,7 @@ def pretend(monkeypatch):
         monkeypatch.setattr(module, "can_trace", lambda _: True)
     for module in _calls, _fp8_layers:
         monkeypatch.setattr(module, "is_hopper", lambda _: True)
+    torch.backends.cuda.matmul.allow_tf32 = True  # or float32 would stay with PyTorch
 
 
 def after_the_pass(function, *arguments, tolerance=1e-5, dynamic=False):
@@ -78,6 +79,16 @@ def test_compiled_training_without_autocast_is_left_to_pytorch():
     model = torch.compile(kt.accelerate(blocks()), backend=lambda g, _: graphs.append(g) or g)
     model(torch.randn(8, WIDTH))
     with torch.no_grad():
+        model(torch.randn(8, WIDTH))
+    assert ["kernelselect" in each.code for each in graphs] == [False, True]
+
+
+@torch.no_grad()
+def test_exact_float32_is_left_to_pytorch():
+    graphs = []
+    model = torch.compile(kt.accelerate(blocks()), backend=lambda g, _: graphs.append(g) or g)
+    for allows_tf32 in False, True:
+        torch.backends.cuda.matmul.allow_tf32 = allows_tf32
         model(torch.randn(8, WIDTH))
     assert ["kernelselect" in each.code for each in graphs] == [False, True]
 

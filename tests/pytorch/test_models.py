@@ -12,6 +12,15 @@ BF16 = torch.bfloat16
 
 
 @torch.no_grad()
+def test_compiled_llama_runs_fused_kernels(hopper):
+    fast, stock, wide = three_ways(language_model("llama", hopper, BF16).model)
+    tokens = torch.randint(256, (2, 24), device=hopper)
+    assert_as_good(*(each(tokens)[0] for each in (torch.compile(fast), stock, wide)))
+    for trait in "gated=yes", "adds=c", "norm=rms":
+        assert any(trait in problem for problem in ours()), kt.decisions()
+
+
+@torch.no_grad()
 def test_llama_runs_fused_kernels(hopper):
     kt.accelerate(language_model("llama", hopper, BF16))(torch.randint(256, (2, 24), device=hopper))
     for trait in "gated=yes", "adds=c", "residual=sum":

@@ -249,10 +249,10 @@ def test_bad_arguments_raise(device):
         kt.gated_linear(x, w[:63])
 
 
-def test_tf32_follows_pytorchs_setting(hopper, monkeypatch):
+def test_tf32_follows_pytorchs_setting(hopper):
     x, w = tensors([(256, 512), (256, 512)], hopper, torch.float32)
     right = x.double() @ w.double().t()
     assert error(kt.linear(x, w), right) < 1e-6
-    monkeypatch.setattr(torch.backends.cuda.matmul, "allow_tf32", True)
+    torch.backends.cuda.matmul.allow_tf32 = True
     assert 1e-5 < error(kt.linear(x, w), right) < 2e-3
     assert any("tf32" in each.problem for each in kt.decisions())

@@ -16,6 +16,7 @@ from ._modes import (
     FLOATS,
     PLAIN_TYPES,
     Tensors,
+    allows_tf32,
     autocast,
     can_launch,
     can_trace,
@@ -98,10 +99,12 @@ def eager_linear(
 def compiled_linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor | None:
     """A model's layer in a compiler's graph, or None if it should stay as PyTorch has it."""
     tensors = x, weight, bias
-    if not (can_trace(tensors) and is_hopper(x)):
+    if not (can_trace(tensors) and is_hopper(x.device)):
         return None
     if not (is_grad_enabled() and any(each is not None and each.requires_grad for each in tensors)):
-        return ops.linear(*tensors, None, "none", None)
+        # In exact float32 we are no faster than the product that the compiler would choose.
+        is_exact = x.dtype is torch.float32 and not (is_autocast_enabled() or allows_tf32())
+        return None if is_exact else ops.linear(*tensors, None, "none", None)
     has_cast_weight = is_autocast_enabled() and weight.dtype is torch.float32
     # Inductor pads the products of other sizes, but only those that write 16 bits.
     is_aligned = weight.shape[0] % 8 == 0 and weight.shape[1] % 8 == 0

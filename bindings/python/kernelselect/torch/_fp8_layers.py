@@ -52,7 +52,7 @@ class Fp8Linear(Linear):
                 part = slice(start, start + ROWS_AT_A_TIME)
                 self._fp8_weight[part], self._fp8_scale[part] = _stock.quantize(rows[part])
         self._fp8_source = self._source()
-        self._has_fp8_kernel = is_hopper(rows) and rows.dtype in FLOATS
+        self._has_fp8_kernel = is_hopper(rows.device) and rows.dtype in FLOATS
 
     def _release(self) -> None:
         for name in COPIES:

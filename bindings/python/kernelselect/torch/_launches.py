@@ -16,6 +16,7 @@ from .._frameworks import frameworks, layout_of
 from .._library import bare, failure_of, lib
 from .._model import Family, Problem
 from ._fp8_scales import expect_for_groups, expect_for_input, expect_for_weight
+from ._modes import allows_tf32
 from ._stock import FP8, grouped_dtype
 
 WORD = ctypes.sizeof(ctypes.c_uint64)
@@ -122,10 +123,6 @@ def _gemm_args(
     args = _abi.ks_gemm_args.from_buffer_copy(recipe.args)
     args.alpha, args.beta = 1, c is not None
     return args, {"d": (recipe.shape, out_dtype)}
-
-
-def allows_tf32() -> bool:
-    return bool(torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
 
 
 def gemm(a: Tensor, b: Tensor, bias: Tensor | None, c: Tensor | None, activation: str) -> Launch:

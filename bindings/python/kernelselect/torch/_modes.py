@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.autograd import forward_ad
-from torch.compiler import is_compiling
 from torch.utils._device import DeviceContext
 
 HALVES = (torch.float16, torch.bfloat16)
@@ -59,12 +58,14 @@ def can_trace(tensors: Tensors) -> bool:
     )
 
 
-def is_hopper(x: Tensor) -> bool:
-    if not x.is_cuda:
-        return False
-    # Asking costs microseconds, but the compiler warns of any cache that it meets.
-    capability = torch.cuda.get_device_capability if is_compiling() else capability_of
-    return bool(capability(x.device)[0] == 9)
+@torch.compiler.assume_constant_result  # or the call would stand in the graph, between two layers
+def is_hopper(device: torch.device) -> bool:
+    return device.type == "cuda" and capability_of(device)[0] == 9
+
+
+@torch.compiler.assume_constant_result  # the compiler starts anew when the setting changes
+def allows_tf32() -> bool:
+    return bool(torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
 
 
 def needs_gradient(*arguments: Any) -> bool:

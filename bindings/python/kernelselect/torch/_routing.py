@@ -9,8 +9,8 @@ from torch import Tensor
 from .._errors import DeviceLostError, Error
 from . import _launches, _stock
 from ._choices import Choice, choice_for, choices
-from ._launches import Launch, allows_tf32
-from ._modes import Tensors
+from ._launches import Launch
+from ._modes import Tensors, allows_tf32
 
 ROUTES_KEPT = 1 << 16
 ALIGNMENT = 16
