@@ -159,13 +159,15 @@ def thin_gemm() -> Problem | None:
     return sizes, f"dtype=bf16,layout={layout}"
 
 
-def norm_sizes(most_elements: float) -> Sizes | None:
+def norm_of(traits: str) -> Problem | None:
     multiple = chance.choice([1, 8, 128, 128, 256, 256, 512, 1024])
     rows, cols = size(1, 262144), size(64, 32768, multiple)
 
     # Most of the small ones are dropped: they all take about the time of a launch.
     too_small = rows * cols < 3e5 and chance.random() < 0.6
-    return None if too_small or rows * cols > most_elements else {"rows": rows, "cols": cols}
+    if too_small or rows * cols > 1.4e8 or (cols % 8 != 0 and traits != "dtype=bf16"):
+        return None
+    return {"rows": rows, "cols": cols}, traits
 
 
 def layernorm() -> Problem | None:
@@ -173,15 +175,18 @@ def layernorm() -> Problem | None:
         {
             "dtype=bf16": 7,
             "dtype=bf16,weights=f32": 1,
+            "dtype=f32": 1,
             "dtype=bf16,out=e4m3": 1,
+            "dtype=bf16,out=e4m3,scaling=block": 1,
+            "dtype=bf16,norm=rms,affine=scale": 3,
             "dtype=bf16,norm=rms,affine=scale,residual=sum": 2,
             "dtype=bf16,norm=rms,affine=scale,out=e4m3": 2,
             "dtype=bf16,norm=rms,affine=scale,out=e4m3,scaling=block": 2,
+            "dtype=bf16,norm=none,affine=none,out=e4m3": 1,
             "dtype=bf16,norm=none,affine=none,out=e4m3,scaling=block": 1,
         }
     )
-    sizes = norm_sizes(7e7)
-    return (sizes, traits) if sizes and (sizes["cols"] % 8 == 0 or "out" not in traits) else None
+    return norm_of(traits)
 
 
 def layernorm_backward() -> Problem | None:
@@ -189,12 +194,14 @@ def layernorm_backward() -> Problem | None:
         {
             "dtype=bf16": 6,
             "dtype=bf16,weights=f32": 2,
+            "dtype=f32": 1,
+            "dtype=bf16,norm=rms,gradients=dx_dweight": 3,
             "dtype=bf16,norm=rms,gradients=dx_dweight,residual=add": 2,
             "dtype=bf16,norm=rms,gradients=dx": 1,
         }
     )
-    sizes = norm_sizes(5e7)
-    return (sizes, traits) if sizes and sizes["rows"] >= 16 else None
+    problem = norm_of(traits)
+    return problem if problem and problem[0]["rows"] >= 16 else None
 
 
 FAMILIES: dict[str, Callable[[], Problem | None]] = {

@@ -23,8 +23,8 @@ declare -A budgets=(
     [gemm.vector]="140 440 9"
     [grouped_gemm.hopper]="100 130 25 14 2"
     [grouped_gemm.portable]="16 50 2"
-    [layernorm]="100 330 16"
-    [layernorm_backward]="56 170 10"
+    [layernorm]="480 700 40 36 6"
+    [layernorm_backward]="420 600 50 36 5"
 )
 (($#)) || set -- "${!budgets[@]}"
 

@@ -21,8 +21,8 @@ mkdir -p "$plans"
 declare -A budgets=(
     [gemm]="840 14 90 gemm gemm_fused"
     [grouped_gemm]="70 12 10"
-    [layernorm]="170 14 12 layernorm"
-    [layernorm_backward]="100 10 7"
+    [layernorm]="240 14 12 layernorm"
+    [layernorm_backward]="170 14 7"
 )
 (($#)) || set -- "${!budgets[@]}"
 

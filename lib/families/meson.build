@@ -39,6 +39,7 @@ library_sources += files(
   'gemm/vector/model.c',
   'gemm/vector/plan.c',
   'layernorm/family.c',
+  'layernorm/features.c',
   'layernorm/kernel.c',
   'layernorm/mapping.c',
   'layernorm/model.c',
@@ -46,6 +47,8 @@ library_sources += files(
   'layernorm/rows.c',
   'layernorm_backward/family.c',
   'layernorm_backward/persistent.c',
+  'layernorm_backward/persistent_model.c',
   'layernorm_backward/problem.c',
   'layernorm_backward/striped.c',
+  'layernorm_backward/striped_model.c',
 )

@@ -6,6 +6,7 @@ import json
 import os
 import re
 import shutil
+import statistics
 import subprocess
 import sys
 from pathlib import Path
@@ -69,6 +70,23 @@ def test_the_network_learns_what_the_formula_has_no_term_for(lib):
     old, new = ((folder / name).read_text() for folder in (ROOT / "lib", lib))
     assert new != old
     assert new.count(",") == old.count(",")
+
+
+@pytest.mark.parametrize("name", ["layernorm", "layernorm_backward"])
+def test_the_norms_networks_agree_with_their_features(name):
+    """With its formula alone, each family scores below 0.98 on the times that it was fitted to."""
+    family, times = ks.Family(name), {}
+    with gzip.open(ROOT / f"kernels/fitting/data/{name}-h200.jsonl.gz") as log:
+        for trial in map(json.loads, log.readlines()[1:]):
+            config = str(ks.Config(family, trial["config"]))
+            times.setdefault(str(family.problem(**trial["problem"])), {})[config] = trial["time_us"]
+    results, scores = ks.Results(without_shipped=True), []
+    for problem, of_configs in times.items():
+        chosen = str(results.choose(family.problem(problem), "H200").config)
+        if chosen in of_configs:
+            scores.append(min(of_configs.values()) / of_configs[chosen])
+    assert len(scores) > 0.8 * len(times)
+    assert statistics.geometric_mean(scores) > 0.985
 
 
 def test_constants_out_of_order_are_refused(lib):

@@ -73,6 +73,14 @@ static void pose_layernorm(uint64_t *seed, int turn, char *text, size_t size)
     snprintf(text, size, "%dx%d,%s", rows, cols, traits[(size_t)turn % KSI_COUNT(traits)]);
 }
 
+static void pose_backward(uint64_t *seed, int turn, char *text, size_t size)
+{
+    static const char *const traits[] = {"dtype=f32", "residual=add", "gradients=dx",
+                                         "gradients=dbias"};
+    int rows = size_up_to(seed, 16), cols = size_up_to(seed, 14) * (turn % 3 ? 8 : 1);
+    snprintf(text, size, "%dx%d,%s", rows, cols, traits[(size_t)turn % KSI_COUNT(traits)]);
+}
+
 static void check(const char *family, void (*pose)(uint64_t *, int, char *, size_t))
 {
     const char *const gpus[] = {"H100", "H100 PCIe", "A100"};
@@ -101,12 +109,18 @@ TEST(layernorm_suggests_what_its_model_would_find)
     check("layernorm", pose_layernorm);
 }
 
+TEST(the_backward_pass_suggests_what_its_models_would_find)
+{
+    check("layernorm_backward", pose_backward);
+}
+
 TEST(the_largest_problems_have_suggestions_too)
 {
     assert_true(score("gemm", "H100", "2000000000x8x8") > 0.85);
     assert_true(score("gemm", "H100", "8x8x8,batch=2000000000") > 0.85);
     assert_true(score("gemm", "H100", "8x8x0") > 0.85);
     assert_true(score("layernorm", "H100", "2000000000x8") > 0.85);
+    assert_true(score("layernorm_backward", "H100", "2000000000x8") > 0.85);
 }
 
 int main(void)
@@ -114,6 +128,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(gemm_suggests_what_its_model_would_find),
         cmocka_unit_test(layernorm_suggests_what_its_model_would_find),
+        cmocka_unit_test(the_backward_pass_suggests_what_its_models_would_find),
         cmocka_unit_test(the_largest_problems_have_suggestions_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -44,7 +44,20 @@ static void default_settings(const ks_device_info *device, const void *shape, vo
     *(layernorm_mapping *)settings = ksi_layernorm_default(device, shape);
 }
 
-/* Every legal block, with the schedule that is nearly always best. */
+static void vary_prefetch(ksi_shortlist *list, const void *settings)
+{
+    static const int distances[] = {0, NEAR_PREFETCH_MIB, FAR_PREFETCH_MIB};
+    layernorm_mapping m = *(const layernorm_mapping *)settings;
+    for (size_t i = 0; i < KSI_COUNT(distances); i++) {
+        m.prefetch_mib = distances[i];
+        m.look_ahead = false;
+        ksi_shortlist_consider(list, &m);
+        m.look_ahead = true;
+        ksi_shortlist_consider(list, &m);
+    }
+}
+
+/* Every legal block with the default's prefetch, and then the best of them with the others. */
 static void suggest(const ks_device_info *device, const void *shape, ksi_shortlist *list)
 {
     static const int vector_counts[] = {VECTOR_COUNTS};
@@ -55,12 +68,13 @@ static void suggest(const ks_device_info *device, const void *shape, ksi_shortli
             for (m.rows_per_block = 1; m.rows_per_block <= MOST_ROWS_PER_BLOCK;
                  m.rows_per_block *= 2) {
                 m.preload = false;
-                ksi_shortlist_add(list, &m);
+                ksi_shortlist_consider(list, &m);
                 m.preload = true;
-                ksi_shortlist_add(list, &m);
+                ksi_shortlist_consider(list, &m);
             }
         }
     }
+    ksi_shortlist_refine(list, vary_prefetch);
 }
 
 void ksi_layernorm_define_problem(ksi_build *build, const layernorm_shape *shape)
@@ -92,9 +106,8 @@ static void build(const ks_device_info *device, const void *problem, const void 
  * for batch invariance, or the order of a row's sums would follow its address. */
 static unsigned peel_mask(const layernorm_shape *shape, const layernorm_mapping *mapping)
 {
-    enum { LINE_BYTES = 128 };
     int spare_bytes = (mapping->team.threads - shape->width) * NORM_VECTOR_BYTES / shape->width;
-    int boundary = LINE_BYTES;
+    int boundary = CACHE_LINE_BYTES;
     while (boundary > spare_bytes && boundary > NORM_VECTOR_BYTES)
         boundary /= 2;
     return shape->batch_invariant ? 0 : (unsigned)boundary - 1;

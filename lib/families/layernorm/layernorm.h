@@ -60,6 +60,13 @@ static inline double ksi_layernorm_input_mib(const layernorm_shape *shape)
     return (double)shape->rows * (double)shape->input_bytes / (1 << 20);
 }
 
+static inline double ksi_layernorm_moved_bytes(const layernorm_shape *shape)
+{
+    int arrays = 1 + shape->has_residual + shape->has_sum;
+    return (double)shape->rows * (double)shape->cols *
+           (arrays * ksi_dtypes[shape->dtype].size + ksi_dtypes[shape->out_dtype].size);
+}
+
 /* Of a row; 0 unless it is FP8. */
 int64_t ksi_layernorm_scale_count(const layernorm_shape *shape);
 
@@ -95,6 +102,7 @@ layernorm_mapping ksi_layernorm_default(const ks_device_info *, const layernorm_
 void ksi_layernorm_define_problem(ksi_build *build, const layernorm_shape *shape);
 
 extern const ksi_cost_model ksi_layernorm_model;
+extern const ksi_correction ksi_layernorm_correction;
 
 /* Its operands are a layernorm_params. */
 extern const ksi_kernel_spec ksi_layernorm_rows;

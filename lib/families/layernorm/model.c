@@ -96,14 +96,11 @@ static load load_of(const ks_device_info *device, const layernorm_shape *shape,
 static double memory_us(const ks_device_info *device, const layernorm_shape *shape,
                         const layernorm_mapping *mapping, const load *sm)
 {
-    int arrays = 1 + shape->has_residual + shape->has_sum;
-    double bytes = (double)shape->rows * (double)shape->cols *
-                   (arrays * ksi_dtypes[shape->dtype].size + ksi_dtypes[shape->out_dtype].size);
     bool looks_far = mapping->look_ahead && mapping->prefetch_mib == FAR_PREFETCH_MIB;
     double scale = fit.memory + fit.largest_block * sm->block_warps * WARP / NORM_MAX_THREADS +
                    fit.kib_in_flight * sm->at_once * sm->block_kib / (double)mapping->team.rounds +
                    fit.second_read * (mapping->team.rounds > 1) + fit.far_look_ahead * looks_far;
-    return 1e6 * scale * bytes / device->memory_bytes_per_second;
+    return 1e6 * scale * ksi_layernorm_moved_bytes(shape) / device->memory_bytes_per_second;
 }
 
 static int exchanges(const layernorm_shape *shape)
@@ -180,5 +177,5 @@ static double estimate_us(const ks_device_info *device, const void *problem, con
     return schedule_us(&mapping, &sm) + cycles / device->clock_mhz;
 }
 
-const ksi_cost_model ksi_layernorm_model = {estimate_us, &fit, sizeof fit,
-                                            .constants_file = "families/layernorm/fitted.inc"};
+const ksi_cost_model ksi_layernorm_model = {
+    estimate_us, &fit, sizeof fit, "families/layernorm/fitted.inc", &ksi_layernorm_correction};

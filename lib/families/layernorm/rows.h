@@ -9,6 +9,7 @@
 enum {
     WARP = 32,
     SCHEDULERS = 4, /* of an SM */
+    CACHE_LINE_BYTES = 128,
     REGISTERS_PER_SM = 65536,
     MOST_REGISTERS = REGISTERS_PER_SM / NORM_MAX_THREADS, /* of a thread */
     MIN_BLOCK = 64, /* with fewer threads, the limit on resident blocks idles half an SM */
@@ -31,6 +32,12 @@ extern const char *const ksi_norm_answers[2];
 static inline int ksi_norm_width(ks_dtype dtype)
 {
     return NORM_VECTOR_BYTES / ksi_dtypes[dtype].size;
+}
+
+/* For the cost models: log2 of the bytes to which packed rows are aligned, up to a cache line. */
+static inline float ksi_norm_log_alignment(int64_t cols, ks_dtype dtype)
+{
+    return (float)__builtin_ctzll((uint64_t)cols * ksi_dtypes[dtype].size | CACHE_LINE_BYTES);
 }
 
 ks_status ksi_norm_set_sizes(ks_problem *problem, int64_t rows, int64_t cols);

@@ -47,5 +47,10 @@ static inline double ksi_backward_array_bytes(const backward_shape *shape)
     return (double)shape->rows * (double)shape->vectors * NORM_VECTOR_BYTES;
 }
 
+/* Writes the features that both kernels' networks begin with: those of the problem. */
+enum { BACKWARD_FEATURES = 13 };
+void ksi_backward_describe(const ks_device_info *device, const backward_shape *shape,
+                           double estimate_us, float features[BACKWARD_FEATURES]);
+
 /* Their operands are a layernorm_backward_params. */
 extern const ksi_kernel_spec ksi_backward_striped, ksi_backward_persistent;

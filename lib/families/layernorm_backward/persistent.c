@@ -1,8 +1,6 @@
-/* The persistent kernel: its parameters, its cost model, and how it is built and launched. */
-#include <math.h>
-
+/* The persistent kernel: its parameters, and how it is built and launched. */
+#include "families/layernorm_backward/persistent.h"
 #include "base/numbers.h"
-#include "families/layernorm_backward/backward.h"
 
 enum {
     MOST_VECTORS = 4, /* whose two sums for each column take 64 registers */
@@ -11,11 +9,6 @@ enum {
     STATIC_SHARED_BYTES = 768,    /* for the teams' exchanges */
     RESERVED_SHARED_BYTES = 1024, /* by the driver, for each block */
 };
-
-typedef struct persistent_settings {
-    int vectors, rows_per_block, stages, blocks_per_sm;
-    bool overlap;
-} persistent_settings;
 
 static const ksi_kernel_parameter parameters[] = {
     {KSI_FIELD(persistent_settings, vectors), KSI_INTEGERS(1, 2, 3, MOST_VECTORS),
@@ -38,17 +31,8 @@ static const ksi_kernel_hint hints[] = {
     {0},
 };
 
-/* What follows from the settings for one problem. */
-typedef struct persistent_plan {
-    norm_team team;
-    int block_threads, registers;
-    int64_t blocks, turns; /* in each turn, every team takes a row */
-    int64_t partial_bytes; /* of one block's sums */
-    int64_t shared_bytes;
-} persistent_plan;
-
-static persistent_plan plan_of(const ks_device_info *device, const backward_shape *shape,
-                               const persistent_settings *settings)
+persistent_plan ksi_persistent_plan(const ks_device_info *device, const backward_shape *shape,
+                                    const persistent_settings *settings)
 {
     persistent_plan plan = {.team = ksi_norm_team(shape->vectors, settings->vectors, 1)};
     plan.block_threads = plan.team.threads * settings->rows_per_block;
@@ -89,7 +73,7 @@ static const char *why_illegal(const ks_device_info *device, const void *problem
 {
     const backward_shape *shape = problem;
     const persistent_settings *settings = chosen;
-    const persistent_plan plan = plan_of(device, shape, settings);
+    const persistent_plan plan = ksi_persistent_plan(device, shape, settings);
     if (plan.team.rounds > 1)
         return "the row is too wide for so few vectors per thread";
     if (ksi_norm_has_idle_vectors(shape->vectors, plan.team.threads, settings->vectors))
@@ -135,72 +119,9 @@ static void suggest(const ks_device_info *device, const void *shape, ksi_shortli
                     ksi_shortlist_consider(list, &s);
 }
 
-static struct {
-    /* Microseconds: once, for each KiB of sums that an SM writes, and for each MiB of them that the
-     * second step reads. */
-    double launch, without_overlap, flushed_kib, finished_mib;
-
-    /* Memory's time at its nominal rate is scaled by the first, and the others add fractions. */
-    double memory, kib_in_flight;
-
-    /* Cycles of a scheduler for each warp and row. */
-    double issue_row, issue_vector, issue_recomputed, issue_unaligned;
-
-    /* Cycles that a turn takes at least. */
-    double wait_row, wait_vector, wait_exchange, wait_unaligned, wait_weights, wait_memory;
-} fit = {
-#include "families/layernorm_backward/persistent_fitted.inc"
-};
-
-static bool reloads_weights(const backward_shape *shape, int vectors)
-{
-    int weight_words = shape->width * ksi_dtypes[shape->weight_dtype].size / 4;
-    return shape->has_weight && shape->wants_dx &&
-           vectors * (weight_words + shape->sums * shape->width) > BACKWARD_HELD_REGISTERS;
-}
-
-/* Memory, instruction issue and the latency of a turn each hide the others only in part, so they
- * add as powers. What the sums cost at the end is hidden by nothing. */
-static double estimate_us(const ks_device_info *device, const void *problem, const void *chosen)
-{
-    const backward_shape *shape = problem;
-    const persistent_settings *settings = chosen;
-    const persistent_plan plan = plan_of(device, shape, settings);
-    double vectors = settings->vectors, turns = (double)plan.turns, unaligned = !shape->aligned;
-    double per_sm = ceil((double)plan.blocks / device->sm_count);
-
-    double in_flight_kib = per_sm * plan.block_threads * vectors * shape->inputs *
-                           fmin(settings->stages, turns) * NORM_VECTOR_BYTES / 1024;
-    double bytes = ksi_backward_array_bytes(shape) * (shape->inputs + shape->wants_dx);
-    double memory = 1e6 * bytes / device->memory_bytes_per_second *
-                    (fit.memory + fit.kib_in_flight * in_flight_kib);
-
-    double per_vector = fit.issue_vector + fit.issue_unaligned * unaligned +
-                        fit.issue_recomputed * (settings->vectors > BACKWARD_KEPT_VECTORS);
-    double issue = turns * ceil(per_sm * plan.block_threads / WARP / SCHEDULERS) *
-                   (fit.issue_row + vectors * per_vector) / device->clock_mhz;
-
-    double latency = fit.wait_row + vectors * fit.wait_vector +
-                     fit.wait_exchange * (plan.team.threads > WARP) +
-                     fit.wait_unaligned * unaligned +
-                     fit.wait_weights * reloads_weights(shape, settings->vectors) +
-                     fit.wait_memory / settings->stages;
-    double wait = turns * latency / device->clock_mhz;
-
-    double partial_kib = (double)plan.partial_bytes / 1024;
-    double ends = fit.launch + fit.without_overlap * !settings->overlap +
-                  fit.flushed_kib * partial_kib * settings->rows_per_block * per_sm +
-                  fit.finished_mib * partial_kib * (double)plan.blocks / 1024;
-    return ends + cbrt(pow(memory, 3) + pow(issue, 3) + pow(wait, 3));
-}
-
-static const ksi_cost_model model = {estimate_us, &fit, sizeof fit,
-                                     .constants_file =
-                                         "families/layernorm_backward/persistent_fitted.inc"};
-
 static size_t workspace_bytes(const ks_device_info *device, const void *shape, const void *settings)
 {
-    const persistent_plan plan = plan_of(device, shape, settings);
+    const persistent_plan plan = ksi_persistent_plan(device, shape, settings);
     return (size_t)(plan.blocks * plan.partial_bytes);
 }
 
@@ -210,7 +131,7 @@ static void build(const ks_device_info *device, const void *shape, const void *c
                   ksi_build *build)
 {
     const persistent_settings *settings = chosen;
-    const persistent_plan plan = plan_of(device, shape, settings);
+    const persistent_plan plan = ksi_persistent_plan(device, shape, settings);
     build->entries[FINISH_ENTRY] = "layernorm_backward_finish";
     ksi_backward_define_problem(build, shape);
     ksi_build_define(build, "STAGES", settings->stages);
@@ -231,7 +152,7 @@ static void launch(const ks_device_info *device, const void *shape, const void *
                    const void *operands, void *workspace, ksi_launch *launch)
 {
     const persistent_settings *settings = chosen;
-    const persistent_plan plan = plan_of(device, shape, settings);
+    const persistent_plan plan = ksi_persistent_plan(device, shape, settings);
     int64_t partial_cols = plan.partial_bytes / (int64_t)sizeof(float);
     launch->steps[launch->step_count++] = (ksi_step){
         .entry = MAIN_ENTRY,
@@ -264,7 +185,7 @@ const ksi_kernel_spec ksi_backward_persistent = {
     .why_illegal = why_illegal,
     .default_settings = default_settings,
     .suggest = suggest,
-    .model = &model,
+    .model = &ksi_persistent_model,
     .workspace_bytes = workspace_bytes,
     .build = build,
     .launch = launch,

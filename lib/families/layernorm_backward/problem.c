@@ -1,4 +1,6 @@
 /* From a caller's arguments to the problem that they pose. */
+#include <math.h>
+
 #include "base/numbers.h"
 #include "base/sized.h"
 #include "families/layernorm_backward/backward.h"
@@ -171,4 +173,27 @@ void ksi_backward_define_problem(ksi_build *build, const backward_shape *shape)
     ksi_build_define(build, "WANTS_DBIAS", shape->wants_dbias);
     ksi_build_define(build, "ALIGNED", shape->aligned);
     ksi_build_define(build, "RAGGED", shape->cols % shape->width != 0);
+}
+
+void ksi_backward_describe(const ks_device_info *device, const backward_shape *shape,
+                           double estimate_us, float features[BACKWARD_FEATURES])
+{
+    double bytes = ksi_backward_array_bytes(shape) * (shape->inputs + shape->wants_dx);
+    const float described[] = {
+        log2f((float)shape->rows),
+        log2f((float)shape->vectors),
+        (float)shape->width,
+        (float)shape->inputs,
+        (float)shape->sums,
+        shape->rms,
+        (float)(shape->weight_dtype != shape->dtype),
+        shape->aligned,
+        ksi_norm_log_alignment(shape->cols, shape->dtype),
+        log2f((float)(bytes / (double)device->l2_bytes)),
+        log2f((float)estimate_us),
+        1 / (float)estimate_us,
+        (float)(1e6 * bytes / device->memory_bytes_per_second / estimate_us),
+    };
+    _Static_assert(KSI_COUNT(described) == BACKWARD_FEATURES, "each has its place");
+    memcpy(features, described, sizeof described);
 }

@@ -1,15 +1,8 @@
-/* The striped kernel: its parameters, its cost model, and how it is built and launched. */
-#include <math.h>
-
+/* The striped kernel: its parameters, and how it is built and launched. */
+#include "families/layernorm_backward/striped.h"
 #include "base/numbers.h"
-#include "families/layernorm_backward/backward.h"
 
 enum { MOST_VECTORS = 4, NARROWEST_STRIPE = 2, WIDEST_STRIPE = 8 };
-
-typedef struct striped_settings {
-    int vectors, rows_per_block, stripe;
-    bool overlap;
-} striped_settings;
 
 static const ksi_kernel_parameter parameters[] = {
     {KSI_FIELD(striped_settings, vectors), KSI_INTEGERS(1, 2, 3, MOST_VECTORS), .default_value = 2},
@@ -26,13 +19,6 @@ static const ksi_kernel_hint hints[] = {
     {KS_BOTTLENECK_LAUNCH_OVERHEAD, "overlap", 1}, {0},
 };
 
-/* What follows from the settings for one problem. */
-typedef struct striped_plan {
-    norm_team team;
-    int block_threads, registers;
-    int64_t row_blocks, stripes;
-} striped_plan;
-
 /* The fewest with which it does not spill. A stripe's block has a batch of rows in flight. */
 static int registers_for(const ks_device_info *device, const backward_shape *shape, int vectors,
                          int64_t rounds)
@@ -45,8 +31,8 @@ static int registers_for(const ks_device_info *device, const backward_shape *sha
     return (int)ksi_min(ksi_round_up(ksi_max(for_rows, for_stripes), 8), MOST_REGISTERS);
 }
 
-static striped_plan plan_of(const ks_device_info *device, const backward_shape *shape,
-                            const striped_settings *settings)
+striped_plan ksi_striped_plan(const ks_device_info *device, const backward_shape *shape,
+                              const striped_settings *settings)
 {
     striped_plan plan = {.team = ksi_norm_team(shape->vectors, settings->vectors, 1)};
     plan.block_threads = plan.team.threads * settings->rows_per_block;
@@ -61,7 +47,7 @@ static const char *why_illegal(const ks_device_info *device, const void *problem
 {
     const backward_shape *shape = problem;
     const striped_settings *settings = chosen;
-    const striped_plan plan = plan_of(device, shape, settings);
+    const striped_plan plan = ksi_striped_plan(device, shape, settings);
     if (device->capability < 80)
         return "the built-in kernels need a GPU of compute capability 8.0 or later";
     if (plan.team.rounds > 1 && settings->vectors < MOST_VECTORS)
@@ -89,94 +75,26 @@ static void default_settings(const ks_device_info *device, const void *problem, 
     settings->overlap = device->capability >= OVERLAP_CAPABILITY;
 }
 
+/* Also without overlap, since stripes that start early crowd into the SMs that are free first. */
 static void suggest(const ks_device_info *device, const void *shape, ksi_shortlist *list)
 {
-    (void)shape;
-    striped_settings s = {.overlap = device->capability >= OVERLAP_CAPABILITY};
+    (void)device, (void)shape;
+    striped_settings s = {0};
     for (s.vectors = 1; s.vectors <= MOST_VECTORS; s.vectors++)
         for (s.rows_per_block = 1; s.rows_per_block <= MOST_ROWS_PER_BLOCK; s.rows_per_block *= 2)
-            for (s.stripe = NARROWEST_STRIPE; s.stripe <= WIDEST_STRIPE; s.stripe *= 2)
+            for (s.stripe = NARROWEST_STRIPE; s.stripe <= WIDEST_STRIPE; s.stripe *= 2) {
+                s.overlap = true;
                 ksi_shortlist_consider(list, &s);
+                s.overlap = false;
+                ksi_shortlist_consider(list, &s);
+            }
 }
-
-static struct {
-    /* Microseconds. */
-    double launch, without_overlap;
-
-    /* Memory's time at its nominal rate is scaled by the first. The others are the shares of dy and
-     * x that come from memory again: for the stripes, for narrow ones, and for a streamed row. */
-    double memory, reread, reread_narrow, reread_streamed;
-
-    /* Cycles: that a wave of row blocks waits, and that a scheduler spends on a warp of them. */
-    double wait_row, wait_vector, wait_exchange, issue_row, issue_vector, issue_unaligned;
-
-    /* Cycles of a stripe's block: once, for each batch of rows, and for each piece of a row. */
-    double stripe_end, stripe_batch, stripe_unaligned, stripe_row, stripe_vector;
-
-    /* With overlap, stripes crowd into the SMs that the previous kernel leaves first. This is the
-     * share of an SM's spare room that they take. */
-    double crowding;
-
-    /* The share of the stripes' time that nothing hides. */
-    double exposed;
-} fit = {
-#include "families/layernorm_backward/striped_fitted.inc"
-};
-
-static double memory_us(const ks_device_info *device, const backward_shape *shape,
-                        const striped_settings *settings, const striped_plan *plan)
-{
-    double array_bytes = ksi_backward_array_bytes(shape);
-    double beyond_l2 = fmax(1 - (double)device->l2_bytes / (8 * array_bytes), 0);
-    double again = fit.reread_streamed * (plan->team.rounds > 1);
-    if (plan->stripes > 0)
-        again += fit.reread * beyond_l2 * shape->wants_dx + fit.reread_narrow / settings->stripe;
-    double arrays = shape->inputs + shape->wants_dx + 2 * again;
-    return 1e6 * fit.memory * arrays * array_bytes / device->memory_bytes_per_second;
-}
-
-/* Memory, the rows' instructions and latency, and the stripes each hide the others only in part, so
- * they add as squares. */
-static double estimate_us(const ks_device_info *device, const void *problem, const void *chosen)
-{
-    const backward_shape *shape = problem;
-    const striped_settings *settings = chosen;
-    const striped_plan plan = plan_of(device, shape, settings);
-    double room = ksi_norm_blocks_that_fit(device, plan.block_threads, plan.registers);
-    double vectors = (double)plan.team.rounds * settings->vectors, unaligned = !shape->aligned;
-
-    double per_sm = ceil((double)(plan.row_blocks + plan.stripes) / device->sm_count);
-    double waves = shape->wants_dx * fmax(per_sm / room, 1);
-    double wait = waves * (fit.wait_row + fit.wait_vector * vectors +
-                           fit.wait_exchange * (plan.team.threads > WARP));
-    double issue = shape->wants_dx * ceil(per_sm * plan.block_threads / WARP / SCHEDULERS) *
-                   (fit.issue_row + vectors * (fit.issue_vector + fit.issue_unaligned * unaligned));
-
-    double stripes_per_sm = ceil((double)plan.stripes / device->sm_count),
-           rows = (double)shape->rows;
-    double batches = ceil(rows * settings->stripe / plan.block_threads / BACKWARD_STRIPE_BATCH);
-    double crowd = stripes_per_sm + fit.crowding * settings->overlap *
-                                        fmax(fmin(room, (double)plan.stripes) - stripes_per_sm, 0);
-    double stripes =
-        ceil(stripes_per_sm / room) *
-            (fit.stripe_end + batches * (fit.stripe_batch + fit.stripe_unaligned * unaligned)) +
-        crowd * rows * (fit.stripe_row + fit.stripe_vector * settings->stripe);
-
-    double memory = memory_us(device, shape, settings, &plan) * device->clock_mhz;
-    double cycles = fit.exposed * stripes +
-                    sqrt(memory * memory + wait * wait + issue * issue + stripes * stripes);
-    return fit.launch + fit.without_overlap * !settings->overlap + cycles / device->clock_mhz;
-}
-
-static const ksi_cost_model model = {estimate_us, &fit, sizeof fit,
-                                     .constants_file =
-                                         "families/layernorm_backward/striped_fitted.inc"};
 
 static void build(const ks_device_info *device, const void *shape, const void *chosen,
                   ksi_build *build)
 {
     const striped_settings *settings = chosen;
-    const striped_plan plan = plan_of(device, shape, settings);
+    const striped_plan plan = ksi_striped_plan(device, shape, settings);
     ksi_backward_define_problem(build, shape);
     ksi_build_define(build, "STRIPE", settings->stripe);
     ksi_norm_define_team(build, plan.team, settings->vectors, 1, plan.registers);
@@ -187,7 +105,7 @@ static void launch(const ks_device_info *device, const void *shape, const void *
 {
     (void)workspace;
     const striped_settings *settings = chosen;
-    const striped_plan plan = plan_of(device, shape, settings);
+    const striped_plan plan = ksi_striped_plan(device, shape, settings);
     launch->steps[launch->step_count++] = (ksi_step){
         .grid = {(uint32_t)(plan.stripes + plan.row_blocks), 1, 1},
         .block = {(uint32_t)plan.team.threads, (uint32_t)settings->rows_per_block, 1},
@@ -210,7 +128,7 @@ const ksi_kernel_spec ksi_backward_striped = {
     .why_illegal = why_illegal,
     .default_settings = default_settings,
     .suggest = suggest,
-    .model = &model,
+    .model = &ksi_striped_model,
     .build = build,
     .launch = launch,
 };
