@@ -165,4 +165,4 @@ def test_inductor_runs_the_pass_and_calls_our_operators_directly():
     with torch._inductor.config.patch(force_disable_caches=True):
         y, (code,) = run_and_get_code(compiled, x)
     assert error(y, stock(x)) < 1e-5
-    assert "kernelselect.halved_linear.default.call_directly(" in code
+    assert "kernelselect.halved_linear.default.direct_call(" in code

@@ -65,6 +65,18 @@ def test_compile_with_dynamic_shapes(fp8, hopper):
         assert any(trait in problem for problem in ours()), kt.decisions()
 
 
+@torch.no_grad()
+def test_compiled_calls_that_differ_only_in_layout_or_options(hopper):
+    def products(linear, x, weight):
+        factors = (x, weight), (x.t(), weight), (x, weight.t()), (x[:16], weight), (x[::2], weight)
+        return torch.cat([*(linear(*each) for each in factors), linear(x, weight, x[0])])
+
+    given = torch.randn(2, WIDTH, WIDTH, device=hopper, dtype=BF16)
+    stock, wide = (products(torch.nn.functional.linear, *each) for each in (given, given.float()))
+    assert_as_good(torch.compile(products, fullgraph=True)(kt.linear, *given), stock, wide)
+    assert len(ours()) == 6, kt.decisions()
+
+
 @pytest.mark.parametrize("strict", [False, True])
 @torch.no_grad()
 def test_export(strict, device):

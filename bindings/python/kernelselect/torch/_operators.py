@@ -60,7 +60,7 @@ def _register(
     _library.impl(op, on_any_device, "CompositeExplicitAutograd")
     _library.impl(op, under_autograd, "Autograd", with_keyset=True)
     torch.library.register_fake(op, fake or by_stock, lib=_library)
-    _direct_calls.register(op, run)
+    _direct_calls.register(op, operator, count, run)
     for device in "cuda", "cpu":
         rule = partial(under_autocast or _as_given, op, device)
         _library.impl(op, rule, f"Autocast{device.upper()}")

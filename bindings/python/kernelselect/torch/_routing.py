@@ -19,7 +19,7 @@ LOWEST_ADDRESS = 1 << 32  # below it is only the offset of a view whose storage 
 Route = tuple[Launch, Choice] | tuple[None, None]
 _routes: dict[tuple["Operator", Hashable], Route] = {}
 
-# The linear layers that PyTorch has won, by a key that takes far less time to make than a route's.
+# The linear layers whose race PyTorch has won, by a key that is quicker to make than a route's.
 # It leaves out strides and the bias, so PyTorch may also get a layer that differs only in those.
 lost_layers: dict[Hashable, Choice] = {}
 
