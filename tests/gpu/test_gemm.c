@@ -185,7 +185,7 @@ static void check_every_configuration(recipe r)
     uint64_t seed = 3;
     r.m = r.m ? r.m : 301;
     r.n = r.placement == PADDED ? 296 : 283; /* with and without stores by TMA */
-    r.k = 1100;
+    r.k = r.k ? r.k : 1100;
     plans list = {.context = context, .workspace_bytes = GEMM_ANY_WORKSPACE};
     subject *s = gemm_expecting(gemm_subject(r, &seed));
     plans_add_all(&list, s);
@@ -197,10 +197,11 @@ TEST(every_configuration_of_nn)
     check_every_configuration((recipe){.placement = PADDED});
 }
 
+/* With a k so long that clusters get a seventh stage. */
 TEST(every_configuration_of_nt)
 {
     check_every_configuration(
-        (recipe){.dtype = KS_BF16, .layout = KS_LAYOUT_NT, .placement = PADDED});
+        (recipe){.dtype = KS_BF16, .layout = KS_LAYOUT_NT, .k = 2100, .placement = PADDED});
 }
 
 TEST(every_configuration_of_tn_fused)

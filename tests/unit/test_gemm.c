@@ -7,6 +7,7 @@
 #include "check.h"
 #include "cuda/compiler.h"
 #include "families/builtin.h"
+#include "gemm/hopper/params.h"
 #include "model/config.h"
 #include "model/problem.h"
 #include "model/space.h"
@@ -167,6 +168,38 @@ static size_t workspace_of(const char *problem_text, const char *settings)
     return ksi_config_workspace_bytes(h100, &problem, &config);
 }
 
+static hopper_params params_of(const char *problem_text, const char *settings)
+{
+    const ks_problem problem = problem_of(problem_text);
+    const ks_config config = config_of(&problem, settings);
+    ksi_launch launch;
+    hopper_params params;
+    assert_ok(ks_config_check(&config, h100, &problem));
+    assert_ok(problem.family->ops->test_launch(h100, &problem, &config,
+                                               (void *[KSI_MAX_ARGUMENTS]){NULL}, &launch));
+    memcpy(&params, launch.params, sizeof params);
+    return params;
+}
+
+#define SWAPPED HOPPER "tile_m=96,tile_n=128,swap=true,stages=6"
+
+TEST(a_single_wave_of_clusters_has_a_row_of_the_band_for_each_gpc)
+{
+    const char *one_wave = "280x5120x512,layout=nt", *more = "2800x5120x512,layout=nt";
+    assert_int_equal(params_of(one_wave, SWAPPED ",cluster_n=4").schedule.band_rows.value, 8);
+    assert_int_equal(params_of(one_wave, SWAPPED ",cluster_n=2").schedule.band_rows.value, 8);
+    assert_int_equal(params_of(more, SWAPPED ",cluster_n=2").schedule.band_rows.value, 4);
+}
+
+TEST(clusters_get_a_seventh_stage_over_a_long_k_where_it_fits)
+{
+    const char *long_k = "280x5120x4096,layout=nt", *short_k = "280x5120x512,layout=nt";
+    assert_int_equal(params_of(long_k, SWAPPED ",cluster_n=2").stages, 7);
+    assert_int_equal(params_of(short_k, SWAPPED ",cluster_n=2").stages, 6);
+    assert_int_equal(params_of(long_k, SWAPPED).stages, 6);
+    assert_int_equal(params_of(long_k, HOPPER "stages=6,cluster_n=2").stages, 6);
+}
+
 TEST(the_workspace_holds_realigned_inputs_and_partial_sums)
 {
     const size_t matrix = 256UL * 256 * 2, tile_of_sums = 128UL * 128 * 4;
@@ -247,6 +280,8 @@ int main(void)
         cmocka_unit_test(batch_invariance_rules_out_every_other_order_of_the_sums),
         cmocka_unit_test(fp8_on_another_gpu_says_what_to_use),
         cmocka_unit_test(every_candidate_keeps_to_the_hardware_s_limits),
+        cmocka_unit_test(a_single_wave_of_clusters_has_a_row_of_the_band_for_each_gpc),
+        cmocka_unit_test(clusters_get_a_seventh_stage_over_a_long_k_where_it_fits),
         cmocka_unit_test(the_workspace_holds_realigned_inputs_and_partial_sums),
         cmocka_unit_test(dividing_by_a_multiplication_is_exact_below_two_to_the_31),
         cmocka_unit_test(the_hopper_kernel_compiles_without_spills_or_remarks),

@@ -16,17 +16,23 @@ static float overhang(float size, float tiles, int tile)
     return 1 - size / (tiles * (float)tile);
 }
 
-/* The lines that the SMs of one GPC load in a step, if they load those that they share only once.
- * The GPU gives a GPC neighbouring blocks, but it deals clusters out to the GPCs in turn. */
-static float lines_in_gpc(const hopper_tiling *tiling, const hopper_plan *plan, float band_rows)
+/* The lines of A and B that one GPC fetches from L2 in a step. */
+static float lines_in_gpc(const hopper_tiling *tiling, const hopper_plan *plan, int64_t band_rows)
 {
     enum { GPC_SMS = 16 };
     float clusters = (float)GPC_SMS / (float)plan->cluster_size;
-    float rows = fminf(band_rows, clusters), cols = clusters;
-    if (plan->cluster_size == 1 && plan->jobs.shared < plan->jobs.count)
-        cols = clusters / band_rows;
-    else if (plan->jobs.shared > 0)
+    float rows = fminf((float)band_rows, clusters), cols = clusters;
+    if (plan->cluster_size == 1 && plan->jobs.shared < plan->jobs.count) {
+        cols = clusters / (float)band_rows;
+    } else if (plan->jobs.shared > 0) {
         rows = clusters;
+    } else {
+        /* A GPC has every eighth job, so it may meet only some of a band's rows. */
+        int64_t common_divisor = ksi_min(band_rows & -band_rows, HOPPER_GPCS);
+        int64_t rows_met = band_rows / common_divisor;
+        cols = fminf(clusters, (float)plan->cols.clusters);
+        rows = fmaxf(fminf((float)rows_met, clusters), clusters / cols);
+    }
     float row_lines = (float)ksi_min((int64_t)plan->rows.tile * plan->rows.blocks, plan->rows.size);
     float col_lines = (float)ksi_min((int64_t)plan->cols.tile * plan->cols.blocks, plan->cols.size);
     return (rows * row_lines + cols * col_lines) * (float)tiling->split_k;
@@ -66,8 +72,8 @@ static void describe(const ks_device_info *device, const void *problem, const vo
     float steps = (float)ksi_ceil_div(plan.jobs.steps, tiling->split_k);
     float lines_m = fminf((float)tiling->tile_m, e.m), lines_n = fminf((float)tiling->tile_n, e.n);
     float unshared_lines = lines_m / (float)tiling->cluster_n + lines_n / (float)tiling->cluster_m;
-    int64_t band_rows = ksi_min(plan.rows.clusters, tiling->band / plan.rows.blocks);
-    float gpc_lines = lines_in_gpc(tiling, &plan, (float)band_rows);
+    int64_t band_rows = ksi_min(plan.rows.clusters, plan.band);
+    float gpc_lines = lines_in_gpc(tiling, &plan, band_rows);
     int64_t k_bytes = shape->k * gemm_element_bytes(shape);
     float cycles = (float)(estimate_us * device->clock_mhz);
     float steps_per_cycle = steps * e.waves / cycles;

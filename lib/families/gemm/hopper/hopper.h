@@ -6,6 +6,10 @@
 
 enum { HOPPER_FEWEST_STAGES = 3, HOPPER_WARPGROUP = 128, HOPPER_WGMMA_ROWS = 64 };
 
+/* The SMs come in groups, GPCs, which fetch a line from L2 only once for all that want it together.
+ * The GPU gives a GPC neighbouring blocks, but it deals clusters out to the GPCs in turn. */
+enum { HOPPER_GPCS = 8 };
+
 /* The kernel's settings. */
 typedef struct hopper_tiling {
     /* The tile. With gating, B and U each have half of tile_n. */
@@ -30,6 +34,7 @@ typedef struct hopper_plan {
     hopper_axis rows, cols;
     gemm_jobs jobs; /* a job is one cluster's tiles */
     int cluster_size, consumers, blocks_per_sm;
+    int band;        /* in jobs */
     bool persistent; /* a cluster takes one job after another, and not just one */
     int stages, piece_buffers, barrier_offset, shared_bytes;
     int kept_strips, inbox_bytes; /* of each block, with split-K */
@@ -38,6 +43,11 @@ typedef struct hopper_plan {
 /* In place, since every launch makes one: see ksi_launch. */
 void ksi_hopper_plan(const ks_device_info *, const gemm_shape *, const hopper_tiling *,
                      hopper_plan *);
+
+static inline bool hopper_runs_at_once(const ks_device_info *device, const hopper_plan *plan)
+{
+    return plan->jobs.count * plan->cluster_size <= (int64_t)device->sm_count * plan->blocks_per_sm;
+}
 
 /* The deepest ring among the values of `stages` that leaves room for the epilogue. */
 int ksi_hopper_deepest_ring(const gemm_shape *, const hopper_tiling *, int blocks_per_sm);

@@ -210,7 +210,6 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
     const gemm_operands *op = operands;
     hopper_plan plan;
     ksi_hopper_plan(device, shape, tiling, &plan);
-    int band = shape->grouped ? tiling->band : tiling->band / plan.rows.blocks;
     int stagger = tiling->split_k > 1 ? SPLIT_STAGGER_STEPS : STAGGER_STEPS;
     hopper_params *p = (hopper_params *)launch->params;
     memset(p, 0, sizeof *p);
@@ -224,7 +223,7 @@ void ksi_hopper_launch(const ks_device_info *device, const void *problem, const 
     p->slice_steps = (unsigned)plan.jobs.steps / (unsigned)tiling->split_k;
     p->longer_slices = (unsigned)plan.jobs.steps % (unsigned)tiling->split_k;
     p->kept_strips = gemm_divisor_of(plan.kept_strips);
-    p->schedule = ksi_gemm_schedule(shape, &plan.jobs, tiling->swap, band, workspace);
+    p->schedule = ksi_gemm_schedule(shape, &plan.jobs, tiling->swap, plan.band, workspace);
     p->op = *op;
 
     /* The workspace has the partial sums first, and then the realigned operands. */

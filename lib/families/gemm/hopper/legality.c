@@ -59,11 +59,6 @@ static const char *why_not_sides(const gemm_shape *shape, const hopper_tiling *t
     return NULL;
 }
 
-static bool runs_at_once(const ks_device_info *device, const hopper_plan *plan)
-{
-    return plan->jobs.count * plan->cluster_size <= (int64_t)device->sm_count * plan->blocks_per_sm;
-}
-
 bool ksi_hopper_suits_split(int side)
 {
     return side == 8 || side == 96 || side == 128 || (side <= 64 && side % 16 == 0);
@@ -78,7 +73,7 @@ static const char *why_not_split(const ks_device_info *device, const gemm_shape 
         return "split_k takes tile sides of 8, 16, 32, 48, 64, 96 or 128";
     if (plan->jobs.steps < 2 * (int64_t)tiling->split_k)
         return "split_k leaves each block less than two steps of k";
-    if (!runs_at_once(device, plan))
+    if (!hopper_runs_at_once(device, plan))
         return "split_k is for problems whose blocks all run at once";
     if (plan->stages < HOPPER_FEWEST_STAGES)
         return "the partial sums of split_k leave room for fewer than 3 stages";
@@ -142,7 +137,7 @@ const char *ksi_hopper_why_illegal(const ks_device_info *device, const void *pro
         (shape->grouped || plan.jobs.count * plan.cluster_size > 2 * (int64_t)device->sm_count))
         return "a cluster side of 4 leaves SMs unused, so it is for at most two waves, and no "
                "groups";
-    if (tiling->band != GEMM_USUAL_BAND && (shape->grouped || runs_at_once(device, &plan)))
+    if (tiling->band != GEMM_USUAL_BAND && (shape->grouped || hopper_runs_at_once(device, &plan)))
         return "band must be 8 for groups, and where all tiles run at once";
     if (tiling->stream_k != GEMM_STREAM_K_OFF)
         return why_not_stream_k(shape, tiling, &plan);

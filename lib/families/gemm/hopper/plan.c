@@ -79,14 +79,26 @@ static void plan_inbox(const gemm_shape *shape, const hopper_tiling *tiling, hop
         plan->stages--;
 }
 
+/* A stage that is filled by multicast is refilled late, since a whole team must release it first.
+ * Over a long k, a seventh stage is therefore worth more than a second piece buffer. */
+static bool gains_from_seventh_stage(const hopper_tiling *tiling, const hopper_plan *plan)
+{
+    enum { LONG_K_STEPS = 32 };
+    return tiling->stages == 6 && tiling->split_k == 1 && plan->cluster_size > 1 &&
+           plan->jobs.shared == 0 && plan->jobs.steps >= LONG_K_STEPS;
+}
+
 /* In order: the stages, the piece buffers or the inbox, the barriers, the block scales. */
 static void plan_shared_memory(const gemm_shape *shape, const hopper_tiling *tiling,
                                hopper_plan *plan)
 {
-    int ring = tiling->stages * stage_bytes(shape, tiling), pieces = piece_bytes(shape, tiling);
-    plan->blocks_per_sm = ring + pieces <= shared_limit(2) ? 2 : 1;
-    plan->piece_buffers = ring + 2 * pieces <= shared_limit(plan->blocks_per_sm) ? 2 : 1;
+    int stage = stage_bytes(shape, tiling), pieces = piece_bytes(shape, tiling);
     plan->stages = tiling->stages;
+    plan->blocks_per_sm = plan->stages * stage + pieces <= shared_limit(2) ? 2 : 1;
+    int room = shared_limit(plan->blocks_per_sm) - pieces;
+    if (gains_from_seventh_stage(tiling, plan) && (plan->stages + 1) * stage <= room)
+        plan->stages++;
+    plan->piece_buffers = plan->stages * stage + pieces <= room ? 2 : 1;
     plan->kept_strips = plan->inbox_bytes = 0;
     if (tiling->split_k > 1)
         plan_inbox(shape, tiling, plan);
@@ -114,6 +126,18 @@ static bool needs_block_per_job(const ks_device_info *device, const gemm_shape *
            ksi_hopper_wave_bytes(device, plan) > 0.75 * (double)device->l2_bytes;
 }
 
+/* In a single wave, the order of the jobs only decides which of them meet in a GPC. With a row of
+ * the band for each GPC, all its clusters share the left operand. */
+static int band_jobs(const ks_device_info *device, const gemm_shape *shape,
+                     const hopper_tiling *tiling, const hopper_plan *plan)
+{
+    if (shape->grouped)
+        return tiling->band;
+    if (plan->cluster_size > 1 && hopper_runs_at_once(device, plan))
+        return HOPPER_GPCS;
+    return tiling->band / plan->rows.blocks;
+}
+
 void ksi_hopper_plan(const ks_device_info *device, const gemm_shape *shape,
                      const hopper_tiling *tiling, hopper_plan *plan)
 {
@@ -135,6 +159,7 @@ void ksi_hopper_plan(const ks_device_info *device, const gemm_shape *shape,
     plan->cluster_size = team * tiling->split_k;
     plan->consumers = consumers_for(tiling);
     plan_shared_memory(shape, tiling, plan);
+    plan->band = band_jobs(device, shape, tiling, plan);
     plan->persistent = tiling->split_k == 1 && !needs_block_per_job(device, shape, tiling, plan);
 }
 
