@@ -14,9 +14,11 @@ static inline void multiply(const float *restrict inputs, size_t input_count,
                             const float *restrict matrix, float *restrict sums, size_t count)
 {
     memcpy(sums, matrix + input_count * count, count * sizeof *sums);
-    for (size_t i = 0; i < input_count; i++)
+    for (size_t i = 0; i < input_count; i++) {
+#pragma GCC unroll 12 /* of the vectorized loop, so that the sums stay in registers */
         for (size_t j = 0; j < count; j++)
             sums[j] += inputs[i] * matrix[i * count + j];
+    }
 }
 
 static inline void rectify(float *sums, size_t count)
@@ -43,10 +45,9 @@ float ksi_network_output(const ksi_network *network, const float *features, ksi_
     return output;
 }
 
-double ksi_corrected_estimate_us(const ksi_cost_model *model, const ks_device_info *device,
-                                 const void *shape, const void *settings)
+double ksi_correct_estimate(const ksi_cost_model *model, const ks_device_info *device,
+                            const void *shape, const void *settings, double estimate_us)
 {
-    double estimate_us = model->estimate_us(device, shape, settings);
     if (!model->correction)
         return estimate_us;
 

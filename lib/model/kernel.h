@@ -57,9 +57,17 @@ typedef struct ksi_cost_model {
     const ksi_correction *correction; /* optional */
 } ksi_cost_model;
 
-/* The formula's estimate, with its correction if it has one. */
-double ksi_corrected_estimate_us(const ksi_cost_model *, const ks_device_info *, const void *shape,
-                                 const void *settings);
+/* Applies the model's correction, if it has one, to the `estimate_us` of its formula. */
+double ksi_correct_estimate(const ksi_cost_model *, const ks_device_info *, const void *shape,
+                            const void *settings, double estimate_us);
+
+static inline double ksi_corrected_estimate_us(const ksi_cost_model *model,
+                                               const ks_device_info *device, const void *shape,
+                                               const void *settings)
+{
+    return ksi_correct_estimate(model, device, shape, settings,
+                                model->estimate_us(device, shape, settings));
+}
 
 /* Gathers a kernel's suggestions for one problem: see model/shortlist.h. */
 typedef struct ksi_shortlist ksi_shortlist;

@@ -2,6 +2,10 @@
 
 #include "base/ranking.h"
 
+/* Multiples of the best time so far. Settings past them almost never end up first, and passing them
+ * over makes a choice much quicker. */
+static const double worth_correcting = 1.2, worth_varying = 1.1;
+
 static bool is_legal(const ksi_shortlist *list, const void *settings)
 {
     return !list->kernel->why_illegal(list->device, list->shape, settings);
@@ -19,14 +23,26 @@ void ksi_shortlist_add(ksi_shortlist *list, const void *settings)
         list->take(list->user, settings);
 }
 
+/* Settings that need a workspace compete with all, and the others only among themselves. */
+static bool is_far_behind(const ksi_shortlist *list, const ksi_ranking *ranking, double time_us,
+                          double factor)
+{
+    const ksi_ranking *open_to_all = &list->without_workspace;
+    return (ranking->count > 0 && time_us > factor * ranking->times_us[0]) ||
+           (open_to_all->count > 0 && time_us > factor * open_to_all->times_us[0]);
+}
+
 void ksi_shortlist_consider(ksi_shortlist *list, const void *settings)
 {
     if (!is_legal(list, settings))
         return;
     ksi_ranking *ranking =
         needs_workspace(list, settings) ? &list->with_workspace : &list->without_workspace;
-    double time_us =
-        ksi_corrected_estimate_us(list->kernel->model, list->device, list->shape, settings);
+    const ksi_cost_model *model = list->kernel->model;
+    double time_us = model->estimate_us(list->device, list->shape, settings);
+    if (is_far_behind(list, ranking, time_us, worth_correcting))
+        return;
+    time_us = ksi_correct_estimate(model, list->device, list->shape, settings, time_us);
     for (size_t i = 0; i < ranking->count; i++)
         if (ranking->times_us[i] == time_us) /* most likely the same settings again */
             return;
@@ -40,7 +56,8 @@ void ksi_shortlist_refine(ksi_shortlist *list, void (*vary)(ksi_shortlist *, con
     const ksi_ranking so_far[] = {list->without_workspace, list->with_workspace};
     for (size_t i = 0; i < KSI_COUNT(so_far); i++)
         for (size_t j = 0; j < so_far[i].count; j++)
-            vary(list, &so_far[i].best[j]);
+            if (!is_far_behind(list, &so_far[i], so_far[i].times_us[j], worth_varying))
+                vary(list, &so_far[i].best[j]);
 }
 
 void ksi_shortlist_finish(ksi_shortlist *list)

@@ -115,10 +115,21 @@ static void consider_schedules(ksi_shortlist *list, portable_tiling tiling, bool
     }
 }
 
+/* The Hopper kernel loses only where it must copy its operands, or where its least tile is mostly
+ * empty. Tuning still tries both. */
+static bool hopper_does_better(const ks_device_info *device, const gemm_shape *shape)
+{
+    enum { LEAST_HOPPER_TILE = 64 * 64 };
+    return device->capability == 90 && shape->dtype != KS_F32 && shape->k > 0 && shape->a_aligned &&
+           shape->b_aligned && shape->m * shape->n >= LEAST_HOPPER_TILE;
+}
+
 static void suggest(const ks_device_info *device, const void *problem, ksi_shortlist *list)
 {
     enum { FEW_TILES_PER_SM = 6 }; /* with more, no SM idles for long */
     const gemm_shape *shape = problem;
+    if (hopper_does_better(device, shape))
+        return;
     for (size_t i = 0; i < KSI_COUNT(tiles); i++) {
         if (tiles[i].m > 16 && tiles[i].m >= 2 * shape->m)
             continue;
