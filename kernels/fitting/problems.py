@@ -1,6 +1,6 @@
-"""Prints the workload on which a family's cost models are fitted: problems.py FAMILY COUNT.
+"""Prints the workload on which a family's cost models are fitted: problems.py FAMILY COUNT SEED.
 
-Its problems are random but the same in every run, and none has the sizes of one that a benchmark
+Its problems are random but the same for a seed, and none has the sizes of one that a benchmark
 scores. Most share a few sets of traits, because each set needs binaries of its own.
 """
 
@@ -16,7 +16,7 @@ BENCHMARKS = Path(__file__).resolve().parents[2] / "tests/bench/workloads"
 Sizes = dict[str, int]
 Problem = tuple[Sizes, str]
 
-chance = random.Random(0)
+chance = random.Random()
 
 
 def size(least: int, most: int, multiple: int = 1) -> int:
@@ -53,8 +53,9 @@ def gemm_of(traits: str) -> Problem | None:
 
 def hopper_gemm() -> Problem | None:
     """With a few of the kinds that other kernels may win, so that their estimates compare."""
-    if chance.random() < 0.15:
-        return chance.choices([thin_gemm, tiny_gemm, unaligned_gemm], [4, 3, 1])[0]()
+    if chance.random() < 0.25:
+        kinds = [thin_gemm, deep_gemm, shallow_gemm, attention_gemm, tiny_gemm, unaligned_gemm]
+        return chance.choices(kinds, [4, 3, 3, 3, 2, 1])[0]()
     traits = pick(
         {
             "dtype=bf16,layout=nt": 46,
@@ -75,7 +76,7 @@ def hopper_grouped_gemm() -> Problem | None:
     traits = pick({"dtype=bf16": 2, "dtype=e4m3,scaling=row": 1, "dtype=e4m3,scaling=block": 1})
     groups, n, k = size(4, 256), size(512, 8192, 128), size(512, 16384, 128)
     rows = size(chance.choice([1, 64]) * groups, 2048 * groups)
-    if rows * n * k > 3e11 or groups * n * k > 4e8 or rows * (n + k) > 3e8:
+    if rows * n * k > 8e11 or groups * n * k > 6e8 or rows * (n + k) > 3e8:
         return None
     return {"groups": groups, "rows": rows, "n": n, "k": k}, traits
 
@@ -86,17 +87,41 @@ def tiny_gemm() -> Problem:
     return {**sides, "batch": batch}, "dtype=bf16,layout=nn"
 
 
+def deep_gemm() -> Problem | None:
+    """Few outputs and a long k, so that many blocks share each tile."""
+    m, n, k = size(8, 512, 8), size(8, 512, 8), size(4096, 524288, 64)
+    layout = pick({"nt": 1, "nn": 1, "tn": 1})
+    sizes = {"m": m, "n": n, "k": k, "batch": 1}
+    return (sizes, f"dtype=bf16,layout={layout}") if (m + n) * k < 1e8 else None
+
+
+def shallow_gemm() -> Problem:
+    """So short a k that storing the output takes most of the time."""
+    sizes = {"m": size(512, 8192, 8), "n": size(512, 8192, 8), "k": size(16, 256, 16), "batch": 1}
+    return sizes, "dtype=bf16,layout=" + pick({"nt": 1, "nn": 1, "tn": 1})
+
+
+def attention_gemm() -> Problem | None:
+    """Queries times keys, or scores times values."""
+    tokens, width, batch = size(48, 1024, 8), size(32, 128, 16), size(8, 512)
+    n, k, layout = chance.choice([(tokens, width, "nt"), (width, tokens, "nn")])
+    sizes = {"m": tokens, "n": n, "k": k, "batch": batch}
+    return (sizes, f"dtype=bf16,layout={layout}") if batch * tokens**2 < 6e7 else None
+
+
 def unaligned_gemm() -> Problem:
     return {**{name: size(16, 3000) | 1 for name in "mnk"}, "batch": 1}, "dtype=bf16,layout=nt"
 
 
 def portable_gemm() -> Problem | None:
     """With many of the decoding, tiny and unaligned ones that it may win even on Hopper."""
-    kind = pick({"usual": 22, "decoding": 12, "thin": 12, "tiny": 4, "unaligned": 3})
+    kind = pick({"usual": 22, "decoding": 12, "thin": 12, "deep": 8, "tiny": 6, "unaligned": 3})
     if kind == "tiny":
         return tiny_gemm()
     if kind == "thin":
         return thin_gemm()
+    if kind == "deep":
+        return deep_gemm()
     if kind == "unaligned":
         return unaligned_gemm()
     if kind == "decoding":
@@ -148,7 +173,7 @@ def thin_gemm() -> Problem | None:
         }
     )
     thin, vectors, layout, alignment = form.split()
-    lines, k = size(16, 131072, 8), size(16, 131072, 8)
+    lines, k = size(8, 131072, 8), size(16, 1048576, 8)
     if alignment == "unaligned":
         lines, k = lines + 1, k + 1
     batch = size(2, 4096) if chance.random() < 0.2 else 1
@@ -222,7 +247,8 @@ def is_scored(sizes: Sizes, scored: list[dict[str, str]]) -> bool:
     )
 
 
-def main(family: str, count: int) -> None:
+def main(family: str, count: int, seed: int) -> None:
+    chance.seed(seed)
     scored = [
         row
         for path in BENCHMARKS.glob("*.csv")
@@ -241,4 +267,4 @@ def main(family: str, count: int) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1], int(sys.argv[2]))
+    main(sys.argv[1], int(sys.argv[2]), int(sys.argv[3]))

@@ -3,6 +3,7 @@
 # Usage: kernels/fitting/record.sh GPU [FAMILY[.KERNEL]...]
 #
 # GPU is a short name, such as H100. The times go to data/FAMILY-GPU.jsonl.gz, or under $DATA.
+# SERIES=N draws other problems, and adds a file FAMILY-GPU-N.jsonl.gz.
 # With PLANS=FOLDER, plans that are there are used, and missing ones are left there. With
 # ONLY_PLAN=1 as well, nothing is timed, so that can be done beforehand on any machine.
 set -euo pipefail
@@ -33,7 +34,7 @@ for family; do
     read -r problems binaries seconds promising random <<<"${budgets[$family]}"
     plan=$plans/$family.plan
     if [[ ! -s $plan ]]; then
-        python3 "$here/problems.py" "$family" "$problems" >"$scratch/problems.csv"
+        python3 "$here/problems.py" "$family" "$problems" "${SERIES:-0}" >"$scratch/problems.csv"
         "$tools/plan" "$family" "$gpu" "$binaries" "${promising:-30}" "${random:-10}" \
             "$scratch/problems.csv" >"$scratch/new"
         mv "$scratch/new" "$plan"
@@ -41,6 +42,6 @@ for family; do
     [[ -z ${ONLY_PLAN:-} ]] || continue
     "$tools/measure" "${family%.*}" "$seconds" "$scratch/$family.jsonl" <"$plan" || status=1
     [[ ! -s $scratch/$family.jsonl ]] ||
-        gzip --best --no-name <"$scratch/$family.jsonl" >"$data/$family-${gpu,,}.jsonl.gz"
+        gzip --best --no-name <"$scratch/$family.jsonl" >"$data/$family-${gpu,,}${SERIES:+-$SERIES}.jsonl.gz"
 done
 exit $status

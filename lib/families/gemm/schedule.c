@@ -59,6 +59,11 @@ static unsigned log_adders(const gemm_jobs *jobs)
     return log;
 }
 
+double ksi_gemm_slots_per_adder(const gemm_jobs *jobs)
+{
+    return (double)jobs->sharers / (double)(jobs->shared << log_adders(jobs));
+}
+
 gemm_schedule ksi_gemm_schedule(const gemm_shape *shape, const gemm_jobs *jobs, bool swap, int band,
                                 void *partial_sums)
 {

@@ -54,6 +54,9 @@ const char *ksi_gemm_why_not_stream_k(const gemm_shape *, const gemm_jobs *, gem
 /* The workspace for stream-K's partial sums: 0 if no job is shared. */
 size_t ksi_gemm_partial_sums_bytes(const gemm_shape *shape, const gemm_jobs *jobs);
 
+/* The partial sums that a thread of stream-K's second kernel adds one after another. */
+double ksi_gemm_slots_per_adder(const gemm_jobs *jobs);
+
 /* The kernel's argument. A band has `band` jobs along m, or along n with `swap`, but always along m
  * if grouped. */
 gemm_schedule ksi_gemm_schedule(const gemm_shape *shape, const gemm_jobs *jobs, bool swap, int band,

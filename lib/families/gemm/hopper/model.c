@@ -49,6 +49,7 @@ static struct {
     /* Stream-K: per element that a block writes, per launch of the second kernel, and per byte
      * that it reads. With even shares, blocks are at different k and so share less in L2. */
     double partial_cycles, adding_cycles, adding_byte_cycles, uneven_cost;
+    double adding_slot_cycles; /* for each sum that a thread of the second kernel waits for */
 
     /* Groups: to find the first job, and the share of a job by which the last block ends late. */
     double routing_cycles, straggler_jobs;
@@ -319,7 +320,8 @@ static double ending_cycles(const load *l)
     double slots_each = l->tiling->stream_k == GEMM_STREAM_K_EVEN ? 1 + l->last_per_sm : 1;
     double bytes = slots_each * (double)(plan->jobs.sharers * plan->cluster_size) * elements * 4;
     return fit.partial_cycles * slots_each * elements + fit.adding_cycles +
-           fit.adding_byte_cycles * bytes;
+           fit.adding_byte_cycles * bytes +
+           fit.adding_slot_cycles * ksi_gemm_slots_per_adder(&plan->jobs);
 }
 
 static double realigning_cycles(const load *l, double cycles_per_byte)

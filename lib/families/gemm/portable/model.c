@@ -26,7 +26,8 @@ static struct {
 
     double job_cycles, output_cycles, unaligned_output_cycles; /* per job, and per sum of it */
     double adding_cycles, adding_byte_cycles, uneven_cost;     /* stream-K's second kernel */
-    double routing_cycles;                                     /* for groups, to find a job */
+    double adding_slot_cycles; /* for each sum that one of its threads waits for */
+    double routing_cycles;     /* for groups, to find a job */
 } fit = {
 #include "families/gemm/portable/fitted.inc"
 };
@@ -136,6 +137,7 @@ static double adding_cycles(const load *l)
 {
     double bytes = (double)ksi_gemm_partial_sums_bytes(l->shape, &l->plan.jobs);
     return fit.adding_cycles + fit.adding_byte_cycles * bytes / l->device->sm_count +
+           fit.adding_slot_cycles * ksi_gemm_slots_per_adder(&l->plan.jobs) +
            gemm_launch_gap_us(l->device) * l->device->clock_mhz;
 }
 

@@ -22,6 +22,7 @@ static struct {
     double lone_block_cycles;                 /* between two, if no other keeps memory busy */
     double sum_cycles, output_cycles;         /* per sum that a thread has, and that it stores */
     double adding_cycles, adding_byte_cycles; /* stream-K's second kernel */
+    double adding_slot_cycles;                /* for each sum that one of its threads waits for */
 } fit = {
 #include "families/gemm/vector/fitted.inc"
 };
@@ -112,7 +113,8 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
     double gaps_us = gemm_launch_gap_us(device);
     if (plan.jobs.shared > 0) {
         double bytes = (double)ksi_gemm_partial_sums_bytes(shape, &plan.jobs);
-        total += fit.adding_cycles + fit.adding_byte_cycles * bytes / device->sm_count;
+        total += fit.adding_cycles + fit.adding_byte_cycles * bytes / device->sm_count +
+                 fit.adding_slot_cycles * ksi_gemm_slots_per_adder(&plan.jobs);
         gaps_us *= 2;
     }
     return fit.start_us + gaps_us + total / device->clock_mhz;
