@@ -21,7 +21,7 @@ mkdir -p "$plans"
 declare -A budgets=(
     [gemm]="840 14 90 gemm gemm_fused"
     [grouped_gemm]="70 12 10"
-    [layernorm]="240 14 12 layernorm"
+    [layernorm]="260 20 14 layernorm"
     [layernorm_backward]="170 14 7"
 )
 (($#)) || set -- "${!budgets[@]}"
