@@ -4,6 +4,7 @@ import json
 import runpy
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy
 import pytest
@@ -23,8 +24,11 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 
 
 @pytest.fixture
-def theirs():
+def theirs(monkeypatch):
     pytest.importorskip("cupy")
+    # On some cards CuPy gives the UUID with other than 16 bytes, which Kernel Tuner 1.5 refuses.
+    backend = pytest.importorskip("kernel_tuner.backends.cupy")
+    monkeypatch.setattr(backend, "uuid", SimpleNamespace(UUID=lambda bytes: bytes.hex()))
     return pytest.importorskip("kernel_tuner")
 
 
