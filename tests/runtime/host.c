@@ -15,7 +15,7 @@
 enum { TENSOR_BYTES = MOST_ELEMENTS * 2, LANE_BYTES = 256 << 10 };
 
 bool kernels_run;
-ks_device *device;
+ks_device *test_gpu;
 CUstream stream;
 const ks_family *gemm, *layernorm;
 
@@ -44,7 +44,7 @@ static void fill_inputs(void)
 
 bool host_open(bool on_gpu)
 {
-    if (ks_device_open(0, &device) != KS_OK || ksi_driver_open_for_measuring() != KS_OK)
+    if (ks_device_open(0, &test_gpu) != KS_OK || ksi_driver_open_for_measuring() != KS_OK)
         return false;
     kernels_run = on_gpu;
     gemm = ksi_gemm_family();
@@ -68,7 +68,7 @@ void host_close(void)
     ksi_cu.StreamDestroy(stream);
     ksi_cu.CtxPopCurrent(&primary);
     ksi_cu.DevicePrimaryCtxRelease(0);
-    ks_device_release(device);
+    ks_device_release(test_gpu);
 }
 
 /* Stores the address of one that the library has no use for. */
@@ -237,9 +237,9 @@ void add_leaders(ks_results *results, const ks_problem *problem, const ksi_leade
     assert_ok(ksi_results_add(results, &(ksi_record){
                                            .problem = *problem,
                                            .source_hash = problem->family->source_hash,
-                                           .gpu = device->name,
-                                           .capability = device->info.capability,
-                                           .sm_count = device->info.sm_count,
+                                           .gpu = test_gpu->name,
+                                           .capability = test_gpu->info.capability,
+                                           .sm_count = test_gpu->info.sm_count,
                                            .method = {.name = "made-up"},
                                            .leaders = leaders,
                                            .leader_count = count,
@@ -272,15 +272,15 @@ ks_context_stats stats_of(const ks_context *context)
 ks_config default_config(const ks_problem *problem)
 {
     ks_config config;
-    assert_ok(ksi_config_default(device, problem, &config));
+    assert_ok(ksi_config_default(test_gpu, problem, &config));
     return config;
 }
 
 uint64_t binary_of(const ks_problem *problem, const ks_config *config)
 {
     ksi_build build = {0};
-    assert_ok(problem->family->ops->build(device, problem, config, &build));
-    uint64_t key = ksi_build_key(&build, device->info.capability);
+    assert_ok(problem->family->ops->build(test_gpu, problem, config, &build));
+    uint64_t key = ksi_build_key(&build, test_gpu->info.capability);
     free(build.options.data);
     return key;
 }
@@ -288,10 +288,10 @@ uint64_t binary_of(const ks_problem *problem, const ks_config *config)
 ks_config rival_config(const ks_problem *problem)
 {
     ks_space *space;
-    assert_ok(ks_space_create(device, problem, &space));
+    assert_ok(ks_space_create(test_gpu, problem, &space));
     ks_config usual = default_config(problem), rival = usual;
     for (size_t left = space->count; binary_of(problem, &rival) == binary_of(problem, &usual) ||
-                                     ksi_config_workspace_bytes(device, problem, &rival) > 0;) {
+                                     ksi_config_workspace_bytes(test_gpu, problem, &rival) > 0;) {
         assert_true(left > 0);
         rival = ksi_space_at(space, --left);
     }

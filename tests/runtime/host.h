@@ -13,7 +13,7 @@
 #define assert_cu(name, ...) assert_ok(KSI_CU(name, __VA_ARGS__))
 
 extern bool kernels_run;
-extern ks_device *device;
+extern ks_device *test_gpu;
 extern CUstream stream;
 extern const ks_family *gemm, *layernorm;
 

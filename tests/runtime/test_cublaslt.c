@@ -84,7 +84,7 @@ TEST(it_takes_only_problems_that_it_is_known_to_compute)
         ksi_vendor_configs_list(allowing, problem, &list);
         if ((list.count > 0) != cases[i].is_taken)
             fail_test("cuBLASLt has %zu configurations for %s", list.count, text);
-        ksi_vendor_configs_list(device, problem, &list);
+        ksi_vendor_configs_list(test_gpu, problem, &list);
         assert_int_equal(list.count, 0);
         ks_problem_release(problem);
     }
@@ -166,7 +166,7 @@ TEST(a_gpu_with_only_the_portable_kernel_starts_from_it_or_is_told_of_it)
     assert_int_equal(bytes, 32 << 20);
     ks_context_release(context);
 
-    const ks_device *gpus[] = {device, b200};
+    const ks_device *gpus[] = {test_gpu, b200};
     for (int i = 0; i < 2; i++) {
         assert_ok(ks_context_create(
             &(ks_context_options){KS_CONTEXT_OPTIONS_INIT, .device = gpus[i]}, &context));
@@ -195,7 +195,7 @@ TEST(tuning_measures_it_and_records_our_kernels_too)
     assert_int_equal(ks_trial_outcome(ks_run_trial(run, 1)), KS_OUTCOME_OK);
 
     ks_choice *choice;
-    assert_ok(ks_results_choose(results, device, problem, SIZE_MAX, &choice));
+    assert_ok(ks_results_choose(results, test_gpu, problem, SIZE_MAX, &choice));
     assert_int_equal(ks_choice_get_info(choice)->origin, KS_ORIGIN_EXACT);
     assert_string_equal(ks_choice_get_info(choice)->record_method, "graph-cold-apart");
     ks_choice_release(choice);
@@ -208,7 +208,7 @@ int main(void)
 {
     open_host_or_skip();
     lt = standin_cublaslt();
-    assert_ok(ks_device_allow_cublaslt(device, &allowing));
+    assert_ok(ks_device_allow_cublaslt(test_gpu, &allowing));
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(without_the_option_it_is_not_opened_and_its_records_are_passed_over),
         cmocka_unit_test(it_takes_only_problems_that_it_is_known_to_compute),

@@ -287,8 +287,8 @@ TEST(a_reload_keeps_every_prepared_offer_of_workspace_warm)
     equipped.workspace_bytes = MOST_ELEMENTS;
     const ks_problem problem = product_problem(bare);
     const ks_config portable = rival_config(&problem), hopper = default_config(&problem);
-    assert_int_equal(ksi_config_workspace_bytes(device, &problem, &portable), 0);
-    assert_true(ksi_config_workspace_bytes(device, &problem, &hopper) > 0);
+    assert_int_equal(ksi_config_workspace_bytes(test_gpu, &problem, &portable), 0);
+    assert_true(ksi_config_workspace_bytes(test_gpu, &problem, &hopper) > 0);
 
     ks_results *own = open_results(NULL);
     add_record(own, &problem, &portable);
@@ -313,11 +313,11 @@ TEST(a_reload_keeps_an_offer_warm_that_lies_between_two_others)
     ks_config by_need[3] = {rival_config(&problem)}; /* of no workspace, of some, and of more */
     size_t needs[3] = {0};
     ks_space *space;
-    assert_ok(ks_space_create(device, &problem, &space));
+    assert_ok(ks_space_create(test_gpu, &problem, &space));
     for (size_t i = 0, found = 1; found < 3; i++) {
         assert_true(i < space->count);
         by_need[found] = ksi_space_at(space, i);
-        needs[found] = ksi_config_workspace_bytes(device, &problem, &by_need[found]);
+        needs[found] = ksi_config_workspace_bytes(test_gpu, &problem, &by_need[found]);
         found += needs[found] > needs[found - 1] &&
                  binary_of(&problem, &by_need[found]) != binary_of(&problem, &by_need[found - 1]);
     }
@@ -378,7 +378,7 @@ TEST(only_the_candidate_that_faults_is_logged_as_faulted)
                                      .log = "faults.jsonl"};
     ks_collector *collector;
     ks_run *run;
-    assert_ok(ks_collector_create(layernorm, device, NULL, &collector));
+    assert_ok(ks_collector_create(layernorm, test_gpu, NULL, &collector));
     standin_fail("cuMemAlloc", 0, CUDA_ERROR_ILLEGAL_ADDRESS); /* before it has been launched */
     assert_fails(ks_tune(collector, &options, &run), KS_ERROR_DEVICE_LOST, "lost the GPU");
     standin_fail("cuEventElapsedTime", 0, CUDA_ERROR_ILLEGAL_ADDRESS);

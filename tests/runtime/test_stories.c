@@ -75,9 +75,9 @@ static void prepare_rows(ks_problem problem, int64_t last)
 static void store_specialist(ks_problem problem, ks_problem other)
 {
     ks_space *space;
-    assert_ok(ks_space_create(device, &problem, &space));
+    assert_ok(ks_space_create(test_gpu, &problem, &space));
     ks_config config = rival_config(&problem);
-    for (size_t i = 0; i < space->count && !ksi_config_why_illegal(device, &other, &config); i++)
+    for (size_t i = 0; i < space->count && !ksi_config_why_illegal(test_gpu, &other, &config); i++)
         config = ksi_space_at(space, i);
     add_record(results, &problem, &config);
     ks_space_release(space);
@@ -94,7 +94,7 @@ TEST(every_size_between_and_beside_the_records_gets_a_legal_kernel)
         assert_ok(ks_plan_create(context, &problem, NULL, &plan));
         const ks_choice_info *choice = ks_plan_get_choice(plan);
         assert_int_equal(choice->origin == KS_ORIGIN_EXACT, m == 16 || m == 32);
-        assert_ok(ks_config_check(choice->config, device, &problem));
+        assert_ok(ks_config_check(choice->config, test_gpu, &problem));
         ks_plan_release(plan);
         run_product(product(m, 256, 512));
     }
@@ -392,7 +392,7 @@ TEST(a_miss_may_tune_and_save)
     ks_results *saved = open_results("results.json");
     ks_problem problem = norm_problem(norm(40, 512));
     ks_choice *choice;
-    assert_ok(ks_results_choose(saved, device, &problem, 0, &choice));
+    assert_ok(ks_results_choose(saved, test_gpu, &problem, 0, &choice));
     assert_int_equal(ks_choice_get_info(choice)->origin, KS_ORIGIN_EXACT);
     assert_null(ks_choice_get_info(choice)->stale);
     ks_choice_release(choice);
