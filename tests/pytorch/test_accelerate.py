@@ -159,7 +159,7 @@ def only_pytorch(monkeypatch):
     def unwanted(*_):
         pytest.fail("the call did not go straight to PyTorch")
 
-    monkeypatch.setattr(torch.Tensor, "is_cuda", True, raising=False)
+    monkeypatch.setattr(torch.Tensor, "is_cuda", property(lambda _: True), raising=False)
     monkeypatch.setattr(_calls, "can_launch", unwanted)
 
 

@@ -13,16 +13,14 @@ from torch._inductor.utils import run_and_get_code
 from torch_checks import WIDTH, blocks, error, language_model
 
 import kernelselect.torch as kt
-from kernelselect.torch import _calls, _compiler_pass, _fp8_layers, _layers
+from kernelselect.torch import _compiler_pass, _modes
 from kernelselect.torch._nodes import kind_of
 
 
 @pytest.fixture(autouse=True)
 def pretend(monkeypatch):
-    for module in _calls, _layers, _fp8_layers:
-        monkeypatch.setattr(module, "can_trace", lambda _: True)
-    for module in _calls, _fp8_layers:
-        monkeypatch.setattr(module, "is_hopper", lambda _: True)
+    monkeypatch.setattr(_modes, "_is_gpu", lambda _: True)
+    monkeypatch.setattr(_modes, "capability_of", lambda _: (9, 0))
     torch.backends.cuda.matmul.allow_tf32 = True  # or float32 would stay with PyTorch
 
 
@@ -91,6 +89,19 @@ def test_exact_float32_is_left_to_pytorch():
         torch.backends.cuda.matmul.allow_tf32 = allows_tf32
         model(torch.randn(8, WIDTH))
     assert ["kernelselect" in each.code for each in graphs] == [False, True]
+
+
+@torch.no_grad()
+def test_only_the_layers_under_a_transform_are_left_to_pytorch():
+    layer, graphs = kt.accelerate(torch.nn.Linear(WIDTH, WIDTH)), []
+
+    def function(x):
+        return layer(torch.vmap(layer)(layer(x)))
+
+    compiled = torch.compile(function, backend=lambda g, _: graphs.append(g) or g, fullgraph=True)
+    x = torch.randn(8, WIDTH)
+    assert error(compiled(x), function(x)) < 1e-5
+    assert graphs[0].code.count("kernelselect.linear") == 2
 
 
 def used_twice(x, w, r):

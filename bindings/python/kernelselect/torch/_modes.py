@@ -44,28 +44,42 @@ def can_launch(tensors: Tensors) -> bool:
     )
 
 
+def _is_gpu(device: torch.device) -> bool:
+    return device.type == "cuda"
+
+
+# Unless the three functions below are marked as constant, Dynamo leaves their calls in its graph,
+# and our pass fuses nothing across a call that it does not know. Dynamo compiles again if a device,
+# the TF32 setting or the transforms change.
+
+
+@torch.compiler.assume_constant_result
+def is_hopper(device: torch.device) -> bool:
+    return _is_gpu(device) and capability_of(device)[0] == 9
+
+
+@torch.compiler.assume_constant_result
+def allows_tf32() -> bool:
+    return bool(torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
+
+
+@torch.compiler.assume_constant_result
+def _is_under_torch_func() -> bool:
+    return bool(torch._C._are_functorch_transforms_active())
+
+
 def can_trace(tensors: Tensors) -> bool:
     """Whether a compiled graph should hold our operator. A compiler does more with PyTorch's own
     than with one that would only fall back on them."""
     first = tensors[0]
     return (
         all(type(each) in _TRACED for each in tensors)
-        and first.is_cuda
+        and _is_gpu(first.device)
         and first.dtype != torch.float64
         and first.layout == torch.strided
         and not first.is_nested
-        and not torch._C._are_functorch_transforms_active()
+        and not _is_under_torch_func()
     )
-
-
-@torch.compiler.assume_constant_result  # or the call would stand in the graph, between two layers
-def is_hopper(device: torch.device) -> bool:
-    return device.type == "cuda" and capability_of(device)[0] == 9
-
-
-@torch.compiler.assume_constant_result  # the compiler starts anew when the setting changes
-def allows_tf32() -> bool:
-    return bool(torch._C._get_fp32_precision_getter("cuda", "matmul") == "tf32")
 
 
 def needs_gradient(*arguments: Any) -> bool:
