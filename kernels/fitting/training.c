@@ -8,7 +8,7 @@
 
 enum { EPOCHS = 200, BATCH_SWEEPS = 16, WEIGHTS = sizeof(ksi_weights) / sizeof(float) };
 
-static const float top_rate = 6e-3F, decay = 0.5F, mean_share = 0.15F;
+static const float top_rate = 6e-3F, mean_share = 0.15F;
 static const float outlier = 0.04F; /* errors past this count linearly */
 
 typedef struct example {
@@ -118,7 +118,14 @@ static void add_set_gradient(trainer *t, const example_set *set)
     }
 }
 
-static void take_step(trainer *t, float rate)
+/* Decay keeps a network from learning the noise of a few sweeps. With more of them, it only keeps
+ * it from learning. */
+static float decay_for(size_t sweeps)
+{
+    return fminf(0.5F, 250 / (float)sweeps);
+}
+
+static void take_step(trainer *t, float rate, float decay)
 {
     float *weights = (float *)&t->network->weights, *gradient = (float *)&t->gradient;
     for (size_t i = 0; i < WEIGHTS; i++) {
@@ -144,7 +151,7 @@ void train_network(const sweep *sweeps, size_t count, ksi_network *network)
         for (size_t i = 0; i < BATCH_SWEEPS; i++)
             add_set_gradient(t, &sets[ksi_random(&random) % count]);
         float progress = (float)step / (float)steps;
-        take_step(t, top_rate * fminf(10 * progress, 1 - progress));
+        take_step(t, top_rate * fminf(10 * progress, 1 - progress), decay_for(count));
     }
     free(t);
     for (size_t i = 0; i < count; i++)
