@@ -123,6 +123,7 @@ typedef struct shortlist {
 static void consider(shortlist *list, candidate next)
 {
     const double unmeasured = 0.015; /* a suggestion must beat a stored leader by 1.5% */
+    const double fallback = 0.08;    /* its model is less sure, and it seldom wins a near-tie */
     size_t worst = 1;
     for (size_t i = 0; i < list->count; i++) {
         if (ksi_config_equal(&list->items[i].config, &next.config))
@@ -131,7 +132,8 @@ static void consider(shortlist *list, candidate next)
             worst = i;
     }
     next.cost = log(estimate_us(list->chooser, list->chooser->problem, &next.config)) +
-                (next.leader ? 0 : unmeasured);
+                (next.leader ? 0 : unmeasured) +
+                (ksi_config_is_fallback(&next.config) ? fallback : 0);
     if (list->count < SHORTLIST)
         list->items[list->count++] = next;
     else if (next.cost < list->items[worst].cost)

@@ -7,7 +7,8 @@ enum {
     WIDEST = 256,
     WIDEST_SPLIT = 128,
     WAVE_COUNTS = 2, /* from the least up */
-    AMPLE_STAGES = 6,
+    SHORT_K_STEPS = 4,
+    AMPLE_STAGES = 8, /* with fewer, a ring gets the whole of an SM's shared memory */
 };
 
 /* Tiles with some number of wgmma's rows, on one side of D. */
@@ -27,13 +28,20 @@ static int widest_columns(const gemm_shape *shape, int rows)
     return rows <= 128 ? WIDEST : 192;
 }
 
+/* Storing the tiles then takes longer than multiplying them. Small ones do that best, in two blocks
+ * to an SM, since one block can load while the other stores. */
+static bool has_short_k(const gemm_shape *shape)
+{
+    return shape->k * gemm_element_bytes(shape) <= SHORT_K_STEPS * HOPPER_LINE_BYTES;
+}
+
 static hopper_tiling tiling_of(const orientation *o, int cols)
 {
     hopper_tiling tiling = {o->swap ? cols : o->rows, o->swap ? o->rows : cols, .swap = o->swap,
                             .cluster_m = 1,           .cluster_n = 1,           .split_k = 1,
                             .band = GEMM_USUAL_BAND};
     tiling.stages = ksi_hopper_deepest_ring(o->list->shape, &tiling, 2);
-    if (tiling.stages < AMPLE_STAGES)
+    if (tiling.stages < (has_short_k(o->list->shape) ? HOPPER_FEWEST_STAGES : AMPLE_STAGES))
         tiling.stages = ksi_hopper_deepest_ring(o->list->shape, &tiling, 1);
     return tiling;
 }
@@ -97,8 +105,8 @@ static void consider_stream_k(const orientation *o)
     }
 }
 
-/* Groups have no known waves, so a spread of widths is tried. */
-static void consider_groups(const orientation *o)
+/* For where the waves are not known, as with groups, or where they hardly matter. */
+static void consider_widths(const orientation *o)
 {
     static const int widths[] = {8, 16, 32, 64, 96, 128, 192, 256};
     for (size_t i = 0; i < KSI_COUNT(widths) && widths[i] <= o->widest; i++) {
@@ -109,13 +117,16 @@ static void consider_groups(const orientation *o)
 
 static void consider_all(const orientation *o)
 {
-    static const int splits[] = {2, 3, 4, 6, 8};
+    static const cluster split[] = {{1, 1, 2}, {1, 1, 3}, {1, 1, 4}, {1, 1, 6},
+                                    {1, 1, 8}, {1, 2, 2}, {1, 2, 4}};
     static const cluster unsplit[] = {{1, 1, 1}, {1, 2, 1}, {2, 2, 1}, {4, 1, 1}, {1, 4, 1}};
     for (size_t i = 0; i < KSI_COUNT(unsplit); i++)
         consider_waves(o, unsplit[i]);
-    for (size_t i = 0; o->rows <= WIDEST_SPLIT && i < KSI_COUNT(splits); i++)
-        consider_waves(o, (cluster){1, 1, splits[i]});
+    for (size_t i = 0; o->rows <= WIDEST_SPLIT && i < KSI_COUNT(split); i++)
+        consider_waves(o, split[i]);
     consider_stream_k(o);
+    if (has_short_k(o->list->shape))
+        consider_widths(o);
 }
 
 static void consider_variants(ksi_shortlist *list, const void *settings)
@@ -147,7 +158,7 @@ void ksi_hopper_suggest(const ks_device_info *device, const void *problem, ksi_s
                          .narrowest = swap ? 8 : 32};
         for (o.rows = 64; o.rows <= WIDEST && o.rows < o.row_size + 64; o.rows += 64) {
             o.widest = widest_columns(shape, o.rows);
-            shape->grouped ? consider_groups(&o) : consider_all(&o);
+            shape->grouped ? consider_widths(&o) : consider_all(&o);
         }
     }
     ksi_shortlist_refine(list, consider_variants);

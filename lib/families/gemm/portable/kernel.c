@@ -115,13 +115,14 @@ static void consider_schedules(ksi_shortlist *list, portable_tiling tiling, bool
     }
 }
 
-/* The Hopper kernel loses only where it must copy its operands, or where its least tile is mostly
- * empty. Tuning still tries both. */
+/* The Hopper kernel loses only where it must copy its operands, where its least tile is mostly
+ * empty, or where there is so little to read that starting takes most of the time. */
 static bool hopper_does_better(const ks_device_info *device, const gemm_shape *shape)
 {
-    enum { LEAST_HOPPER_TILE = 64 * 64 };
-    return device->capability == 90 && shape->dtype != KS_F32 && shape->k > 0 && shape->a_aligned &&
-           shape->b_aligned && shape->m * shape->n >= LEAST_HOPPER_TILE;
+    enum { LEAST_HOPPER_TILE = 64 * 64, FEW_ELEMENTS = 1 << 20 };
+    double elements = (double)shape->batch * (double)(shape->m + shape->n) * (double)shape->k;
+    return device->capability == 90 && shape->dtype != KS_F32 && shape->a_aligned &&
+           shape->b_aligned && shape->m * shape->n >= LEAST_HOPPER_TILE && elements > FEW_ELEMENTS;
 }
 
 static void suggest(const ks_device_info *device, const void *problem, ksi_shortlist *list)
