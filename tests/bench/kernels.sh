@@ -10,6 +10,8 @@ mkdir -p "$output"
 
 "$gemm" "$here/workloads/gemm.csv" --csv "$output/gemm.csv"
 "$gemm" "$here/workloads/gemm_models.csv" --tune 12 --cublaslt --csv "$output/gemm_models.csv"
+python3 "$here/random_gemms.py" 120 1 >"$output/random.csv"
+"$gemm" "$output/random.csv"
 "$gemm" "$here/workloads/gemm_fused.csv"
 "$gemm" "$here/workloads/gemm_fp32.csv"
 "$gemm" "$here/workloads/gemm_thin.csv"
@@ -23,6 +25,4 @@ python3 "$here/layernorm.py" "$here/workloads/layernorm_fp8.csv"
 python3 "$here/layernorm_backward.py"
 python3 "$here/untuned.py" layernorm
 python3 "$here/untuned.py" layernorm_backward
-python3 "$here/untuned.py" --workload "$output/untuned.csv"
-"$gemm" "$output/untuned.csv"
 python3 "$here/plot.py" "$output/gemm_models.csv" "$output/speed.svg"

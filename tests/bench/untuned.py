@@ -1,8 +1,7 @@
 """How good the choice is for sizes that have no record.
 
 For seeded random sizes it races the configuration chosen with no measurement against the winner of
-a long search. The score is the winner's time over the choice's. --workload writes the GEMM's sizes
-as a CSV file, for bench_gemm to hold the same choices against cuBLASLt.
+a long search. The score is the winner's time over the choice's.
 """
 
 import argparse
@@ -10,7 +9,6 @@ import itertools
 import math
 import random
 import statistics
-from pathlib import Path
 
 import kernelselect as ks
 
@@ -56,11 +54,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("family", nargs="?", default="gemm", choices=["gemm", *NORM_TRAITS])
     parser.add_argument("--results", help="to choose from, besides the shipped results")
-    parser.add_argument("--workload", type=Path)
     options = parser.parse_args()
-    if options.workload:
-        rows = "".join(f"untuned,{m},{n},{k},bf16,nt\n" for m, n, k in random_sizes())
-        options.workload.write_text("class,m,n,k,dtype,layout\n" + rows)
 
     family, device = ks.Family(options.family), ks.Device()
     results = ks.Results(options.results)
