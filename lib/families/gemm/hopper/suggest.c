@@ -32,7 +32,7 @@ static int widest_columns(const gemm_shape *shape, int rows)
  * to an SM, since one block can load while the other stores. */
 static bool has_short_k(const gemm_shape *shape)
 {
-    return shape->k * gemm_element_bytes(shape) <= SHORT_K_STEPS * HOPPER_LINE_BYTES;
+    return shape->k * gemm_element_bytes(shape) <= (int64_t)SHORT_K_STEPS * HOPPER_LINE_BYTES;
 }
 
 static hopper_tiling tiling_of(const orientation *o, int cols)
