@@ -20,6 +20,13 @@ typedef struct orientation {
     int unit, narrowest, widest; /* of the columns */
 } orientation;
 
+/* Where tf32 passes through registers, the tallest tile has each consumer wait twice in a step.
+ * That can take half as long again as the model expects. */
+static int tallest_rows(const gemm_shape *shape)
+{
+    return shape->tf32 && (shape->a_transposed || !shape->b_transposed) ? 192 : WIDEST;
+}
+
 /* The most columns whose accumulators fit in the registers. */
 static int widest_columns(const gemm_shape *shape, int rows)
 {
@@ -156,7 +163,7 @@ void ksi_hopper_suggest(const ks_device_info *device, const void *problem, ksi_s
                          .col_size = swap ? shape->m : gemm_product_width(shape),
                          .unit = ksi_hopper_column_unit(shape, swap),
                          .narrowest = swap ? 8 : 32};
-        for (o.rows = 64; o.rows <= WIDEST && o.rows < o.row_size + 64; o.rows += 64) {
+        for (o.rows = 64; o.rows <= tallest_rows(shape) && o.rows < o.row_size + 64; o.rows += 64) {
             o.widest = widest_columns(shape, o.rows);
             shape->grouped ? consider_widths(&o) : consider_all(&o);
         }
