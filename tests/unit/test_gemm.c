@@ -200,6 +200,21 @@ TEST(clusters_get_a_seventh_stage_over_a_long_k_where_it_fits)
     assert_int_equal(params_of(long_k, HOPPER "stages=6,cluster_n=2").stages, 6);
 }
 
+#define HALF_AN_SM HOPPER "tile_m=8,tile_n=64,swap=true,stages=10,split_k=2"
+
+TEST(a_single_wave_of_long_jobs_takes_whole_sms)
+{
+    const char *long_jobs = "1x4096x14336,layout=nt";
+    hopper_params half = params_of(long_jobs, HALF_AN_SM);
+    hopper_params whole =
+        params_of(long_jobs, HOPPER "tile_m=8,tile_n=64,swap=true,stages=16,split_k=2");
+    assert_int_equal(half.stages, whole.stages);
+    assert_int_equal(half.barrier_offset, whole.barrier_offset);
+    assert_true(half.triggers_early);
+    assert_int_equal(params_of("1x4096x4096,layout=nt", HALF_AN_SM).stages, 10);
+    assert_int_equal(params_of("1x8192x14336,layout=nt", HALF_AN_SM).stages, 10);
+}
+
 TEST(the_workspace_holds_realigned_inputs_and_partial_sums)
 {
     const size_t matrix = 256UL * 256 * 2, tile_of_sums = 128UL * 128 * 4;
@@ -282,6 +297,7 @@ int main(void)
         cmocka_unit_test(every_candidate_keeps_to_the_hardware_s_limits),
         cmocka_unit_test(a_single_wave_of_clusters_has_a_row_of_the_band_for_each_gpc),
         cmocka_unit_test(clusters_get_a_seventh_stage_over_a_long_k_where_it_fits),
+        cmocka_unit_test(a_single_wave_of_long_jobs_takes_whole_sms),
         cmocka_unit_test(the_workspace_holds_realigned_inputs_and_partial_sums),
         cmocka_unit_test(dividing_by_a_multiplication_is_exact_below_two_to_the_31),
         cmocka_unit_test(the_hopper_kernel_compiles_without_spills_or_remarks),

@@ -84,16 +84,32 @@ static void plan_inbox(const gemm_shape *shape, const hopper_tiling *tiling, hop
 static bool gains_from_seventh_stage(const hopper_tiling *tiling, const hopper_plan *plan)
 {
     enum { LONG_K_STEPS = 32 };
-    return tiling->stages == 6 && tiling->split_k == 1 && plan->cluster_size > 1 &&
+    return plan->stages == 6 && tiling->split_k == 1 && plan->cluster_size > 1 &&
            plan->jobs.shared == 0 && plan->jobs.steps >= LONG_K_STEPS;
 }
 
+/* Behind another kernel, blocks start wherever there is room. Two that each take half an SM may
+ * then share one while others stay idle, which costs a long job more than its early start gains. */
+static bool needs_whole_sms(const ks_device_info *device, const gemm_shape *shape,
+                            const hopper_tiling *tiling, const hopper_plan *plan)
+{
+    enum { LONG_JOB_STEPS = 64 };
+    const gemm_jobs *jobs = &plan->jobs;
+    if (jobs->shared > 0)
+        return jobs->count * jobs->steps >= LONG_JOB_STEPS * jobs->sharers;
+    return !shape->grouped && jobs->steps >= (int64_t)LONG_JOB_STEPS * tiling->split_k &&
+           jobs->count * plan->cluster_size <= ksi_hopper_usable_sms(device, plan->cluster_size);
+}
+
 /* In order: the stages, the piece buffers or the inbox, the barriers, the block scales. */
-static void plan_shared_memory(const gemm_shape *shape, const hopper_tiling *tiling,
-                               hopper_plan *plan)
+static void plan_shared_memory(const ks_device_info *device, const gemm_shape *shape,
+                               const hopper_tiling *tiling, hopper_plan *plan)
 {
     int stage = stage_bytes(shape, tiling), pieces = piece_bytes(shape, tiling);
     plan->stages = tiling->stages;
+    if (plan->stages * stage + pieces <= shared_limit(2) &&
+        needs_whole_sms(device, shape, tiling, plan))
+        plan->stages = ksi_hopper_deepest_ring(shape, tiling, 1);
     plan->blocks_per_sm = plan->stages * stage + pieces <= shared_limit(2) ? 2 : 1;
     int room = shared_limit(plan->blocks_per_sm) - pieces;
     if (gains_from_seventh_stage(tiling, plan) && (plan->stages + 1) * stage <= room)
@@ -158,7 +174,7 @@ void ksi_hopper_plan(const ks_device_info *device, const gemm_shape *shape,
                        !shape->b_transposed};
     plan->cluster_size = team * tiling->split_k;
     plan->consumers = consumers_for(tiling);
-    plan_shared_memory(shape, tiling, plan);
+    plan_shared_memory(device, shape, tiling, plan);
     plan->band = band_jobs(device, shape, tiling, plan);
     plan->persistent = tiling->split_k == 1 && !needs_block_per_job(device, shape, tiling, plan);
 }
