@@ -118,8 +118,7 @@ static void add_set_gradient(trainer *t, const example_set *set)
     }
 }
 
-/* Decay keeps a network from learning the noise of a few sweeps. With more of them, it only keeps
- * it from learning. */
+/* Weight decay prevents overfitting to a few sweeps, but causes underfitting with many. */
 static float decay_for(size_t sweeps)
 {
     return fminf(0.5F, 250 / (float)sweeps);

@@ -123,7 +123,7 @@ typedef struct shortlist {
 static void consider(shortlist *list, candidate next)
 {
     const double unmeasured = 0.015; /* a suggestion must beat a stored leader by 1.5% */
-    const double fallback = 0.08;    /* its model is less sure, and it seldom wins a near-tie */
+    const double fallback = 0.08;    /* and a fallback kernel, whose model is rougher, by 8% */
     size_t worst = 1;
     for (size_t i = 0; i < list->count; i++) {
         if (ksi_config_equal(&list->items[i].config, &next.config))

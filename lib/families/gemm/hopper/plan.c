@@ -88,8 +88,8 @@ static bool gains_from_seventh_stage(const hopper_tiling *tiling, const hopper_p
            plan->jobs.shared == 0 && plan->jobs.steps >= LONG_K_STEPS;
 }
 
-/* Behind another kernel, blocks start wherever there is room. Two that each take half an SM may
- * then share one while others stay idle, which costs a long job more than its early start gains. */
+/* While the previous kernel drains, blocks start wherever there is room. Two that each need half an
+ * SM may so land on the same one, while other SMs stay idle. Only a short job can afford that. */
 static bool needs_whole_sms(const ks_device_info *device, const gemm_shape *shape,
                             const hopper_tiling *tiling, const hopper_plan *plan)
 {
@@ -142,8 +142,8 @@ static bool needs_block_per_job(const ks_device_info *device, const gemm_shape *
            ksi_hopper_wave_bytes(device, plan) > 0.75 * (double)device->l2_bytes;
 }
 
-/* In a single wave, the order of the jobs only decides which of them meet in a GPC. With a row of
- * the band for each GPC, all its clusters share the left operand. */
+/* In a single wave, the order of the jobs only decides which of them run in the same GPC. If a band
+ * has as many rows as there are GPCs, the clusters in each GPC all read the same left operand. */
 static int band_jobs(const ks_device_info *device, const gemm_shape *shape,
                      const hopper_tiling *tiling, const hopper_plan *plan)
 {

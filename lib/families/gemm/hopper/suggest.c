@@ -20,8 +20,8 @@ typedef struct orientation {
     int unit, narrowest, widest; /* of the columns */
 } orientation;
 
-/* Where tf32 passes through registers, the tallest tile has each consumer wait twice in a step.
- * That can take half as long again as the model expects. */
+/* Where tf32 passes through registers, a tile of 256 rows can take 1.5 times the model's estimate,
+ * so only tuning may pick one. */
 static int tallest_rows(const gemm_shape *shape)
 {
     return shape->tf32 && (shape->a_transposed || !shape->b_transposed) ? 192 : WIDEST;
@@ -35,8 +35,8 @@ static int widest_columns(const gemm_shape *shape, int rows)
     return rows <= 128 ? WIDEST : 192;
 }
 
-/* Storing the tiles then takes longer than multiplying them. Small ones do that best, in two blocks
- * to an SM, since one block can load while the other stores. */
+/* With a short k, storing a tile takes longer than computing it. Small tiles with two blocks on an
+ * SM then do best, since one block can load while the other stores. */
 static bool has_short_k(const gemm_shape *shape)
 {
     return shape->k * gemm_element_bytes(shape) <= (int64_t)SHORT_K_STEPS * HOPPER_LINE_BYTES;
@@ -112,7 +112,7 @@ static void consider_stream_k(const orientation *o)
     }
 }
 
-/* For where the waves are not known, as with groups, or where they hardly matter. */
+/* A spread of widths, for when the number of waves is unknown, as with groups, or unimportant. */
 static void consider_widths(const orientation *o)
 {
     static const int widths[] = {8, 16, 32, 64, 96, 128, 192, 256};

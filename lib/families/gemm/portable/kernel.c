@@ -115,8 +115,8 @@ static void consider_schedules(ksi_shortlist *list, portable_tiling tiling, bool
     }
 }
 
-/* The Hopper kernel loses only where it must copy its operands, where its least tile is mostly
- * empty, or where there is so little to read that starting takes most of the time. */
+/* The Hopper kernel loses only where it must copy its operands, where its smallest tile is mostly
+ * empty, or where the product is so small that the launch takes most of the time. */
 static bool hopper_does_better(const ks_device_info *device, const gemm_shape *shape)
 {
     enum { LEAST_HOPPER_TILE = 64 * 64, FEW_ELEMENTS = 1 << 20 };
