@@ -48,7 +48,9 @@ library_sources += files(
   'layernorm_backward/family.c',
   'layernorm_backward/persistent.c',
   'layernorm_backward/persistent_model.c',
+  'layernorm_backward/persistent_plan.c',
   'layernorm_backward/problem.c',
   'layernorm_backward/striped.c',
   'layernorm_backward/striped_model.c',
+  'layernorm_backward/striped_plan.c',
 )
