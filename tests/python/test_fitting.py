@@ -100,7 +100,7 @@ def test_constants_out_of_order_are_refused(lib):
 def test_a_plan_keeps_to_its_binaries_and_is_legal(tmp_path):
     workload = tmp_path / "problems.csv"
     workload.write_text(
-        run(sys.executable, ROOT / "kernels/fitting/problems.py", "gemm.hopper", 12).stdout
+        run(sys.executable, ROOT / "kernels/fitting/problems.py", "gemm.hopper", 12, 0).stdout
     )
     few, many = (run(TOOLS / "plan", "gemm", "H100", most, 6, 2, workload) for most in (3, 60))
     assert "with 3 binaries" in few.stderr
@@ -123,7 +123,7 @@ def test_no_model_is_fitted_on_the_sizes_of_a_benchmark():
         for row in csv.DictReader(path.read_text().splitlines())
     ]
     for family in ("gemm.hopper", "layernorm"):
-        drawn = run(sys.executable, ROOT / "kernels/fitting/problems.py", family, 2000).stdout
+        drawn = run(sys.executable, ROOT / "kernels/fitting/problems.py", family, 2000, 0).stdout
         assert not [row for row in csv.DictReader(drawn.splitlines()) if sizes(row) in scored]
     for path in (ROOT / "kernels/fitting").glob("data/*.jsonl.gz"):
         with gzip.open(path) as log:
