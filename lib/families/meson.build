@@ -43,6 +43,7 @@ library_sources += files(
   'layernorm/kernel.c',
   'layernorm/mapping.c',
   'layernorm/model.c',
+  'layernorm/occupancy.c',
   'layernorm/problem.c',
   'layernorm/rows.c',
   'layernorm_backward/family.c',
