@@ -61,6 +61,11 @@ def each_gpu_has_its_default_context():
         ks.layernorm(Tensor(8, 64, ordinal=1), context=ks.default_context(0))
 
 
+def gpus_go_by_their_names_in_pytorch():
+    assert [ks.Device(name).ordinal for name in ("cuda", "cuda:0", "cuda:1")] == [0, 0, 1]
+    assert ks.Context(device="cuda:1").device.ordinal == 1
+
+
 def a_prepared_context_launches():
     x, context = Tensor(77, 520), ks.Context(miss="fail")
     with pytest.raises(ks.NotReadyError):
@@ -180,6 +185,7 @@ def a_dropped_context_gives_everything_back():
 
 
 each_gpu_has_its_default_context()
+gpus_go_by_their_names_in_pytorch()
 a_prepared_context_launches()
 workspace_comes_from_the_framework()
 a_context_tunes_several_problems()

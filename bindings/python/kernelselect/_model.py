@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import operator
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from numbers import Real
 from typing import Any
@@ -62,6 +63,7 @@ def _problem_fields(fields: Mapping[str, object]) -> str:
 
 class Device(Handle):
     """A GPU: Device() is the current one, Device(1) the second, and Device("H100") a stand-in.
+    PyTorch's "cuda" and "cuda:1" mean the same as the first two.
 
     The fields of ks_device_info, such as `name`, `capability` and `sm_count`, are attributes.
     """
@@ -69,6 +71,8 @@ class Device(Handle):
     _release = lib.ks_device_release
 
     def __init__(self, which: int | str | None = None) -> None:
+        if in_pytorch := re.fullmatch(r"cuda(?::(\d+))?", str(which)):
+            which = int(in_pytorch[1]) if in_pytorch[1] else None
         if isinstance(which, str):
             self._create(lib.ks_device_from_name, encode(which))
         else:
