@@ -141,6 +141,17 @@ def a_kernel_checks_its_arguments():
             fill(64, *given)
 
 
+def a_kernel_says_when_its_results_are_missing():
+    family = fill_family()
+    with tempfile.TemporaryDirectory() as folder:
+        with pytest.warns(UserWarning, match="no file .*r.json, so the kernel runs untuned"):
+            assert ks.Kernel(family, f"{folder}/r.json").choice(64).origin == "default"
+        ks.tune(ks.Collector(family), 64, results=f"{folder}/r.json")
+        with warnings.catch_warnings():
+            warnings.simplefilter("error")
+            assert ks.Kernel(family, f"{folder}/r.json").choice(64).origin == "exact"
+
+
 def a_kernel_from_a_file_knows_its_types():
     description = {
         "name": "scale",
@@ -194,5 +205,6 @@ a_context_that_is_interrupted_saves_the_best_so_far(
     KeyboardInterrupt, lambda: signal.raise_signal(signal.SIGINT)
 )
 a_kernel_checks_its_arguments()
+a_kernel_says_when_its_results_are_missing()
 a_kernel_from_a_file_knows_its_types()
 a_dropped_context_gives_everything_back()

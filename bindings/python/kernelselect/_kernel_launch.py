@@ -2,6 +2,7 @@
 
 import ctypes
 import functools
+import os
 import struct
 import warnings
 from numbers import Real
@@ -29,6 +30,12 @@ def _warn_of_other_type(name: str, described: str, array: Any) -> None:
     given = dtype_name(getattr(array, "dtype", described))
     if given.removeprefix("u") != described.removeprefix("u") and described != "uint8":
         warnings.warn(f"{name} is described as {described}, but is {given}", stacklevel=4)
+
+
+def _warn_if_missing(results: ResultsLike) -> None:
+    """A Kernel never tunes, so a missing file is most likely a wrong name or folder."""
+    if isinstance(results, str | os.PathLike) and not os.path.exists(os.path.expanduser(results)):
+        warnings.warn(f"there is no file {results}, so the kernel runs untuned", stacklevel=3)
 
 
 def _is_plain_number(given: Any, described: str) -> bool:
@@ -95,6 +102,7 @@ class Kernel:
         self.family = family if isinstance(family, Family) else Description(path=family).family()
         described = self.family  # not self, so that the caches make no cycle
         store = None if results is None else as_results(results)
+        _warn_if_missing(results)
         context = functools.cache(lambda ordinal: Context(store, ordinal))
         self._plan = functools.lru_cache(PLANS_KEPT)(
             lambda problem, ordinal: Plan(context(ordinal), described.problem(problem))
