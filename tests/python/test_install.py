@@ -84,7 +84,7 @@ def test_pkg_config(prefix, version, tmp_path, static):
     (tmp_path / "main.c").write_text(PROGRAM)
     flags = "$(pkg-config --cflags --libs kernelselect)"
     if static:
-        flags = f"'{libdir}/libkernelselect.a' " + flags.replace("--libs", "--libs --static")
+        flags = "-l:libkernelselect.a " + flags.replace("--libs", "--libs --static")
     (tmp_path / "build.sh").write_text(f'eval "cc main.c -Wl,--as-needed {flags}"')
     run("sh", "build.sh", cwd=tmp_path, PKG_CONFIG_PATH=libdir / "pkgconfig")
     assert run(tmp_path / "a.out", LD_LIBRARY_PATH="" if static else libdir) == version
