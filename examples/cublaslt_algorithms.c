@@ -1,5 +1,5 @@
 /* Makes another library's algorithms the candidates: all that cuBLASLt suggests for one product of
- * f16 matrices are checked and timed, and the best is held against its first choice.
+ * f16 matrices are checked and timed, and the best is compared with its first choice.
  *
  *     cublaslt_algorithms [M N K [RESULTS]] */
 #include <stdio.h>

@@ -1,4 +1,4 @@
-/* A stand-in for cublasGemmStridedBatchedEx(), held against cuBLAS itself. */
+/* A replacement for cublasGemmStridedBatchedEx(), checked against cuBLAS itself. */
 #include <cublas_v2.h>
 
 #include "example.h"

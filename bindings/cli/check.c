@@ -96,7 +96,7 @@ const command check_command = {
     .synopsis = "FAMILY [PROBLEM] [--gpu NAME]",
     .summary = "validate a description, compile its default and verify it",
     .details = "Validates the description and compiles its default configuration. On a GPU it\n"
-               "also launches that and holds the output against the reference.",
+               "also launches that and compares the output with the reference.",
     .options = options,
     .least_operands = 1,
     .most_operands = 2,

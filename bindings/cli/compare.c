@@ -14,11 +14,11 @@ static int run(list runs)
 const command compare_command = {
     .name = "compare",
     .synopsis = "RUN... [--format NAME] [--json]",
-    .summary = "hold later runs against the first, worst regression first",
+    .summary = "compare later runs with the first, worst regression first",
     .details =
         "Gives each ratio of times with its 95% bootstrap interval, and the share of seeds\n"
         "that agree with it. Runs whose budgets, GPUs or timing methods differ are refused.\n"
-        "With one run, it holds each strategy against the first.",
+        "With one run, it compares each strategy with the first.",
     .options = (const option[]){FORMAT_OPTIONS(given), {0}},
     .least_operands = 1,
     .most_operands = SIZE_MAX,

@@ -56,7 +56,7 @@ const command run_command = {
     .name = "run",
     .synopsis = "EXPERIMENT --out DIR [--shard I/N]",
     .summary = "carry out an experiment, on the GPU or on a recording",
-    .details = "Holds the experiment's strategies against each other on equal budgets, and writes\n"
+    .details = "Compares the experiment's strategies with each other on equal budgets, and writes\n"
                "a manifest, trial logs, decisions and results into DIR. To resume a run that was\n"
                "stopped, give the same command again. Shards share one DIR.",
     .options = options,

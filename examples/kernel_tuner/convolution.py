@@ -1,4 +1,4 @@
-"""A convolution with its filter in constant memory, held against a naive kernel, and cached."""
+"""A convolution with its filter in constant memory, checked by a naive kernel, and cached."""
 
 from pathlib import Path
 

@@ -40,7 +40,7 @@ typedef struct ks_collector_options {
      * NVML. It costs about a second per benchmark. */
     bool energy;
 
-    /* Measure in a worker process, so that a candidate that faults or hangs costs only itself.
+    /* Measure in a worker process, so that a candidate that faults or hangs does not end the run.
      * Callbacks still run in this one. KS_ERROR_UNSUPPORTED if the family is a host function. */
     bool isolate;
 

@@ -1,5 +1,5 @@
 /* A context is one GPU with its results and loaded kernels; a plan is one chosen, loaded kernel.
- * Any number of threads may share either. In a forked child, which CUDA does not serve, their calls
+ * Any number of threads may share either. In a forked child, where CUDA does not work, their calls
  * give KS_ERROR_UNAVAILABLE.
  *
  * A warm launch takes no lock, allocates nothing, touches no file and never synchronizes. Kernels
@@ -45,8 +45,8 @@ typedef struct ks_context_options {
 
     /* Let cuBLASLt run a GEMM where it was measured to be faster, while our kernel is compiled, and
      * on a GPU for which there is only the portable kernel and no record. Its launches take locks
-     * and allocate. KS_CUBLASLT=1 in the environment sets this too. It is a boolean, made wide so
-     * that it starts past the padding of release 1.0. Since 1.1. */
+     * and allocate. KS_CUBLASLT=1 in the environment sets this too. It is a boolean, and has 64
+     * bits so that it does not fall into the tail padding of release 1.0's struct. Since 1.1. */
     int64_t cublaslt;
 } ks_context_options;
 #define KS_CONTEXT_OPTIONS_INIT KS_SIZED(ks_context_options)
@@ -58,9 +58,10 @@ KS_API ks_status ks_context_create(const ks_context_options *options, ks_context
 /* The context's GPU, which the context owns. */
 KS_API const ks_device *ks_context_device(const ks_context *context);
 
-/* As ks_tune(), on the context's GPU and into its results, so options->results stays NULL, and even
- * a refresh names its problems. Then it saves the results if there is a file, and lets later
- * launches use the winners. Gives a run that the caller releases, unless `run` is NULL. */
+/* As ks_tune(), on the context's GPU and into its results, so options->results must be NULL, and
+ * `problems` is required even with `refresh`. Then it saves the results if there is a file, and
+ * lets later launches use the winners. Gives a run that the caller releases, unless `run` is
+ * NULL. */
 KS_API ks_status ks_context_tune(ks_context *context, const ks_tune_options *options, ks_run **run);
 
 typedef struct ks_prepare_options {

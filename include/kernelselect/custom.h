@@ -109,7 +109,7 @@ KS_API ks_status ks_description_set_generator(ks_description *description, ks_ge
 
 typedef enum ks_argument_kind {
     KS_ARGUMENT_INPUT = 0,
-    KS_ARGUMENT_OUTPUT = 1, /* poisoned before each check, unless it has a `value` or `data` */
+    KS_ARGUMENT_OUTPUT = 1, /* garbage before each check, unless it has a `value` or `data` */
     KS_ARGUMENT_INOUT = 2,  /* restored before each check */
     KS_ARGUMENT_SCALAR = 3,
     KS_ARGUMENT_CONSTANT = 4 /* fills the __constant__ variable `name`; not a kernel argument */
@@ -154,7 +154,7 @@ KS_API const char *ks_description_argument(const ks_description *description, si
 typedef bool ks_verify_fn(void *user, const ks_problem *problem, const ks_config *config,
                           const void *const *before, const void *const *after);
 
-/* Outputs are held against `verify`, else against their expected data, else against what the
+/* Outputs are checked by `verify`, else against their expected data, else against what the
  * reference writes: |output - right| <= absolute + relative * |right|. The reference is `kernel`,
  * or else the family's own, in the reference configuration. */
 typedef struct ks_check_options {

@@ -59,8 +59,8 @@ typedef struct ks_gemm_args {
     /* The rest is there since 1.1. */
 
     /* Gating: D = activation(alpha * op(A) * op(B) + bias) * (alpha * op(A) * op(U) + up_bias),
-     * element by element, with no C. U has the type, layout and strides of B, and its scales lie
-     * like those of B. Not for KS_F32. */
+     * element by element, with no C. U has the type, layout and strides of B, and its scales are
+     * laid out like those of B. Not for KS_F32. */
     const void *up;
     const void *up_bias;
     const float *up_scales;
@@ -99,17 +99,17 @@ KS_API ks_status ks_gemm(ks_context *context, const ks_gemm_args *args, ks_strea
  * less, a slower kernel runs. */
 KS_API ks_status ks_gemm_workspace(ks_context *context, const ks_gemm_args *args, size_t *bytes);
 
-/* Gives the problem that these arguments pose, to tune or plan for; the caller releases it. NULL
- * pointers count as aligned. */
+/* Gives the problem that these arguments describe, to tune or plan for; the caller releases it.
+ * NULL pointers count as aligned. */
 KS_API ks_status ks_gemm_problem(const ks_gemm_args *args, ks_problem **problem);
 
-/* As ks_gemm(), with the plan's kernel. The arguments must pose the plan's problem. */
+/* As ks_gemm(), with the plan's kernel. The arguments must match the plan's problem. */
 KS_API ks_status ks_plan_gemm(const ks_plan *plan, const ks_gemm_args *args, ks_stream stream);
 
 KS_END_DECLS
 
-/* KS_GEMM_ARGS_SCALED is there because naming .alpha after the plain macro, though it works,
- * makes -Wextra speak of an overridden initializer. */
+/* KS_GEMM_ARGS_SCALED is there because naming .alpha after the plain macro, though it works, makes
+ * -Wextra warn of an overridden initializer. */
 #ifdef __cplusplus
 inline ks_gemm_args ks_gemm_args_scaled(float alpha)
 {

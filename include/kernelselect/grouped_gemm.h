@@ -34,10 +34,10 @@ typedef struct ks_grouped_gemm_args {
     int64_t lda, ldb, ldd; /* elements from one row to the next; default: packed */
     int64_t stride_b;      /* elements from one group's B to the next; default: packed */
 
-    /* For FP8. The batch_stride of B's scales leads from one group to the next. Its default is
-     * packed, but for a scale per tensor, which all groups then share. */
+    /* For FP8. The batch_stride of B's scales is the stride between groups. By default they are
+     * packed, except that all groups share a scale per tensor. */
     ks_scales a_scales, b_scales;
-    const float *up_scales; /* which lie like those of B */
+    const float *up_scales; /* laid out like those of B */
 
     ks_activation activation;
     bool fast_accumulate; /* as for ks_gemm() */
@@ -50,11 +50,11 @@ typedef struct ks_grouped_gemm_args {
 KS_API ks_status ks_grouped_gemm(ks_context *context, const ks_grouped_gemm_args *args,
                                  ks_stream stream);
 
-/* Gives the problem that these arguments pose, to tune or plan for. NULL pointers count as aligned.
- * The caller releases it. Since 1.1. */
+/* Gives the problem that these arguments describe, to tune or plan for. NULL pointers count as
+ * aligned. The caller releases it. Since 1.1. */
 KS_API ks_status ks_grouped_gemm_problem(const ks_grouped_gemm_args *args, ks_problem **problem);
 
-/* As ks_grouped_gemm(), with the plan's kernel. The arguments must pose the plan's problem. Since
+/* As ks_grouped_gemm(), with the plan's kernel. The arguments must match the plan's problem. Since
  * 1.1. */
 KS_API ks_status ks_plan_grouped_gemm(const ks_plan *plan, const ks_grouped_gemm_args *args,
                                       ks_stream stream);

@@ -63,18 +63,18 @@ KS_API void ks_layernorm_args_init(ks_layernorm_args *args, size_t size);
  * launch has run. If rows or cols is 0 it does nothing. */
 KS_API ks_status ks_layernorm(ks_context *context, const ks_layernorm_args *args, ks_stream stream);
 
-/* Gives the problem that these arguments pose, to tune or plan for; the caller releases it. NULL
- * pointers count as aligned. */
+/* Gives the problem that these arguments describe, to tune or plan for; the caller releases it.
+ * NULL pointers count as aligned. */
 KS_API ks_status ks_layernorm_problem(const ks_layernorm_args *args, ks_problem **problem);
 
-/* As ks_layernorm(), with the plan's kernel. The arguments must pose the plan's problem. */
+/* As ks_layernorm(), with the plan's kernel. The arguments must match the plan's problem. */
 KS_API ks_status ks_plan_layernorm(const ks_plan *plan, const ks_layernorm_args *args,
                                    ks_stream stream);
 
 KS_END_DECLS
 
 /* KS_LAYERNORM_ARGS_EPSILON is there because naming .epsilon after the plain macro, though it
- * works, makes -Wextra speak of an overridden initializer. */
+ * works, makes -Wextra warn of an overridden initializer. */
 #ifdef __cplusplus
 inline ks_layernorm_args ks_layernorm_args_epsilon(float epsilon)
 {

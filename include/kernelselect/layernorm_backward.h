@@ -57,12 +57,12 @@ KS_API ks_status ks_layernorm_backward_workspace(ks_context *context,
                                                  const ks_layernorm_backward_args *args,
                                                  size_t *bytes);
 
-/* The problem that these arguments pose, to tune or plan for; the caller releases it. NULL pointers
- * count as aligned, and if no output is given, all three are meant. Since 1.1. */
+/* Gives the problem that these arguments describe, to tune or plan for; the caller releases it.
+ * NULL pointers count as aligned, and if no output is given, all three are meant. Since 1.1. */
 KS_API ks_status ks_layernorm_backward_problem(const ks_layernorm_backward_args *args,
                                                ks_problem **problem);
 
-/* Enqueues the plan's kernel. The arguments must pose the plan's problem, and offer the workspace
+/* Enqueues the plan's kernel. The arguments must match the plan's problem, and offer the workspace
  * that its choice names. Since 1.1. */
 KS_API ks_status ks_plan_layernorm_backward(const ks_plan *plan,
                                             const ks_layernorm_backward_args *args,

@@ -1,6 +1,6 @@
-/* Experiments: strategies held against each other on equal budgets, carried out into run folders,
- * and the summaries of those folders. Threads may share an experiment, and the shards of one
- * experiment a run folder. */
+/* Experiments: comparisons of strategies on equal budgets, the run folders that they write, and the
+ * summaries of those folders. Threads may share an experiment, and the shards of one experiment a
+ * run folder. */
 #ifndef KERNELSELECT_STUDY_H
 #define KERNELSELECT_STUDY_H
 
@@ -44,7 +44,7 @@ KS_API ks_status ks_study_merge(const char *folder);
  * Markdown, CSV or JSON. Free the text with ks_text_release(). */
 KS_API ks_status ks_study_summarize(const char *folder, ks_format format, char **text);
 
-/* Gives a text that holds each later run against the first, worst regression first. Runs whose
+/* Gives a text that compares each later run with the first, worst regression first. Runs whose
  * budgets, GPUs or timing methods differ are refused. Free the text with ks_text_release(). */
 KS_API ks_status ks_study_compare(const char *const *folders, size_t folder_count, ks_format format,
                                   char **text);

@@ -31,7 +31,7 @@ typedef enum ks_bottleneck {
     KS_BOTTLENECK_LAUNCH_OVERHEAD = 7
 } ks_bottleneck;
 
-/* What a trial's output was held against. Since 1.1. */
+/* What a trial's output was compared with. Since 1.1. */
 typedef enum ks_reference {
     KS_REFERENCE_UNKNOWN = 0, /* it was not launched, or a host function or another tool ran it */
     KS_REFERENCE_NONE = 1,    /* the check was waived, or there are no outputs */
@@ -68,7 +68,7 @@ KS_API const char *ks_trial_failure(const ks_trial *trial);
  * causes; "" if nothing went wrong. The trial owns it. Since 1.1. */
 KS_API const char *ks_trial_cause(const ks_trial *trial);
 
-/* What its output was held against. Since 1.1. */
+/* What its output was compared with. Since 1.1. */
 KS_API ks_reference ks_trial_reference(const ks_trial *trial);
 
 /* The same in words that follow "checked against", or "" if that is unknown. The trial owns it.

@@ -51,7 +51,7 @@ KS_API void ks_baseline_release(ks_baseline *baseline);
 /* Limits on a whole run, however many problems it has. Each distinct configuration that is tried
  * costs a benchmark: the stored best and the default, which go first, failed ones and resumed ones
  * too. One that the selector sets aside for its compile facts costs only the compile, and the final
- * race only seconds. Problems share by the square root of their weights. */
+ * race only seconds. Each problem's share is proportional to the square root of its weight. */
 typedef struct ks_budget {
     size_t struct_size;
 

@@ -80,7 +80,9 @@ static bool copy_extended_attributes(const char *path, int draft)
     return length >= 0 || errno == ENOTSUP;
 }
 
-/* Gives whether the draft can stand for the file with nobody seeing a difference. */
+/* Copies the file's owner, attributes and mode to the draft. False if renaming the draft over the
+ * file would still change something: one of those could not be copied, or the file has other hard
+ * links. */
 static bool make_alike(int draft, const destination *file)
 {
     const struct stat *old = &file->info;

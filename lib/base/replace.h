@@ -1,4 +1,5 @@
-/* Replacing a file's contents whole or not at all, by way of a draft beside it. */
+/* Replacing a file's contents whole or not at all, by writing a temporary file beside it, the
+ * draft, and renaming that. */
 #pragma once
 
 #include <sys/types.h>

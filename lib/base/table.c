@@ -91,7 +91,7 @@ static void print_aligned(const ksi_table *table, ksi_text *text)
         }
     }
     for (size_t row = 0; widths && row <= row_count(table); row++) {
-        size_t gap = 0; /* owed to whatever comes next, so that no line ends in spaces */
+        size_t gap = 0; /* printed only before more text, so no line ends in spaces */
         for (size_t column = 0; column < table->column_count; column++) {
             const char *string = cell_at(table, row, column).text;
             size_t padding = widths[column] - width_of(string);

@@ -1,7 +1,8 @@
 /* Launches that a host captures into a graph. Private to lib/cuda.
  *
- * Programmatic dependent launch saves 0.7 us behind a kernel that triggers it, and costs 0.2 us
- * behind one that does not. A capture shows which kernel comes before, so there we can choose. */
+ * Programmatic dependent launch saves 0.7 us after a kernel that triggers it, as with
+ * cudaTriggerProgrammaticLaunchCompletion(), and costs 0.2 us after one that does not. A capture
+ * shows which kernel comes before, so there we can choose. */
 #pragma once
 
 #include "cuda/driver.h"

@@ -231,7 +231,7 @@ static ks_status queue_job(const ksi_compiler *compiler, const ksi_build *build,
     return KS_OK;
 }
 
-/* An error in the source stays; a lack of memory or of NVRTC may pass. */
+/* An error in the source is permanent, but a lack of memory or of NVRTC may be temporary. */
 static bool is_transient_failure(const job *work)
 {
     return work->state == DONE && work->status != KS_OK && work->status != KS_ERROR_COMPILE;

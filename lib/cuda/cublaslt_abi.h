@@ -1,6 +1,6 @@
 /* The part of cuBLASLt's binary interface that is used here, which is the same in CUDA 12 and 13.
- * Declaring it spares the build a 400 MB package for one header. tests/unit/cublaslt_abi.c holds it
- * against cublasLt.h wherever that is installed. Private to lib/cuda. */
+ * Declaring it spares the build a 400 MB package for one header. tests/unit/cublaslt_abi.c checks
+ * it against cublasLt.h wherever that is installed. Private to lib/cuda. */
 #pragma once
 
 #include <kernelselect/base.h>

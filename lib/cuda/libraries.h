@@ -6,7 +6,7 @@
 /* True ends the search. */
 typedef bool ksi_library_fn(void *library, void *user);
 
-/* Opens each installed lib<name>.so.<major> for good and offers it to `accept`, the newest major
+/* Opens each installed lib<name>.so.<major> permanently and offers it to `accept`, the newest major
  * version that the driver serves first. KS_ERROR_UNAVAILABLE, with advice, if there is none. */
 ks_status ksi_library_search(const char *name, ksi_library_fn *accept, void *user);
 

@@ -87,7 +87,7 @@ ks_status ksi_meter_open(const ksi_gpu *gpu, ksi_meter **meter)
 void ksi_meter_close(ksi_meter *meter)
 {
     if (meter && meter->initialized)
-        meter->shutdown(); /* NVML counts its users, so the host's own goes on */
+        meter->shutdown(); /* reference-counted, so the host can go on using NVML */
     free(meter);
 }
 

@@ -38,8 +38,9 @@ typedef struct ksi_nvrtc {
 ks_status ksi_nvrtc_enter(int32_t capability, const ksi_nvrtc **nvrtc);
 void ksi_nvrtc_leave(void);
 
-/* Whether to find out if the installed NVRTC is newer than `version`. Opening it takes half of the
- * time to a first launch, so it must be open already, or `version` one that gives slow code. */
+/* Whether to find out if the installed NVRTC is newer than `version`. Opening NVRTC would double
+ * the time to a first launch, so this is true only if it is open already, or if `version` is known
+ * to give slow code. */
 bool ksi_nvrtc_is_worth_asking(int32_t version);
 
 /* For one that does not know the GPU: says which to install. */

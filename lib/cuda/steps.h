@@ -45,7 +45,7 @@ static inline CUlaunchConfig ksi_configure_step(const ksi_kernel *kernel, const 
                          attributes);
 }
 
-/* Each of our kernels that waits for a trigger also gives one. */
+/* Each of our kernels that uses programmatic dependent launch also triggers the next kernel. */
 static inline bool ksi_ends_in_trigger(const ksi_launch *launch)
 {
     return launch->step_count > 0 && launch->steps[launch->step_count - 1].dependent;

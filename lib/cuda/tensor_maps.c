@@ -50,7 +50,7 @@ static CUtensorMapDataType map_type(const ksi_tensor_map *map)
 
 static ks_status encode(const ksi_tensor_map *map, CUtensorMap *encoded)
 {
-    /* By bytes / 32 and bytes / 64. */
+    /* Indexed by swizzle_bytes / 32 and by l2_fetch_bytes / 64. */
     static const CUtensorMapSwizzle swizzles[] = {
         CU_TENSOR_MAP_SWIZZLE_NONE, CU_TENSOR_MAP_SWIZZLE_32B,
         CU_TENSOR_MAP_SWIZZLE_64B, [4] = CU_TENSOR_MAP_SWIZZLE_128B};
@@ -66,7 +66,8 @@ static ks_status encode(const ksi_tensor_map *map, CUtensorMap *encoded)
                   fetches[map->l2_fetch_bytes / 64], CU_TENSOR_MAP_FLOAT_OOB_FILL_NONE);
 }
 
-/* By the fields that usually tell maps apart, as hashing them all takes a third of a look-up. */
+/* Hashes only the fields that usually differ, since hashing all would take a third of a look-up's
+ * time. */
 static slot *slot_of(ksi_map_cache *cache, const ksi_tensor_map *map)
 {
     uint64_t matrix = (uint64_t)map->extent[0] << 32 | map->extent[1];

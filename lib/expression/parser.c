@@ -171,7 +171,7 @@ static bool accept(parser *p, const char *spelling)
     return seen;
 }
 
-/* Helps those whose fingers write C. */
+/* Suggests Python's operator where the text has C's. */
 static ksi_node *fail_unexpected(parser *p, const char *cause)
 {
     if (sees(p, "&&") || sees(p, "||") || sees(p, "!"))

@@ -157,7 +157,8 @@ static ksi_recording *keep_alike(ksi_recording *recordings, const ksi_run_header
     return alike;
 }
 
-/* A damaged end is about to be cut off. Part of one line is of no use, but more may be. */
+/* A damaged end is about to be cut off. Part of one line is of no use, but anything longer is kept
+ * in FILE.damaged. */
 static ks_status keep_copy_of_lines(const char *path, const char *end, size_t size)
 {
     const char *newline = memchr(end, '\n', size);

@@ -68,7 +68,7 @@ static ks_status resolve_record(ksi_record_index *records, ksi_stored_record *st
     return KS_OK;
 }
 
-/* The reason is the latest failure's. */
+/* The reason for skipping comes from ks_last_error(). */
 static void log_skipped(ks_log_level level, const ksi_stored_record *stored)
 {
     ksi_text problem = {0};

@@ -22,7 +22,7 @@ typedef struct chooser {
     const ks_device *device;
     const ks_problem *problem;
     size_t offered;      /* bytes of workspace */
-    size_t most_offered; /* with more than this, a candidate that did not fit would have */
+    size_t most_offered; /* with more workspace, a rejected candidate would fit */
     bool has_model;
 } chooser;
 
@@ -58,7 +58,7 @@ static double estimate_us(const chooser *c, const ks_problem *problem, const ks_
 }
 
 /* What is added to the distance of that GPU's records. With no model to fall back on, any record
- * beats none, and the GPU counts before the size. */
+ * beats none, and a nearer GPU matters more than a nearer size. */
 static double gpu_penalty(const chooser *c, const ksi_record *record)
 {
     if (ksi_record_is_of(record, c->device))
@@ -273,7 +273,7 @@ static bool choose_quickly(chooser *c, ksi_decision *decision)
     const ksi_record *nearest = count > 0 ? neighbors[0].record : NULL;
     ks_origin origin = borrowed ? KS_ORIGIN_OTHER_GPU : KS_ORIGIN_NEIGHBOR;
 
-    /* A model knows only time, and only of our own kernels. */
+    /* A cost model predicts only time, and only for our own kernels. */
     if (!c->has_model || (count > 0 && (nearest->method.objective ||
                                         ksi_config_is_vendors(&first_serving(c, nearest)->config))))
         return take_leader(c, nearest, origin, decision);

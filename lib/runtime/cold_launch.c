@@ -81,7 +81,8 @@ static ks_status refuse_unless_loaded(ks_context *context, ksi_draft *draft)
     return status;
 }
 
-/* A graph keeps the kernel that it captures, so there the chosen one is worth the wait. */
+/* Whether the launch may run a substitute while its kernel compiles. cuBLASLt is not used for that
+ * during a capture, since the graph would keep it for good. */
 static bool need_not_wait(ks_context *context, const ksi_request *request, ks_stream stream)
 {
     bool is_capturing;
@@ -103,7 +104,7 @@ static ks_status find_kernel(ks_context *context, const ksi_request *request, ks
     return wait_for_kernel(context, request, draft);
 }
 
-/* The launch goes on whatever comes of it, unless the GPU is lost. */
+/* If tuning fails, the launch still goes ahead, unless the GPU is lost. */
 static ks_status tune_first(ks_context *context, const ksi_request *request, ksi_draft *draft)
 {
     pthread_mutex_lock(&context->tuning);
@@ -133,7 +134,7 @@ ks_status ksi_route_miss(ks_context *context, const ksi_request *request, ks_str
     ksi_draft draft = {0};
     KSI_TRY(ksi_draft_choose(context, request, &draft));
 
-    /* A capture is no time to tune, so that is left to the problem's next launch outside one. */
+    /* Tuning is put off during a stream capture, until the problem's next launch outside one. */
     bool postponed = false;
     if (context->miss == KS_MISS_TUNE && !draft.has_record) {
         KSI_TRY(ksi_gpu_is_capturing(context->gpu, stream, &postponed));

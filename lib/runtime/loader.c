@@ -103,7 +103,8 @@ static ks_status add_module(ksi_loader *loader, uint64_t key, const ksi_binary *
     return KS_OK;
 }
 
-/* One failure may be a passing peak, so the pauses start with the second. Then they double. */
+/* One failure may be a brief peak in memory use, so the pauses start with the second. Then they
+ * double. */
 static void note_outcome(ksi_loader *loader, ks_status status)
 {
     if (status == KS_OK) {

@@ -8,8 +8,8 @@
 enum {
     KSI_MAX_MISSES = 1 << 16,
 
-    /* Each thread counts in one of these, so that threads share no cache line. A prime, as threads'
-     * addresses are evenly spaced. */
+    /* Each thread counts launches in one of these stripes, so that threads share no cache line. The
+     * number is prime because the addresses that identify threads are evenly spaced. */
     KSI_MISS_STRIPES = 31,
 };
 

@@ -14,7 +14,8 @@ typedef struct slot {
     unsigned char arguments[MOST_ARGUMENT_BYTES];
 } slot;
 
-/* Only hints, so threads may race on them. They spare a new call the cache misses of a slot. */
+/* Hashes of argument structs. They are only hints, so threads may race on them. With them a call
+ * with new arguments need not touch the slot itself, which would miss the CPU's cache. */
 typedef struct slot_tags {
     _Atomic uint32_t kept, latest; /* of the arguments in the slot, and of the last to ask for it */
 } slot_tags;
@@ -24,7 +25,8 @@ struct ksi_repeats {
     slot slots[SLOTS];
 };
 
-/* Mapped, since launches must be aligned, and the pages of unused slots should cost nothing. */
+/* From mmap(), since launches must be aligned, and the pages of unused slots should cost
+ * nothing. */
 ksi_repeats *ksi_repeats_create(void)
 {
     void *pages =

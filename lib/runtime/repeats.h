@@ -1,8 +1,9 @@
-/* Launches that are ready to be enqueued again, by the bytes of the caller's argument struct.
+/* A cache of launches that are ready to be enqueued again, keyed by the bytes of the caller's
+ * argument struct.
  *
  * A model makes the same calls in every step. Checking a call's arguments and working out its
- * launch is most of what it costs us, and gives the same result for the same kernel. Stray bytes in
- * a struct's padding can only cost it its entry. */
+ * launch is most of what it costs us, and gives the same result for the same kernel. Uninitialized
+ * padding in a struct can cause a cache miss, but never a wrong hit. */
 #pragma once
 
 #include "model/launch.h"

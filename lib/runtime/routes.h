@@ -1,5 +1,6 @@
-/* The table behind every launch: from a problem to what runs it. Its size is fixed, and readers
- * take no lock and write nothing. Writers must take turns. */
+/* The table that every launch looks up. Each entry, a route, maps a problem and a range of
+ * workspace sizes to a loaded kernel. Its size is fixed, and readers take no lock and write
+ * nothing. Writers must take turns. */
 #pragma once
 
 #include "model/family.h"

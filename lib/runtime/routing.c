@@ -62,7 +62,7 @@ void ksi_draft_note_if_inexact(ks_context *context, ksi_draft *draft)
         draft->route.miss = ksi_misses_note(context->misses, &draft->route.problem);
 }
 
-/* No kernel, then a substitute, then the chosen kernel. */
+/* How far along a route is: 0 with no kernel, 1 with a substitute, 2 with the chosen kernel. */
 static int rank_of(const ksi_route *route)
 {
     return !route->variant ? 0 : route->is_substitute ? 1 : 2;

@@ -1,9 +1,9 @@
-/* From a request to a route, by way of a choice and a loaded kernel. */
+/* Fills the table of routes.h: chooses a configuration for a request, and loads its kernel. */
 #pragma once
 
 #include "runtime/context.h"
 
-/* A route in the making. */
+/* A route that is not in the table yet. */
 typedef struct ksi_draft {
     ksi_route route;
     ks_config config; /* its family is NULL until one is chosen */

@@ -64,8 +64,8 @@ static double percent(double log_ratio)
     return 100 * fabs(expm1(log_ratio));
 }
 
-/* A size acts by its doublings. Of any other parameter, the subject's value is held against the
- * rest. */
+/* The regression takes a size by its logarithm. For any other parameter, it compares the advised
+ * trial's value with all the other values. */
 static bool is_size(const ks_parameter *parameter)
 {
     for (size_t i = 0; i < parameter->value_count; i++)

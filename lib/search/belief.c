@@ -21,7 +21,8 @@ enum { RECENT_POINTS = 32 }; /* kept when there are more attempts than the surro
 static const double least_failure = 0.15; /* a failure's loss, if nothing else is slow */
 static const double prior_weight = 0.5;   /* of the prior's mean, as one more feature */
 
-/* Geometry tells much of what the product of the sizes hints at, so that counts for less. */
+/* The product of the sizes says much the same as the launch geometry, so it gets less weight where
+ * the geometry is known. */
 static const double product_share_with_geometry = 0.5;
 
 /* A loss is expected to follow this share of the busiest unit's time. It is half as much while
@@ -203,7 +204,8 @@ ks_status ksi_belief_update(ksi_belief *belief)
     const ksi_search *search = belief->search;
     const ks_trial *best = search->attempts[search->best].trial;
 
-    /* Where no compile tells anything, as in Kernel Tuner's files, none would tell of a failure. */
+    /* Without compile facts, as in Kernel Tuner's files, there is nothing to learn about
+     * binaries. */
     if (isnan(ks_trial_signal(best, "registers"))) {
         ksi_binary_model_destroy(belief->binaries);
         belief->binaries = NULL;

@@ -1,5 +1,6 @@
 /* What the selector expects of each configuration. The prior and the signals each predict a loss,
- * and a surrogate learns from the times how far to trust them, and what they all miss. */
+ * and a surrogate learns from the times how far to trust them, and what they all miss. A loss is
+ * the logarithm of a time over the best so far, as ksi_squeeze() compresses it. */
 #pragma once
 
 #include "search/binary_model.h"

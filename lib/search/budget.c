@@ -52,7 +52,7 @@ void ksi_budget_weigh(ks_run *run)
     }
 }
 
-/* At least one, and if it can be, one is kept for each problem that is waiting. */
+/* A share is at least one. If possible, one is also kept for each problem that is waiting. */
 static int64_t share_of(int64_t limit, int64_t spent, double fraction, int64_t waiting)
 {
     int64_t left = limit - spent;

@@ -1,5 +1,5 @@
-/* A winner taken from a sequential sweep is often luck, so the
- * finalists are timed again side by side. All of them have been paid for already. */
+/* A winner taken from a sequential sweep is often luck, so the finalists are timed again side by
+ * side. They have all been charged to the budget already. */
 #include "search/finals.h"
 
 #include "base/numbers.h"
@@ -12,10 +12,10 @@
 /* A challenger must win by this much, or by half the two spreads up to the widest margin. */
 static const double near_tie = 0.01, widest_margin = 0.03;
 
-/* Without a race, times are of a sweep, over which clocks drift by up to this much. */
+/* Without a race, times come from the search, during which clocks drift by up to this much. */
 static const double drift = 0.1;
 
-/* What is this much worse than the best is no finalist. */
+/* A candidate that is this much worse than the best is not raced. */
 static const double hopeless = 0.5;
 
 enum { MAX_CONTESTANTS = KSI_MAX_FINALISTS + 4 };

@@ -1,5 +1,5 @@
-/* What a launch's geometry and its binary are expected to cost, whatever the kernel computes. Each
- * is the logarithm of a time over that of a launch without the handicap. */
+/* Handicaps: the slowdowns expected from a launch's geometry and from its binary, whatever the
+ * kernel computes. Each is the logarithm of a time over that of a launch without the handicap. */
 #pragma once
 
 #include "signals/source.h"

@@ -10,7 +10,7 @@
 /* Clocks move a time by several percent, so only what is slower by much more is dropped early. */
 static const double clearly_slower = 1.25;
 
-/* A few spilled registers stay in L1 and can be the price of a better tile. More never pay. */
+/* A few spilled registers stay in L1, and may be worth it for a better tile. More are not. */
 static const double tolerated_spill_bytes = 256;
 
 enum {
@@ -99,7 +99,8 @@ static ks_status compile_pending(ks_run *run, size_t *done)
     return compile(run, pending, 1, 1, deadline, done);
 }
 
-/* Spills are held against the best's, as some kernels spill in every configuration. */
+/* Spills are judged relative to the best candidate's, as some kernels spill in every
+ * configuration. */
 static ks_status prune(const ks_run *run, ks_trial *trial)
 {
     if (ks_trial_signal(trial, "occupancy") == 0)

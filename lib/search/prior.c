@@ -16,13 +16,14 @@ enum {
 static const double failure_penalty = 1, worst_model_error = 0.7;
 static const double hopeless_favorite = 0.3, knee = 0.5;
 
-/* How far a log cost usually is from the mean: of the model, of experience alone, of nothing. */
+/* The prior's typical error in the logarithm of a cost: with a cost model, with only other
+ * problems' measurements, and with neither. */
 static const double model_deviation = 0.1, experience_deviation = 0.15, bare_deviation = 0.22;
 
-/* Experience as close as this gets half the trust. */
+/* Measurements of another problem get half the total weight when their closeness() is this. */
 static const double doubt = 0.15;
 
-static const double counters_trust = 0.5; /* of that of the times which were measured with them */
+static const double counters_trust = 0.5; /* relative to the trust in the same problem's times */
 
 double ksi_squeeze(double log_ratio)
 {

@@ -10,8 +10,7 @@ enum { FIRST_ATTEMPTS = 3 };
  * that a seed fixes the search. */
 static const double starting_seconds = 0.6, cycle_seconds = 0.045;
 
-/* Counters are worth about a tenth more benchmarks, so profiles may take half that share of time.
- */
+/* Counters help about as much as 10% more benchmarks would, so profiles may take 5% of the time. */
 static const double worthwhile_share = 0.05;
 
 static const size_t cycles_after_attempts[] = {4, 8, 12, 18, 27, 40, KSI_MOST_LEARNT_PROFILES};

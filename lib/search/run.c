@@ -54,7 +54,8 @@ static const ksi_record *find_replaced(const ks_run *run, const ks_problem *prob
     return run->records ? ksi_index_find(run->records, device, problem, &run->method) : NULL;
 }
 
-/* The record in use, however it was timed, unless only another has this run's objective. */
+/* The record that launches use now, whatever its timing method. If that one was tuned for another
+ * objective, the record that this run will replace is preferred. */
 static const ksi_record *find_stored(const ks_run *run, const ks_problem *problem)
 {
     const ks_device *device = run->collector->device;

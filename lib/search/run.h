@@ -12,7 +12,7 @@ typedef struct ksi_task {
     double fraction_due;                 /* of what is left of the budget when its turn comes */
     double fraction_of_whole;            /* the same, if every search before it spends its share */
     struct ksi_task *original;           /* itself, unless the problem is in the list twice */
-    const ksi_record *stored, *replaced; /* the incumbent's, and this method's; mostly the same */
+    const ksi_record *stored, *replaced; /* the record in use, and the one that this run replaces */
 
     ksi_search search;
     size_t stored_index, replaced_index, default_index; /* in the space; any may be KSI_ABSENT */
@@ -28,7 +28,7 @@ typedef struct ksi_turn {
     ksi_lookup logged;
     ksi_favourites without_workspace;
     double deadline;
-    double timing_seconds; /* spent on the benchmarks of those that led: what a race will take */
+    double timing_seconds; /* spent benchmarking leaders, to predict the race's length */
     size_t timing_count;
 
     ks_trial *pending; /* proposed, and not yet measured */

@@ -13,7 +13,7 @@
 
 typedef struct ksi_attempt {
     size_t index; /* in the space */
-    double cost;  /* the objective, turned so that lower is better; INFINITY if it failed */
+    double cost;  /* the objective, negated if it is maximized; INFINITY if it failed */
     ks_trial *trial;
     bool profiled;
 } ksi_attempt;
@@ -26,11 +26,11 @@ typedef struct ksi_search {
     ks_space *space; /* never empty; gone once the search has ended */
     uint64_t random;
     int64_t benchmarks_left, profiles_left, compiles_left; /* INT64_MAX: no limit */
-    bool compiles_are_dear; /* they or the seconds are limited, and candidates may share them */
-    const ksi_hash_map *binaries; /* then: those of the run's attempts, by ksi_config_binary() */
-    bool may_set_aside; /* only benchmarks are short, so it may compile what it will not time */
-    bool is_limited_by_seconds; /* and not by benchmarks */
-    double seconds_due;         /* its share of them, whatever the searches before it took */
+    bool compiles_are_dear;       /* compiles or seconds are limited, and binaries are shared */
+    const ksi_hash_map *binaries; /* if so, the run's binaries, by ksi_config_binary() */
+    bool may_set_aside;           /* only benchmarks are limited, so extra compiles are free */
+    bool is_limited_by_seconds;   /* and not by benchmarks */
+    double seconds_due;           /* its share of them, whatever the searches before it took */
 
     ksi_attempt *attempts;
     size_t attempt_count, attempt_capacity;

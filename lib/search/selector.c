@@ -31,17 +31,17 @@ enum {
 };
 _Static_assert(SPREAD_STARTS <= MOST_STARTS, "the starts must fit");
 
-/* Deviations are widened by a factor that grows from the first to the second, most of the way in
- * so many rounds: a search first follows what it believes, and then looks for what it has missed.
- */
+/* Boldness is the factor on the surrogate's standard deviations. It grows from first_boldness
+ * toward last_boldness, most of the way in rounds_to_boldness rounds, so a search first exploits
+ * and later explores. */
 static const double first_boldness = 0.9, last_boldness = 3.2, rounds_to_boldness = 18;
 
-/* Other problems' times predict less well than a cost model, and replace the starts that explore.
- */
+/* A search that starts from other problems' times is bolder at first: they predict less well than a
+ * cost model, and it skips the starting points that explore. */
 static const double first_boldness_with_experience = 1.3;
 
-static const double compile_discount = 0.1; /* on the promise of one that needs a new binary */
-static const double worth_a_compile = 1.1;  /* times the promise of a candidate that has had one */
+static const double compile_discount = 0.1; /* on the gain of a candidate that needs a compile */
+static const double worth_a_compile = 1.1;  /* on the gain of one that is compiled already */
 static const double start_caution = 6;      /* a start's distance that is worth a unit of loss */
 
 typedef struct state {
@@ -66,7 +66,7 @@ static double expected_improvement(const state *self, const ksi_prediction *loss
     return deviation * (z * erfc(-z / M_SQRT2) / 2 + exp(-z * z / 2) / sqrt(2 * M_PI));
 }
 
-/* Timing a binary that is at hand costs a small part of compiling one. */
+/* Timing a binary that is already compiled costs far less than compiling a new one. */
 static double thrift(state *self, const ksi_search *search, size_t index)
 {
     if (!search->compiles_are_dear)
@@ -91,7 +91,8 @@ static void weigh(state *self, const ksi_search *search, size_t index)
     ksi_prediction loss;
     ksi_belief_predict(&self->belief, index, &loss);
 
-    /* Only so many can be set aside, so only their order has to be exact. */
+    /* At most MOST_SET_ASIDE candidates are skipped in a round, so only the top of the ranking has
+     * to be exact. */
     if (self->ranked_count > MOST_SET_ASIDE + 1 &&
         -expected_improvement(self, &loss) >= self->keys[MOST_SET_ASIDE + 1])
         return;

@@ -9,8 +9,8 @@ enum { BLOCK = 8 };
 static const double usual_noise = 0.015, smallest_noise = 2e-5; /* a deviation, and a variance */
 static const double main_effect_share = 0.25;
 
-/* Main effects are a constant less a distance, which is a valid covariance only beside a level
- * that is as good as unknown. */
+/* The covariance of the main effects is a constant minus a distance. That is positive definite only
+ * if the constant term, the level, has a very large variance. */
 static const double level_variance = 1e5;
 
 static const double variance_freedom = 1.5, noise_freedom = 1.5, weight_freedom = 0.9;

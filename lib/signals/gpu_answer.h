@@ -29,7 +29,7 @@ typedef struct ksi_answer {
 /* Takes the memory that it needs. Clear it afterwards, even after a failure. */
 ks_status ksi_answer_open(ksi_answer *answer);
 
-/* Works out the answer that `trial` is to be held against, unless it is the one at hand. */
+/* Works out the answer that `trial` is to be compared with, unless it is already there. */
 ks_status ksi_answer_find(ksi_answer *answer, const ks_trial *trial);
 
 /* True if working it out means launching the trial's own configuration. */
@@ -38,7 +38,7 @@ bool ksi_is_own_reference(const ks_trial *trial);
 /* Enqueues a job of the harness on an output in the first set. */
 ks_status ksi_answer_run(const ksi_answer *answer, const ksi_output *output, harness_job job);
 
-/* Tells a trial what it has been held against. */
+/* Records in a trial what its output was compared with. */
 ks_status ksi_answer_name(const ksi_answer *answer, ks_trial *trial);
 
 /* Frees all but the fixture. */

@@ -2,6 +2,6 @@
 
 #include "signals/gpu_answer.h"
 
-/* Runs the candidate once on refreshed data, and holds its output against the answer. A failure
+/* Runs the candidate once on refreshed data, and compares its output with the answer. A failure
  * goes into its trial. */
 ks_status ksi_check_candidate(ksi_answer *answer, ksi_candidate *candidate);

@@ -11,7 +11,8 @@ enum { POLL_MICROSECONDS = 500, MOST_LAUNCHES = 512 };
 static const double graph_us = 5000;
 static const double settle_seconds = 0.2, window_seconds = 0.75, patience_seconds = 4;
 
-/* The queue is fed by the clock: this far ahead of it, and a little faster than it drains. */
+/* Replays are enqueued by the clock, so that the GPU never idles: this far ahead of time, and a
+ * little faster than the GPU finishes them. */
 static const double lead_seconds = 0.05, feed_rate = 1.1;
 
 typedef struct loop {
@@ -20,7 +21,7 @@ typedef struct loop {
     const ksi_candidate *candidate;
     const ksi_meter *meter;
     ksi_graph *graph;
-    size_t launches, replays; /* in the graph, and of it so far */
+    size_t launches, replays; /* launches in the graph, and its replays so far */
     double replay_seconds, started;
 } loop;
 

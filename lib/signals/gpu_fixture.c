@@ -73,7 +73,8 @@ ks_status ksi_fixture_run_guard_job(const ksi_fixture *fixture, harness_job job,
         .bytes = (int64_t)place->bytes,
         .guard_before = (int64_t)(place->data - place->start),
         .guard_after = (int64_t)(place->end - place->data - place->bytes),
-        /* NaNs, to spoil what is computed from them; and each buffer's own, to show if copied. */
+        /* A NaN, so that reading out of bounds spoils the output. Each buffer has a different one,
+         * so that copying one guard band over another is noticed. */
         .guard_pattern = (unsigned short)(0xfffe - index),
         .verdict = fixture->harness->verdicts + index,
     };

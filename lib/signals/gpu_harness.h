@@ -41,5 +41,6 @@ ks_status ksi_harness_reserve(ksi_harness *harness, size_t arena_bytes);
 ks_status ksi_harness_run(const ksi_harness *harness, const harness_task *task);
 ks_status ksi_harness_empty_cache(const ksi_harness *harness);
 
-/* The least that a model runs between two of our kernels: a plain one, with a block on each SM. */
+/* Stands for a model's other work between two of our kernels: a plain kernel with a block on each
+ * SM. */
 ks_status ksi_harness_separate(const ksi_harness *harness);

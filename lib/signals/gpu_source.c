@@ -135,7 +135,8 @@ static ks_status load_all(gpu_source *self, request *asked)
     return asked->sound_count > 0 ? use_fixture(self, &asked->trials[0]->problem) : KS_OK;
 }
 
-/* A candidate that is its own reference runs within its time limit, and answers for any fault. */
+/* If a candidate is its own reference, that launch counts against its time limit, and a fault is
+ * blamed on it. */
 static ks_status prepare_all(gpu_source *self, request *asked)
 {
     KSI_TRY(load_all(self, asked));

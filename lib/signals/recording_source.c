@@ -97,7 +97,7 @@ static ks_status benchmark(ksi_source *source, ks_trial *trial, double give_up_u
     return watch->after(watch->user, trial);
 }
 
-/* A log's own races saw other clocks than its sweep did, so their times are not mixed in. */
+/* A log's races ran at other GPU clock speeds than its search, so their times are left out. */
 static ks_status race(ksi_source *source, ks_trial *const *trials, size_t count,
                       const ksi_watch *watch)
 {

@@ -1,4 +1,4 @@
-/* Chooses the configuration whose output a user's candidate is held against. The host chooses, so
+/* Chooses the configuration whose output a user's candidate is compared with. The host chooses, so
  * that the choice outlives a worker that a bad configuration takes down. */
 #pragma once
 

@@ -1,5 +1,5 @@
-/* The one seam for measurements: the live GPU, a worker process, a host function or a recording.
- * Search cannot tell which it has. No source invents a time.
+/* The one interface for measurements: the live GPU, a worker process, a host function or a
+ * recording. Search cannot tell which it has. No source invents a time.
  *
  * Sources fill in trials of legal configurations that the collector made. A candidate's failure
  * goes into its trial; a status other than KS_OK means that the source itself cannot go on. */

@@ -159,7 +159,7 @@ static ks_status compile(server *self, const json_t *request, size_t *done, int6
                                       compiles);
 }
 
-/* Does first what is not the candidate's fault if it is slow, so that its limit is its own. */
+/* Compiles and works out the reference first, so that the time limit covers only the candidate. */
 static ks_status measure(server *self, const ksi_message *head, const json_t *request)
 {
     ksi_source *source = self->source;

@@ -64,7 +64,7 @@ static ks_status observe(worker_source *self, exchange *x, const ksi_message *me
     return status == KS_ERROR_IO ? KS_OK : status;
 }
 
-/* So do the family's callbacks. */
+/* The family's callbacks run in the host too, and do not count against the time limit. */
 static ks_status call_back(worker_source *self, exchange *x, const ksi_message *message)
 {
     double paused = ksi_now();
@@ -177,7 +177,7 @@ static ks_status ask(worker_source *self, ksi_message_kind kind, json_t *request
     ks_status status = ksi_trials_update(x->trials, x->count, x->answer);
     for (size_t i = 0; i < x->count; i++)
         if (x->trials[i]->outcome == KS_OUTCOME_FAULTED)
-            ksi_process_end(&self->process); /* a fault costs a process its GPU for good */
+            ksi_process_end(&self->process); /* after a fault, a process cannot use the GPU again */
     return status;
 }
 

@@ -18,7 +18,7 @@ typedef struct ksi_contender {
     ks_selector *selector; /* one of these two */
     ks_baseline *baseline;
     bool without_profiles;
-    bool exhaustive; /* the yardstick, which no budget binds */
+    bool exhaustive; /* ignores the budget, to find the optimum */
 } ksi_contender;
 
 struct ks_experiment {

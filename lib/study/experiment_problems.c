@@ -105,7 +105,8 @@ static ks_status list_problems(reader *self)
     return KS_OK;
 }
 
-/* A problem's lot is a hash of the problem alone, so the order of the list does not matter. */
+/* A problem's lot, the random number that decides whether it is held out, is a hash of the problem
+ * and the seed, so the order of the list does not matter. */
 static uint64_t lot_of(const json_t *problem, uint64_t seed)
 {
     return ksi_mix(ksi_hash_string(KSI_HASH_START, ksi_json_string_at(problem, "problem")) +

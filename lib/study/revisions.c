@@ -20,7 +20,7 @@ typedef struct pair_family {
     const ks_family *revisions[REVISION_COUNT];
     const ks_device *device;
 
-    ksi_reference_rule rule; /* names the old revision's reference for the heat under way */
+    ksi_reference_rule rule; /* names the old revision's reference for the current race */
 
     /* Of the latest test. */
     ks_status (*evaluate)(const ks_problem *, size_t buffer, bool expected, void *elements);

@@ -12,7 +12,8 @@ typedef struct ksi_estimate {
 } ksi_estimate;
 
 /* `logs` has the logarithms of ratios, a row of seeds for each problem, and NaN where one is
- * unknown. The bootstrap draws both problems and seeds, since a claim should outlast either. */
+ * unknown. The bootstrap draws both problems and seeds, since a result should hold for other
+ * problems and other seeds. */
 ks_status ksi_estimate_ratio(const double *logs, size_t problem_count, size_t seed_count,
                              bool with_interval, ksi_estimate *estimate);
 

@@ -1,4 +1,4 @@
-"""The C headers, restated for ctypes. The tests hold every line of this against them."""
+"""The C headers, restated for ctypes. The tests compare every line of this with them."""
 
 import ctypes
 import os

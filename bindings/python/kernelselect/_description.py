@@ -276,7 +276,7 @@ class Description(Handle):
         depends_on: str | Iterable[str] | None = None,
         waived: bool = False,
     ) -> None:
-        """Outputs are held against `verify`, else their expected data, else the reference.
+        """Outputs are checked by `verify`, else against their expected data, else the reference.
 
         That is `kernel`, or else the family's own, in the configuration `reference`. `kernel` is
         another entry of the same source, or the keywords of set_kernel(). `depends_on` names the

@@ -1,4 +1,4 @@
-"""ks.gemm(), and the problem that it poses."""
+"""ks.gemm() and ks.gemm_problem()."""
 
 from typing import Any
 
@@ -72,8 +72,8 @@ def gemm(
 
     In FP8, b must be a transposed view. The shapes of the float32 scales, which may have any
     strides, give the mode: one element; (m, 1) and (1, n); or in blocks, (m, ceil(k / 128)) and
-    (ceil(k / 128), ceil(n / 128)). `up_scale` lies like `b_scale`. `fast_accumulate` leaves the
-    sums in the tensor cores, which keep about 14 bits.
+    (ceil(k / 128), ceil(n / 128)). `up_scale` is laid out like `b_scale`. `fast_accumulate` leaves
+    the sums in the tensor cores, which keep about 14 bits.
     """
     rare: tuple[Array | None, ...] = ()  # which a plain product should not pay for
     if not (up is up_bias is a_scale is b_scale is up_scale is None):
@@ -131,7 +131,7 @@ def gemm_problem(
     tf32: bool = False,
     batch_invariant: bool = False,
 ) -> Problem:
-    """The problem that gemm() would pose with these, to tune, prepare or plan for."""
+    """The problem of a gemm() call with these arguments, to tune, prepare or plan for."""
     arrays = {"a": a, "b": b, "c": c, "bias": bias, "d": out}
     options = out_dtype, activation, tf32, batch_invariant, fast_accumulate
     rare = up, up_bias, a_scale, b_scale, up_scale

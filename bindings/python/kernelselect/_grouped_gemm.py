@@ -157,7 +157,7 @@ def grouped_gemm_problem(
     up_scale: Array | None = None,
     fast_accumulate: bool = False,
 ) -> Problem:
-    """The problem that grouped_gemm() would pose with these, to tune, prepare or plan for."""
+    """The problem of a grouped_gemm() call with these arguments, to tune, prepare or plan for."""
     inputs = a, b, ends, up, a_scale, b_scale, up_scale
     layouts = map(layout_of, (*inputs, out))
     args = _arguments(_recipe(*layouts, out_dtype, activation, fast_accumulate).args, inputs)

@@ -189,7 +189,7 @@ def layernorm_problem(
     rms: bool = False,
     batch_invariant: bool = False,
 ) -> Problem:
-    """The problem that layernorm() would pose with these, to tune, prepare or plan for."""
+    """The problem of a layernorm() call with these arguments, to tune, prepare or plan for."""
     arrays = {"x": x, "scale": weight, "bias": bias, "y": out, "residual": residual}
     arrays |= {"sum": sum_out, "mean": mean, "rstd": rstd, "out_scale": out_scale}
     recipe = _recipe(*map(layout_of, arrays.values()), out_dtype, rms, batch_invariant, False)
@@ -234,7 +234,7 @@ def quantize(
 def quantize_problem(
     x: Array, *, out_scale: Array, out_dtype: Any = None, out: Array | None = None
 ) -> Problem:
-    """The problem that quantize() would pose with these. Its family is "layernorm"."""
+    """The problem of a quantize() call with these arguments. Its family is "layernorm"."""
     args = ks_layernorm_args.from_buffer_copy(_quantizing(x, out_scale, out_dtype, out).args)
     arrays = {"x": x, "y": out, "out_scale": out_scale}
     return posed("layernorm", lib.ks_layernorm_problem, args, arrays)

@@ -135,7 +135,7 @@ def layernorm_backward_problem(
     dweight: Gradient | None = None,
     dbias: Gradient = True,
 ) -> Problem:
-    """The problem that layernorm_backward() would pose with these, to tune, prepare or plan for."""
+    """The problem of such a layernorm_backward() call, to tune, prepare or plan for."""
     wanted, given = _choices(weight, dx, dweight, dbias)
     arrays = {"dy": dy, "x": x, "weight": weight, "mean": mean, "rstd": rstd}
     arrays |= {"dresidual": dresidual, **dict(zip(GRADIENTS, given, strict=True))}

@@ -1,4 +1,4 @@
-/* What a user's kernel is held against. */
+/* What the output of a user's kernel is compared with. */
 #include <stdlib.h>
 
 #include "base/hash.h"

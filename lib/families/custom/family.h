@@ -180,8 +180,8 @@ ks_status ksi_write_program(const ks_family *family, const char *code,
 void ksi_custom_explain_compile_error(const ks_family *family);
 
 /* An option's macro would be expanded in NVRTC's own header too, which then breaks on a parameter
- * called `mode` or `length`. So options define longer names, and the program begins by taking them.
- */
+ * called `mode` or `length`. So the options define longer names, and the program's first lines
+ * define the parameters' macros from those. */
 #define KSI_PARAMETER_PREFIX "KS_PARAMETER_"
 
 /* generator.c */

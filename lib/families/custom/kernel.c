@@ -106,7 +106,8 @@ ks_status ksi_custom_build(const ks_device *device, const ks_problem *problem,
     build->constants = custom->constants;
     build->constant_count = custom->constant_count;
 
-    /* Binaries are for this very GPU, so its own instructions, such as wgmma, cost nothing. */
+    /* A binary runs only on this kind of GPU, so architecture-specific instructions such as wgmma
+     * can be enabled. */
     build->architecture_specific = device->info.capability >= 90;
     return add_options(&text, config, build);
 }

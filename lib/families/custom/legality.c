@@ -247,7 +247,8 @@ static ks_status search_groups(enumeration *e, uint64_t *count)
     return KS_OK;
 }
 
-/* Visits the product of the groups in the family's order. It meets no dead end. */
+/* Visits the product of the groups in the family's order. Every combination is legal, so it never
+ * backtracks. */
 static ks_status list(enumeration *e, size_t parameter)
 {
     const ksi_callbacks *callbacks = &e->custom->callbacks;

@@ -1,4 +1,4 @@
-/* Holds the described arguments against the types that the compiled kernel takes. */
+/* Checks the described arguments against the types that the compiled kernel takes. */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -1,6 +1,6 @@
-/* Finds headers without preprocessing, by erring on the side of more: conditions are ignored, every
- * directory is searched, and a macro's value counts if it names a file, since an #include may use
- * it. A header too many only makes results stale a little too often. */
+/* Finds headers without preprocessing, and would rather find too many than too few: conditions are
+ * ignored, every directory is searched, and a macro's value counts if it names a file, since an
+ * #include may use it. A header too many only makes results stale a little too often. */
 #include "families/custom/source_hash.h"
 
 #include <limits.h>

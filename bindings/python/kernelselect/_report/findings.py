@@ -27,14 +27,14 @@ FAILURES = {
         "Start with the compiler's first error. If it has nothing to do with a parameter, look at "
         "the source, the kernel's name and the include folders.",
     ),
-    "illegal": ("broke a restriction", "Hold the restrictions against this problem's sizes."),
+    "illegal": ("broke a restriction", "Check the restrictions against this problem's sizes."),
     "pruned": (
         "ruled out before launch",
         "Offer values that need fewer threads, fewer registers or less shared memory.",
     ),
     "launch_failed": (
         "did not launch",
-        "Hold the block, the grid and the shared memory against the GPU's limits.",
+        "Check the block, the grid and the shared memory against the GPU's limits.",
     ),
     "wrong": (
         "gave a wrong result",
@@ -43,7 +43,7 @@ FAILURES = {
     ),
     "faulted": (
         "crashed",
-        "Look for an access out of bounds: hold the arrays' lengths against the grid, or run one "
+        "Look for an access out of bounds: check the arrays' lengths against the grid, or run one "
         "configuration under compute-sanitizer.",
     ),
     "timed_out": (
@@ -111,7 +111,7 @@ def _against_default(tuning: Tuning, winner: Json) -> str:
 
 
 def _check(tuning: Tuning, winner: Json) -> Iterator[Html]:
-    """Logs of release 1.0 and other tools' files do not say what an output was held against."""
+    """Logs of release 1.0 and other tools' files do not say what an output was compared with."""
     reference, text = winner.get("reference"), winner.get("reference_text")
     if reference == "itself":
         yield tag("p", "Not verified: it is the reference that the others were checked against.")
