@@ -206,6 +206,20 @@ TEST(a_template_compiles_with_its_parameters)
     ks_problem_release(problem);
 }
 
+TEST(a_byte_order_mark_in_a_header_is_named_as_the_cause)
+{
+    write_file("marked.cuh", "\xEF\xBB\xBF#define VALUE 1\r\n");
+    write_file("marked.cu", "#include \"marked.cuh\"\n__global__ void marked() {}\n");
+    ks_problem *problem = described_problem(
+        JSON({"name": "marked", "parameters": {"block_size_x": [32]},
+              "kernel": {"source_path": "marked.cu"}}), NULL);
+    ks_trial *trial = compile(problem, "");
+    assert_contains(ks_trial_failure(trial), "marked.cuh(1)");
+    assert_contains(ks_trial_failure(trial), "starts with a byte-order mark");
+    ks_trial_release(trial);
+    ks_problem_release(problem);
+}
+
 static uint64_t source_hash_of(const char *json)
 {
     ks_family *family;
@@ -410,6 +424,7 @@ int main(void)
         cmocka_unit_test(the_grid_follows_from_sizes_divisors_or_expressions),
         cmocka_unit_test(arguments_come_from_expressions_lists_and_raw_files),
         cmocka_unit_test(a_template_compiles_with_its_parameters),
+        cmocka_unit_test(a_byte_order_mark_in_a_header_is_named_as_the_cause),
         cmocka_unit_test(an_edit_to_any_header_changes_the_hash_and_the_binary),
         cmocka_unit_test(a_header_in_the_current_directory_does_not_hide_the_sources_own),
         cmocka_unit_test(a_host_function_is_sampled_and_its_metrics_are_derived),

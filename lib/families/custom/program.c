@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/embedded.h"
+#include "base/file.h"
 #include "base/hash.h"
 #include "families/custom/family.h"
 #include "families/custom/standard_headers.h"
@@ -186,6 +187,13 @@ void ksi_custom_explain_compile_error(const ks_family *family)
     if (host_code && host_code < quote) {
         ksi_set_message("%.*s\n  Only device code is compiled. Put host code under "
                         "#ifndef kernel_tuner.%s",
+                        (int)(quote - message), message, quote);
+        return;
+    }
+    const char *quoted = quote + strspn(quote, "\n ");
+    if (ksi_bom_length(quoted, strlen(quoted)) > 0) {
+        ksi_set_message("%.*s\n  NVRTC refuses a header that starts with a byte-order mark. Save "
+                        "it as UTF-8 without one.%s",
                         (int)(quote - message), message, quote);
         return;
     }
