@@ -84,6 +84,8 @@ class Program:
                 node.target = getattr(_calls, kind_of(node))
                 if node.meta.get(RESIDUAL_COMES_FIRST):
                     node.target = _keeping_layout(node.target, list(given).index("residual"))
+            elif node.target is operator.pow:
+                node.target = pow  # FX would write (-1) ** x without its parentheses
         return GraphModule({}, graph).forward
 
     def modules_of(self, root: nn.Module) -> list[nn.Module] | None:

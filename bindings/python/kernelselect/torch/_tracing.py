@@ -12,8 +12,8 @@ from typing import Any
 
 import torch
 from torch import nn
-from torch.fx import Graph, Proxy
-from torch.fx.proxy import GraphAppendingTracer
+from torch.fx import Graph, Node, Proxy
+from torch.fx.proxy import Attribute, GraphAppendingTracer
 
 from ._classes import is_wrapped, stock_class_of
 from ._straight_code import UnknownCodeError, expect_straight, is_pytorchs
@@ -52,6 +52,31 @@ def _is_constant(value: object) -> bool:
     return type(value) in CONSTANTS or (type(value) is tuple and all(map(_is_constant, value)))
 
 
+def _has_mutable(value: object) -> bool:
+    if isinstance(value, tuple):
+        return any(map(_has_mutable, value))
+    return isinstance(value, list | dict)
+
+
+class _Proxy(Proxy):
+    def __getattr__(self, name: str) -> "_Attribute":
+        return _Attribute(self, name)
+
+
+class _Attribute(_Proxy, Attribute):
+    """Is read where forward() reads it. FX would wait until its first use, by when a call may have
+    changed it, as attention changes a cache's length."""
+
+    def __init__(self, root: Proxy, name: str) -> None:
+        Attribute.__init__(self, root, name)
+        self._node = self.tracer.create_node("call_function", getattr, (root.node, name), {})
+
+
+class _GraphBuilder(GraphAppendingTracer):
+    def proxy(self, node: Node) -> Proxy:
+        return _Proxy(node, self)
+
+
 class _StandIn:
     """Its own state is in a closure, since forward() may ask for an attribute of any name."""
 
@@ -74,9 +99,10 @@ class Tracer:
     def __init__(self, root: nn.Module) -> None:
         self.graph = Graph()
         self.uses, self.modules = [Use(0, "")], [root]
-        self._tracer = GraphAppendingTracer(self.graph)
+        self._tracer = _GraphBuilder(self.graph)
         self._module_list = self._input("kernelselect_modules")
         self._dtypes: dict[Any, Proxy] = {}
+        self._called: set[nn.Module] = set()  # modules whose own code has run, unseen by the trace
         try:
             args, kwargs = self._inputs(stock_class_of(root).forward)
             self.graph.output(self._tracer.create_arg(self._run_forward(0, args, kwargs)))
@@ -84,6 +110,9 @@ class Tracer:
             raise
         except Exception as error:  # whatever an operation raises when it gets no real tensor
             raise UnknownCodeError(f"its forward() cannot be traced: {error}") from error
+        for node in reversed(self.graph.nodes):
+            if node.target is getattr and not node.users:  # such as a method's, which was called
+                self.graph.erase_node(node)
 
     def call(self, target: Any, *arguments: Any) -> Proxy:
         return self._tracer.create_proxy("call_function", target, arguments, {})
@@ -129,11 +158,11 @@ class Tracer:
     def _read(self, index: int, name: str) -> Any:
         module, use = self.modules[index], self.uses[index]
         use.kind = type(module)
-        if isinstance(module._modules.get(name), nn.Module):
-            return self._child(index, name)
         if isinstance(inspect.getattr_static(type(module), name, None), property):
             raise UnknownCodeError(f"we cannot follow its property {name}")
         value = getattr(module, name)
+        if isinstance(value, nn.Module) and value is module._modules.get(name):
+            return self._child(index, name)
         if isinstance(value, torch.Tensor):
             return self.call(getattr, self._proxy(index), name)
         if isinstance(value, types.MethodType) and value.__self__ is module:
@@ -141,6 +170,8 @@ class Tracer:
             return lambda *args, **kwargs: self._run(value.__func__, index, args, kwargs, False)
         if not _is_constant(value) and not is_pytorchs(value):
             raise UnknownCodeError(f"we cannot follow its attribute {name}")
+        if module in self._called:
+            raise UnknownCodeError(f"it reads a child's {name}, which that child may have changed")
         use.attributes += ((name, value),)
         return value
 
@@ -172,8 +203,6 @@ class Tracer:
     def _call_module(self, index: int, args: Any, kwargs: dict[str, Any]) -> Any:
         """Inlines the child if it can, and otherwise leaves a call of it."""
         use, use_count = self.uses[index], len(self.uses)
-        # Attributes of proxies become nodes when they are first used, which must not be undone.
-        self._tracer.create_arg((args, kwargs))
         node_count = len(self.graph.nodes)
         try:
             result = self._inline(index, args, kwargs)
@@ -182,6 +211,9 @@ class Tracer:
                 self.graph.erase_node(node)
             del self.uses[use_count:], self.modules[use_count:]
             self._dtypes.clear()
+            if _has_mutable((*args, *kwargs.values())):  # the graph would pass a copy
+                raise UnknownCodeError(f"its {use.name} may change a list or a dict") from None
+            self._called.update(self.modules[index].modules())
             rest = kwargs.pop(REST, {})
             return self.call(call_child, self._proxy(index), args, kwargs, rest)
         use.kind, use.is_inlined = type(self.modules[index]), True
