@@ -115,6 +115,8 @@ def accelerate(model: Model, fp8: bool = False, *, skip: Iterable[str] = ()) -> 
     """
     _expect_module(model)
     skipped = _skipped(model, skip)
+    # A captured CUDA graph may read these, so a layer that stays in FP8 quantizes into them again.
+    copies = {each: each._copies() for each in model.modules() if isinstance(each, Fp8Linear)}
     undo(model)
     _compiler_pass.install()
 
@@ -123,8 +125,11 @@ def accelerate(model: Model, fp8: bool = False, *, skip: Iterable[str] = ()) -> 
             mixin = _mixin_for(module)
         except UnknownCodeError:
             continue
-        is_quantized = fp8 and mixin in _IN_FP8 and not _why_not_fp8(module, mixin)
-        adopt(module, _IN_FP8[mixin] if is_quantized else mixin)
+        if fp8 and mixin in _IN_FP8 and not _why_not_fp8(module, mixin):
+            mixin = _IN_FP8[mixin]
+            for name, copy in copies.get(module, {}).items():
+                module.register_buffer(name, copy, persistent=False)
+        adopt(module, mixin)
     log = logging.getLogger("kernelselect")
     if log.isEnabledFor(logging.INFO):
         log.info("accelerated a %s:\n%s", type(model).__name__, report(model))

@@ -203,9 +203,12 @@ def _for_inference(operator: _routing.Operator, tensor_count: int) -> Callable[.
 
     def call(*arguments: Any) -> Any:
         tensors = arguments[:tensor_count]
-        if is_compiling() or not can_launch(tensors) or needs_gradient(*tensors):
+        if is_compiling() or needs_gradient(*tensors):
             return op(*arguments)
-        return operator(tensors, *arguments[tensor_count:])
+        if can_launch(tensors):
+            return operator(tensors, *arguments[tensor_count:])
+        has_number = any(isinstance(each, int | float) for each in tensors)  # as a fused residual
+        return operator.stock(*arguments) if has_number else op(*arguments)
 
     return call
 

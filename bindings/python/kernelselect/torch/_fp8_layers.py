@@ -3,6 +3,7 @@
 A layer keeps its own weight, for its state dict and for undo(), and a quantized copy beside it.
 """
 
+import weakref
 from typing import Any
 
 import torch
@@ -28,14 +29,27 @@ def why_not_fp8(rows: Tensor) -> str | None:
 class Fp8Linear(Linear):
     _fp8_weight: Tensor
     _fp8_scale: Tensor
-    _fp8_source: tuple[int, int] | None = (
-        None  # the weight's address and version when it was copied
-    )
+    _fp8_source: list[int] | None = None  # the weight's address and version when it was copied
+    _fp8_storage: weakref.ref[Any] | None = None
     _has_fp8_kernel = False
 
-    def _source(self) -> tuple[int, int]:
+    def _source(self) -> list[int]:
         weight = self.weight
-        return weight.data_ptr(), 0 if weight.is_inference() else weight._version
+        return [weight.data_ptr(), 0 if weight.is_inference() else weight._version]
+
+    def _note_source(self) -> None:
+        """The note is erased once the weight's memory is freed. The allocator may give that address
+        to the next weight, as after pruning, and its version starts at 0 again."""
+        source = self._fp8_source = self._source()
+        self._fp8_storage = weakref.ref(self.weight.untyped_storage(), lambda _: source.clear())
+
+    def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
+        """Assignments come here too. A view of the old weight has its address and version."""
+        super().register_parameter(name, param)
+        self._fp8_source = None
+
+    def _copies(self) -> dict[str, Tensor]:
+        return {name: self._buffers[name] for name in COPIES if name in self._buffers}
 
     def _adopt(self) -> None:
         """Quantizes into the old copies if it can, since a captured graph may be reading them."""
@@ -51,18 +65,19 @@ class Fp8Linear(Linear):
             for start in range(0, len(rows), ROWS_AT_A_TIME):
                 part = slice(start, start + ROWS_AT_A_TIME)
                 self._fp8_weight[part], self._fp8_scale[part] = _stock.quantize(rows[part])
-        self._fp8_source = self._source()
+        self._note_source()
         self._has_fp8_kernel = is_hopper(rows.device) and rows.dtype in FLOATS
 
     def _release(self) -> None:
         for name in COPIES:
             self._buffers.pop(name, None)
             self._non_persistent_buffers_set.discard(name)
-        del self._fp8_source, self._has_fp8_kernel
+        for name in "_fp8_source", "_fp8_storage", "_has_fp8_kernel":
+            self.__dict__.pop(name, None)
 
     def _apply(self, *args: Any, **kwargs: Any) -> Any:
         """For .to() and the like, which would also cast the copies."""
-        copies = {name: self._buffers.pop(name) for name in COPIES if name in self._buffers}
+        copies = {name: self._buffers.pop(name) for name in self._copies()}
         try:
             return super()._apply(*args, **kwargs)
         finally:
@@ -70,9 +85,9 @@ class Fp8Linear(Linear):
             self._adopt()
 
     def __getstate__(self) -> dict[str, Any]:
-        """Without the copies, since pickle cannot restore an FP8 tensor."""
+        """Without the copies, since pickle cannot restore an FP8 tensor or a weak reference."""
         buffers = {name: each for name, each in self._buffers.items() if name not in COPIES}
-        return super().__getstate__() | {"_buffers": buffers}
+        return super().__getstate__() | {"_buffers": buffers, "_fp8_storage": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         super().__setstate__(state)
