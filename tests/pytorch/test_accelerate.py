@@ -336,6 +336,35 @@ def test_fused_sums_keep_the_layout_of_their_first_term(device):
     assert error(fast(image), stock(image)) < 1e-5
 
 
+class AddAndNorm(nn.Module):
+    def __init__(self, has_weights=True):
+        super().__init__()
+        self.norm = nn.LayerNorm(WIDTH, elementwise_affine=has_weights)
+
+    def forward(self, x):
+        return self.norm(x + x.relu())
+
+
+def test_a_block_without_weights_can_be_prepared():
+    fast = kt.accelerate(AddAndNorm(has_weights=False).eval())
+    kt.prepare(fast, 8)
+    assert kt.report(fast).changed[""] == "fused residual"
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested tensors")
+def test_a_fused_sum_of_nested_tensors():
+    stock, x = AddAndNorm().eval(), torch.randn(8, WIDTH)
+    nested = torch.nested.nested_tensor([x[:3], x])
+    assert error(kt.accelerate(copy.deepcopy(stock))(nested).unbind()[1], stock(x)) < 1e-5
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.trace")
+@pytest.mark.parametrize("norm", [kt.layer_norm, kt.rms_norm])
+def test_a_traced_norm_takes_any_number_of_axes(norm):
+    x = torch.randn(2, 8, WIDTH)
+    assert error(torch.jit.trace(lambda rows: norm(rows), x[0])(x), norm(x)) < 1e-5
+
+
 @torch.no_grad()
 def test_a_lazily_negated_input(device):
     stock = nn.Linear(1, WIDTH, device=device)

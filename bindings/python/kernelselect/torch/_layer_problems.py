@@ -79,7 +79,8 @@ def _calls_of(module: nn.Module, fused: set[nn.Module]) -> Iterator[Call]:
         if program and (modules := program.modules_of(module)):
             inlined = [m for m, use in zip(modules, program.uses, strict=True) if use.is_inlined]
             fused.update(each for each in inlined if not isinstance(each, Fp8Linear))
-            yield from _fused_calls(program, modules, next(module.parameters()).dtype)
+            if (weight := next(module.parameters(), None)) is not None:
+                yield from _fused_calls(program, modules, weight.dtype)
     elif isinstance(module, Linear):
         yield from _linear_calls(module)
     elif isinstance(module, Norm):

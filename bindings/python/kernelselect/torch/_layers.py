@@ -76,15 +76,17 @@ class Norm(Accelerated):
 
     def _normalize(self, x: Tensor, residual: Tensor | None) -> list[Tensor]:
         """The result, and then the sum if there is a residual."""
+        is_plain = type(x) is Tensor and not x.is_nested
         is_alike = residual is None or (
-            type(x) is type(residual) is Tensor
+            is_plain
+            and type(residual) is Tensor
             and (x.shape, x.dtype) == (residual.shape, residual.dtype)
             and x.is_contiguous()  # since a sum takes the layout of its first term
         )
         if not is_alike:
             total = x + residual
             return [*self._normalize(total, None), total]
-        if type(x) is Tensor and x.is_cuda and not x.is_nested and (given := self._arguments(x)):
+        if is_plain and x.is_cuda and (given := self._arguments(x)):
             weight, bias, eps, rms = given
             return _calls.norm(x, weight, bias, residual, eps, rms)
         total = _stock.plus(x, residual)

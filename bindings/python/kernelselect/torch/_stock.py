@@ -180,9 +180,10 @@ def normalized(
     if not _all_of_one_type(x, weight, bias):
         wide = torch.promote_types(x.dtype, torch.float32)
         return normalized(x.to(wide), cast(weight, wide), cast(bias, wide), eps, rms).to(x.dtype)
+    cols = (x.size(-1),)  # torch.jit.trace would record x.shape[-1] as an axis from the front
     if rms:
-        return plus(F.rms_norm(x, x.shape[-1:], weight, eps), bias)
-    return F.layer_norm(x, x.shape[-1:], weight, bias, eps)
+        return plus(F.rms_norm(x, cols, weight, eps), bias)
+    return F.layer_norm(x, cols, weight, bias, eps)
 
 
 def norm(
