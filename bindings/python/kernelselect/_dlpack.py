@@ -209,7 +209,7 @@ def _call_borrowing(call: Callable[..., Any], args: Sequence[Any], keywords: dic
 
 
 def takes_dlpack(call: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Lets a call on PyTorch's and CuPy's arrays take others too. Those two pay no look-up."""
+    """Retries a call through DLPack if it refuses an array, so native arrays pay for no check."""
 
     @functools.wraps(call)
     def on_any_arrays(*args: Parameters.args, **keywords: Parameters.kwargs) -> Result:

@@ -68,7 +68,7 @@ def _fusion_count(module: nn.Module) -> int:
 
 
 def _block_mixin(module: nn.Module) -> Mixin:
-    """Its children come first, so it is changed only if it can fuse more than they do."""
+    """Its children are already changed, so it gains only if it can fuse more than they do."""
     program = Program(module)
     inlined = [use.name for use in program.uses if use.is_inlined and use.parent == 0]
     if len(program.fusions) <= sum(_fusion_count(module._modules[name]) for name in inlined):

@@ -109,7 +109,7 @@ class Program:
 
 
 class _Programs(dict[bool, Program | None]):
-    """For evaluation and for training, which differ in their dropout. A copy traces anew."""
+    """By `training`, since dropout differs. A copied or unpickled module starts with none."""
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Programs, ()

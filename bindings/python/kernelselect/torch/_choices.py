@@ -27,7 +27,8 @@ class Settings:
 
 
 settings = Settings()
-_contexts: dict[tuple[int, PathLike | None], Context] = {}  # kept for the sake of captured graphs
+# Never closed, since captured CUDA graphs may still launch their kernels.
+_contexts: dict[tuple[int, PathLike | None], Context] = {}
 _making_context = threading.Lock()
 _warnings_given: set[type] = set()
 

@@ -17,7 +17,7 @@ from ._stock import cast
 
 
 def _float32_product(a: Tensor, b: Tensor) -> Tensor:
-    with torch._C._DisableAutocast():  # under which the compiler also traces the backward pass
+    with torch._C._DisableAutocast():  # the compiler traces the backward pass under autocast too
         return torch.mm(a, b, out_dtype=torch.float32)
 
 

@@ -39,8 +39,8 @@ def _feeds_only_our_kernels(node: Node) -> bool:
 
 
 def _adopt_norm(node: Node) -> None:
-    """Only before our own products, whose launches overlap with it, and with no elementwise work
-    before it but a sum. The compiler does better wherever it has such work to fuse."""
+    """Puts our norm in place of PyTorch's if only our products read it, since their launches
+    overlap with it. After any elementwise work but a sum, Inductor's fused norm is faster."""
     given = arguments_of(node, "layer_norm", "rms_norm")
     if not given or not node.users or (value := value_of(node)) is None or value.requires_grad:
         return

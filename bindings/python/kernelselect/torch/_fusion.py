@@ -25,7 +25,8 @@ from ._nodes import (
 from ._operators import ops
 
 Arguments = dict[str, Any]
-RESIDUAL_COMES_FIRST = "kernelselect_residual_comes_first"  # in a product's meta: of `r + product`
+# A key in a product's meta: whether the code said `residual + product`, not `product + residual`.
+RESIDUAL_COMES_FIRST = "kernelselect_residual_comes_first"
 _SECOND_HALVES = {"weight": "up", "weight_scale": "up_scale", "bias": "up_bias"}
 
 
@@ -35,7 +36,7 @@ def _open_product(node: Any, has_activation: bool = False) -> Arguments | None:
     if given is None or len(node.users) != 1 or given.get("up") is not None:
         return None
     if (value := value_of(node)) is not None and value.requires_grad:
-        return None  # autograd would take it apart again
+        return None  # with a gradient, the activation and the gating run apart anyway
     if kind_of(node) == "linear" and given["out_dtype"] is not None:
         return None
     return given if (given["activation"] != "none") == has_activation else None
@@ -159,7 +160,7 @@ def _fuse_halves(node: Node) -> str | None:
 
 
 def _has_row_scales(product: Arguments) -> bool:
-    """A layer's own graph notes no shapes, but its FP8 weights always have them."""
+    """A layer's own graph has no shapes to check, but our FP8 layers always scale by row."""
     weight, scale = value_of(product["weight"]), value_of(product["weight_scale"])
     return weight is None or (scale is not None and scale.shape == (len(weight), 1))
 

@@ -30,13 +30,13 @@ def _product(x: Tensor, weight: Tensor, dtype: torch.dtype) -> Tensor:
 
 
 def bare_apply(function: type[torch.autograd.Function]) -> Callable[..., Any]:
-    """Its apply() without the wrapper for torch.func, which takes 4 us and under which we never
-    get here."""
+    """Its apply() without the wrapper for torch.func, which takes 4 us. Calls under torch.func
+    have gone to PyTorch before they get here."""
     return super(torch.autograd.Function, function).apply
 
 
 def not_a_view(y: Tensor) -> Tensor:
-    """PyTorch's result may be one. As a node's output, no later layer could write it in place."""
+    """F.linear may give a view, and autograd forbids in-place writes to a Function's views."""
     return y.detach() if y._is_view() else y
 
 

@@ -69,7 +69,7 @@ def _under_inverse_root(node: Any) -> Any:
 
 
 def _epsilon(node: Any, x: Node) -> float | None:
-    """If the node is x, normalized."""
+    """The eps, if the node is x * rsqrt(mean(x^2) + eps)."""
     for first, factor in _operands(node, "mul"):
         if first is x:
             for mean, eps in _operands(_under_inverse_root(factor), "add"):

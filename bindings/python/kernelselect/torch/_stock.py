@@ -222,7 +222,8 @@ def norm_with_statistics(
 ) -> list[Tensor]:
     """The result, the mean, the reciprocal deviation, and then the sum if there is a residual."""
     total = given = plus(x, residual)
-    if not (x.is_cuda and _all_of_one_type(total, weight, bias)):  # or statistics come in 16 bits
+    # PyTorch gives float32 statistics for 16-bit inputs only on a GPU, and with no mixed types.
+    if not (x.is_cuda and _all_of_one_type(total, weight, bias)):
         wide = torch.promote_types(total.dtype, torch.float32)
         given, weight, bias = total.to(wide), cast(weight, wide), cast(bias, wide)
     if rms:

@@ -56,7 +56,7 @@ def layer_of(x: Tensor, weight: Tensor, bias: Tensor | None) -> Layer | None:
 
 
 def _columns(x: Tensor) -> Tensor:
-    """Of all the rows of a packed tensor."""
+    """A matrix whose columns are the rows of this packed tensor."""
     return x.view(-1, x.shape[-1]).t()
 
 

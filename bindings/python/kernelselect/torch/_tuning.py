@@ -85,7 +85,7 @@ def prepare(model: nn.Module, tokens: int | Iterable[int]) -> None:
 
 
 def _estimated_seconds(choice: Choice) -> float:
-    """Of all its calls, at a bandwidth and a rate that are right to a factor of a few."""
+    """The time of all its calls, from a rough memory bandwidth and rate of multiply-adds."""
     problem, launch_seconds = choice.problem, 3e-6
     if problem.family.name.startswith("layernorm"):
         return choice.calls * (launch_seconds + 2e-12 * problem["rows"] * problem["cols"])
@@ -94,7 +94,7 @@ def _estimated_seconds(choice: Choice) -> float:
 
 
 def _most_of_the_work() -> Iterator[tuple[Choice, float]]:
-    """With each one's share of it."""
+    """The costliest choices, up to TUNED_SHARE of all the time, each with its own share."""
     ran = [each for each in choices.values() if each.calls and each.plan]
     total, so_far = sum(map(_estimated_seconds, ran)), 0.0
     for choice in sorted(ran, key=_estimated_seconds, reverse=True):
