@@ -30,7 +30,10 @@ def linear(
     activation: str | None = None,
     out_dtype: torch.dtype | None = None,
 ) -> Tensor:
-    """activation(x @ weight.T + bias + residual)."""
+    """activation(x @ weight.T + bias + residual).
+
+    Where PyTorch runs the call, the result is rounded to the type of x before it gets `out_dtype`.
+    """
     return _calls.linear(x, weight, bias, residual, activation or "none", out_dtype)
 
 

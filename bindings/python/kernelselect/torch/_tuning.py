@@ -22,7 +22,9 @@ TUNED_SHARE = 0.99  # of the work; the many sizes that make up the rest would th
 
 
 def configure(*, results: PathLike | None = None, repeatable: bool = False) -> None:
-    """`results` is a file from tune(); the default is $KS_RESULTS.
+    """Sets both options, so one that is left out returns to its default.
+
+    `results` is a file from tune(); the default is $KS_RESULTS.
 
     With `repeatable`, a call waits for its kernel and nothing is raced, so the same inputs always
     give the same bits. torch.use_deterministic_algorithms(True) has that effect too.
