@@ -96,6 +96,8 @@ static void search_and_save(ks_collector *collector, ks_tune_options *tuning)
     ks_results_options layers = {KS_RESULTS_OPTIONS_INIT, .path = given.results,
                                  .without_shipped = given.without_shipped};
     check_path(given.results);
+    if (given.refresh && access(given.results, F_OK) != 0)
+        note("there is no file %s, so there are no records of yours to refresh", given.results);
     must(ks_results_open(&layers, &tuning->results));
     must(ks_results_autosave(tuning->results));
     tuning->log = given.log;

@@ -36,7 +36,10 @@ def test_what_is_tuned_is_selected_and_a_log_resumes(command, tmp_path, any_gpu)
         assert (choice["origin"], choice["config"]) == ("exact", each["best"]["config"])
     assert "resumed from the log" in command(*line, "--benchmarks", 8).stdout
     line = ["tune", "layernorm", "--refresh", "--results", "r.json", "--without-shipped"]
-    assert command(*line).stdout == "No record is stale.\n"
+    refreshed = command(*line)
+    assert (refreshed.stdout, refreshed.stderr) == ("No record is stale.\n", "")
+    line[line.index("r.json")] = "misspelt.json"
+    assert "there is no file misspelt.json" in command(*line).stderr
 
 
 def test_a_named_configuration_is_timed_and_nothing_is_saved(command, tmp_path, any_gpu):
