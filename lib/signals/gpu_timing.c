@@ -5,8 +5,10 @@
  * The launches rotate over the fixture's sets. Emptying L2 keeps a short graph as cold as a long
  * one, and the lead-in brings the code back and fills L2 with writes, as in a steady stream.
  *
- * A plain kernel, the separator, may follow some of the timed launches, which then cannot overlap
- * the next. What it would take alone is subtracted, like the cost of the events. */
+ * A plain kernel, the separator, may follow each of the last launches, which then cannot overlap
+ * the next. What it would take alone is subtracted, like the cost of the events. The launches
+ * before those form one unbroken chain, because only a long chain shows whether blocks that start
+ * early end up crowded onto a few SMs. */
 #include "signals/gpu_timing.h"
 
 #include <math.h>
@@ -31,8 +33,8 @@ typedef struct timer {
     ksi_harness *harness;
     const ksi_fixture *fixture;
     const ksi_candidate *candidate; /* NULL times the separator */
-    size_t per_separator;           /* launches; 0 for no separators */
-    size_t launches;
+    double apart_share;
+    size_t launches, separators;
     ksi_graph *graph;
 } timer;
 
@@ -53,8 +55,7 @@ static ks_status enqueue_sample(void *user)
         if (turn == lead_in)
             KSI_TRY(ksi_stream_mark(harness->stream, harness->stopwatch.start));
         KSI_TRY(enqueue_launch(self, turn));
-        if (turn >= lead_in && self->per_separator &&
-            (turn - lead_in + 1) % self->per_separator == 0)
+        if (turn >= lead_in + self->launches - self->separators)
             KSI_TRY(ksi_harness_separate(harness));
     }
     return ksi_stream_mark(harness->stream, harness->stopwatch.stop);
@@ -64,12 +65,10 @@ static ks_status record(timer *self, size_t launches)
 {
     ksi_graph_destroy(self->graph);
     self->graph = NULL;
-    /* Whole groups, so that every candidate has the same share of separators. One launch alone
+    /* An even number, so that every candidate has the same share of separators. One launch alone
      * is so long that they make no difference. */
-    bool in_groups = launches > 1 && self->per_separator > 1;
-    self->launches = in_groups
-                         ? (size_t)ksi_round_up((int64_t)launches, (int64_t)self->per_separator)
-                         : launches;
+    self->launches = launches > 1 ? launches + launches % 2 : launches;
+    self->separators = (size_t)(self->apart_share * (double)self->launches);
     return ksi_graph_record(self->harness->stream, enqueue_sample, self, &self->graph);
 }
 
@@ -80,9 +79,10 @@ static ks_status take_sample(const timer *self, double *launch_us)
     KSI_TRY(ksi_graph_launch(self->graph, harness->stream));
     KSI_TRY(ksi_stream_wait(harness->stream));
     KSI_TRY(ksi_stopwatch_read(&harness->stopwatch, &elapsed));
-    size_t separators = self->per_separator ? self->launches / self->per_separator : 0;
-    double overhead = harness->stopwatch_overhead_us + (double)separators * harness->separator_us;
-    *launch_us = fmax(elapsed - overhead, elapsed / (separators ? 4 : 2)) / (double)self->launches;
+    double overhead =
+        harness->stopwatch_overhead_us + (double)self->separators * harness->separator_us;
+    *launch_us =
+        fmax(elapsed - overhead, elapsed / (self->separators ? 4 : 2)) / (double)self->launches;
     return KS_OK;
 }
 
@@ -160,7 +160,7 @@ ks_status ksi_time_alone(ksi_harness *harness, const ksi_timing *timing, const k
     double *times = calloc(samples, sizeof *times);
     if (!times)
         return ksi_out_of_memory();
-    timer alone = {harness, fixture, candidate, .per_separator = timing->launches_per_separator};
+    timer alone = {harness, fixture, candidate, .apart_share = timing->apart_share};
     ks_status status =
         ksi_blame_run(candidate->trial, sample_alone(&alone, times, samples, give_up_us));
     ksi_graph_destroy(alone.graph);
@@ -217,8 +217,7 @@ ks_status ksi_time_interleaved(ksi_harness *harness, const ksi_timing *timing,
     timer *racers = calloc(count, sizeof *racers);
     double *times = calloc(count, RACE_ROUNDS_PER_SAMPLE * samples * sizeof *times);
     for (size_t i = 0; racers && i < count; i++)
-        racers[i] = (timer){harness, fixture, &candidates[i],
-                            .per_separator = timing->launches_per_separator};
+        racers[i] = (timer){harness, fixture, &candidates[i], .apart_share = timing->apart_share};
     ks_status status =
         racers && times ? run_race(racers, count, samples, times) : ksi_out_of_memory();
     for (size_t i = 0; racers && i < count; i++)

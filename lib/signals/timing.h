@@ -6,7 +6,7 @@
 typedef struct ksi_timing {
     const char *name;
     const char *cold_method, *warm_method; /* stored with each time */
-    size_t launches_per_separator;         /* after so many comes a plain kernel; 0: never */
+    double apart_share;                    /* the share of launches followed by a plain kernel */
 } ksi_timing;
 
 /* NULL, with a message, if there is none of that name. */
