@@ -72,6 +72,29 @@ def hopper_gemm() -> Problem | None:
     return gemm_of(traits)
 
 
+def fused_gemm() -> Problem | None:
+    """A model's layers as PyTorch's accelerate() runs them. The work that follows the product
+    favours other tiles, most of all where k is short."""
+    traits = pick(
+        {
+            "layout=nt,adds=c": 6,
+            "layout=nt,adds=c+bias": 4,
+            "layout=nt,adds=bias": 4,
+            "layout=nt,adds=bias,activation=gelu": 5,
+            "layout=nt,adds=bias,activation=gelu_exact": 3,
+            "layout=nt,activation=silu,gated=yes": 3,
+            "layout=nn,out=f32": 2,
+            "layout=tn,out=f32": 2,
+        }
+    )
+    m, n, k = size(chance.choice([1, 256]), 16384), size(512, 16384, 128), size(512, 16384, 128)
+    if "layout=tn" in traits:  # a weight's gradient
+        m, k = size(512, 8192, 128), size(1024, 32768, 128)
+    if m * n * k > 6e10 or m * k + n * k + m * n > 1.2e8:
+        return None
+    return {"m": m, "n": n, "k": k, "batch": 1}, "dtype=bf16," + traits
+
+
 def hopper_grouped_gemm() -> Problem | None:
     traits = pick({"dtype=bf16": 2, "dtype=e4m3,scaling=row": 1, "dtype=e4m3,scaling=block": 1})
     groups, n, k = size(4, 256), size(512, 8192, 128), size(512, 16384, 128)
@@ -184,6 +207,16 @@ def thin_gemm() -> Problem | None:
     return sizes, f"dtype=bf16,layout={layout}"
 
 
+def fused_thin_gemm() -> Problem | None:
+    """A model's layers when it decodes a few tokens."""
+    m, traits = chance.choice(
+        [(1, ""), (1, ",adds=c"), (1, ",adds=bias"), (2, ",adds=c"), (4, ""), (4, ",adds=bias")]
+    )
+    n, k = size(512, 32768, 128), size(512, 16384, 128)
+    sizes = {"m": m, "n": n, "k": k, "batch": 1}
+    return (sizes, "dtype=bf16,layout=nt" + traits) if n * k < 1e8 else None
+
+
 def norm_of(traits: str) -> Problem | None:
     multiple = chance.choice([1, 8, 128, 128, 256, 256, 512, 1024])
     rows, cols = size(1, 262144), size(64, 32768, multiple)
@@ -231,8 +264,10 @@ def layernorm_backward() -> Problem | None:
 
 FAMILIES: dict[str, Callable[[], Problem | None]] = {
     "gemm.hopper": hopper_gemm,
+    "gemm.hopper-fused": fused_gemm,
     "gemm.portable": portable_gemm,
     "gemm.vector": thin_gemm,
+    "gemm.vector-fused": fused_thin_gemm,
     "grouped_gemm.hopper": hopper_grouped_gemm,
     "grouped_gemm.portable": portable_grouped_gemm,
     "layernorm": layernorm,

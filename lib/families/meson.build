@@ -35,6 +35,7 @@ library_sources += files(
   'gemm/rules.c',
   'gemm/schedule.c',
   'gemm/test.c',
+  'gemm/vector/features.c',
   'gemm/vector/kernel.c',
   'gemm/vector/model.c',
   'gemm/vector/plan.c',

@@ -4,7 +4,7 @@
 
 #include <kernelselect/device.h>
 
-enum { KSI_FEATURES = 52, KSI_FIRST_UNITS = 48, KSI_SECOND_UNITS = 24 };
+enum { KSI_FEATURES = 57, KSI_FIRST_UNITS = 48, KSI_SECOND_UNITS = 24 };
 
 /* Two hidden layers of ReLUs. A matrix has a row for each input, and a last row of biases. */
 typedef struct ksi_weights {

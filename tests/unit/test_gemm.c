@@ -215,6 +215,25 @@ TEST(a_single_wave_of_long_jobs_takes_whole_sms)
     assert_int_equal(params_of("1x8192x14336,layout=nt", HALF_AN_SM).stages, 10);
 }
 
+static double estimate_of(const char *problem_text, const char *settings)
+{
+    const ks_problem problem = problem_of(problem_text);
+    const ks_config config = config_of(&problem, settings);
+    assert_ok(ks_config_check(&config, h100, &problem));
+    return problem.family->ops->estimate_us(h100, &problem, &config);
+}
+
+TEST(the_cost_model_counts_the_epilogue)
+{
+    const char *tiling = "kernel=hopper,tile_m=128,tile_n=192,stages=5";
+    double plain = estimate_of("4096x3072x512,layout=nt", tiling);
+    double gelu = estimate_of("4096x3072x512,layout=nt,activation=gelu", tiling);
+    assert_true(gelu > plain);
+    assert_true(estimate_of("4096x3072x512,layout=nt,activation=gelu_exact", tiling) > gelu);
+    assert_true(estimate_of("1x2048x512,layout=nt,adds=bias", "kernel=vector,width=8,warps=4") >
+                estimate_of("1x2048x512,layout=nt", "kernel=vector,width=8,warps=4"));
+}
+
 TEST(the_workspace_holds_realigned_inputs_and_partial_sums)
 {
     const size_t matrix = 256UL * 256 * 2, tile_of_sums = 128UL * 128 * 4;
@@ -298,6 +317,7 @@ int main(void)
         cmocka_unit_test(a_single_wave_of_clusters_has_a_row_of_the_band_for_each_gpc),
         cmocka_unit_test(clusters_get_a_seventh_stage_over_a_long_k_where_it_fits),
         cmocka_unit_test(a_single_wave_of_long_jobs_takes_whole_sms),
+        cmocka_unit_test(the_cost_model_counts_the_epilogue),
         cmocka_unit_test(the_workspace_holds_realigned_inputs_and_partial_sums),
         cmocka_unit_test(dividing_by_a_multiplication_is_exact_below_two_to_the_31),
         cmocka_unit_test(the_hopper_kernel_compiles_without_spills_or_remarks),

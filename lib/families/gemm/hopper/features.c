@@ -97,6 +97,13 @@ static void describe(const ks_device_info *device, const void *problem, const vo
         (float)(k_bytes % HOPPER_LINE_BYTES != 0),
         (float)(shape->n * gemm_element_bytes(shape) % HOPPER_LINE_BYTES != 0),
 
+        /* The epilogue. */
+        shape->has_c,
+        hopper_bias_per_wgmma_column(shape, tiling),
+        (float)(hopper_has_smooth_activation(shape) +
+                (shape->activation == KS_ACTIVATION_GELU_EXACT)),
+        (float)gemm_output_bytes(shape),
+
         /* The tile and its ring. */
         tiling->swap,
         (float)plan.rows.tile,
@@ -130,6 +137,7 @@ static void describe(const ks_device_info *device, const void *problem, const vo
         log2f(e.waves),
         fminf(e.waves, 2),
         e.waves / ceilf(e.waves),
+        plan.blocks_per_sm == 2 ? fmaxf(1 - fabsf(e.waves - 1), 0) : 0,
 
         /* How busy the tensor cores, L2 and memory are. */
         log2f(cycles),

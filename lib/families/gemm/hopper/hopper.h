@@ -73,6 +73,17 @@ static inline bool hopper_left_in_registers(const gemm_shape *shape, const hoppe
     return shape->tf32 && plan->rows.k_strided;
 }
 
+static inline bool hopper_bias_per_wgmma_column(const gemm_shape *shape,
+                                                const hopper_tiling *tiling)
+{
+    return shape->bias == (tiling->swap ? GEMM_BIAS_PER_ROW : GEMM_BIAS_PER_COLUMN);
+}
+
+static inline bool hopper_has_smooth_activation(const gemm_shape *shape)
+{
+    return shape->activation != KS_ACTIVATION_NONE && shape->activation != KS_ACTIVATION_RELU;
+}
+
 /* The multiples in which a group's rows are divided among its jobs. */
 int ksi_hopper_row_unit(const gemm_shape *shape, const hopper_tiling *tiling);
 

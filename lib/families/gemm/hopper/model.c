@@ -71,6 +71,15 @@ static struct {
     /* Blocks that read the same lines at about the same time load them faster, even without
      * multicast. Those of a split tile are at different k, and pay this much more for a byte. */
     double split_cost;
+
+    /* The epilogue, per element of D. A bias counts only if it differs between wgmma's columns,
+     * since a warp's threads must then pass it to one another. */
+    double c_cycles, bias_cycles, activation_cycles, exact_gelu_cycles;
+    double spill_cost; /* of the whole time: the largest tiles spill registers while they load C */
+
+    /* Of memory's time, if SMs have room for two blocks and the grid fills only part of it. In a
+     * chain of launches, some SMs then get two blocks and others none. */
+    double crowding_cost;
 } fit = {
 #include "families/gemm/hopper/fitted.inc"
 };
@@ -274,19 +283,26 @@ static double memory_bytes(const load *l)
                    rows * (double)(shape->n * gemm_output_bytes(shape)) * (1 + shape->has_c);
     double box = fmax(l->rows, l->cols);
     double shared_sms = l->plan.blocks_per_sm > l->at_once ? l->busy_sms / l->device->sm_count : 0;
+    double spare_room = l->at_once == 2 ? fmax(2 - l->blocks / l->device->sm_count, 0) : 0;
     bool splits_lines =
         !shape->b_transposed && shape->n * gemm_element_bytes(shape) % HOPPER_LINE_BYTES != 0;
     bool splits_sectors = (shape->b_transposed || !shape->a_transposed) &&
                           shape->k * gemm_element_bytes(shape) % 32 == 16;
-    return bytes * (fit.memory + fit.tall_box_cost * box / 256 + fit.short_box_cost * 64 / box +
-                    fit.idle_cost * l->idle + fit.guest_cost * shared_sms +
-                    fit.split_line_cost * splits_lines * 64 / l->tiling->tile_n +
-                    fit.half_sector_cost * splits_sectors);
+    return bytes *
+           (fit.memory + fit.tall_box_cost * box / 256 + fit.short_box_cost * 64 / box +
+            fit.idle_cost * l->idle + fit.guest_cost * shared_sms + fit.crowding_cost * spare_room +
+            fit.split_line_cost * splits_lines * 64 / l->tiling->tile_n +
+            fit.half_sector_cost * splits_sectors);
 }
 
-static double float_cycles(const load *l)
+/* What an element of D costs beyond rounding and storing it. */
+static double epilogue_cycles(const load *l)
 {
-    return l->shape->out_dtype == KS_F32 ? fit.float_cycles : 0;
+    const gemm_shape *shape = l->shape;
+    return fit.float_cycles * (shape->out_dtype == KS_F32) + fit.c_cycles * shape->has_c +
+           fit.bias_cycles * hopper_bias_per_wgmma_column(shape, l->tiling) +
+           fit.activation_cycles * hopper_has_smooth_activation(shape) +
+           fit.exact_gelu_cycles * (shape->activation == KS_ACTIVATION_GELU_EXACT);
 }
 
 static double turn_cycles(const load *l)
@@ -295,7 +311,7 @@ static double turn_cycles(const load *l)
     int registers = hopper_promotes(l->shape) ? 2 * sums : sums;
     double each = fit.turn_cycles + fit.unheld_cycles * (registers > MOST_HELD_SUMS);
     double between = l->shape->grouped && !l->plan.persistent ? fit.block_cycles : fit.tile_cycles;
-    return between + (sums >> l->shape->gated) * (each + float_cycles(l));
+    return between + (sums >> l->shape->gated) * (each + epilogue_cycles(l));
 }
 
 static double beginning_cycles(const load *l, double steps)
@@ -312,10 +328,11 @@ static double ending_cycles(const load *l)
 {
     const hopper_plan *plan = &l->plan;
     double elements = l->rows * l->cols;
+    double epilogue = epilogue_cycles(l) * elements / (l->tiling->split_k << l->shape->gated);
     if (l->tiling->split_k > 1)
-        return fit.inbox_cycles * plan->inbox_bytes * l->rows / plan->rows.tile;
+        return fit.inbox_cycles * plan->inbox_bytes * l->rows / plan->rows.tile + epilogue;
     if (plan->jobs.shared == 0)
-        return (fit.store_cycles + float_cycles(l)) * elements;
+        return fit.store_cycles * elements + epilogue;
 
     double slots_each = l->tiling->stream_k == GEMM_STREAM_K_EVEN ? 1 + l->last_per_sm : 1;
     double bytes = slots_each * (double)(plan->jobs.sharers * plan->cluster_size) * elements * 4;
@@ -336,13 +353,11 @@ static double realigning_cycles(const load *l, double cycles_per_byte)
            fit.realign_byte_cost * (double)ksi_hopper_realigned_bytes(shape) * cycles_per_byte;
 }
 
-/* The largest tiles spill registers while they load C. The data has no C, so this is not fitted:
- * it is only enough for a tile that does not spill to be preferred. */
 static double spill_factor(const load *l)
 {
     bool spills = l->shape->has_c && l->plan.consumers == 2 &&
                   l->plan.rows.tile * l->plan.cols.tile > MOST_HELD_SUMS;
-    return spills ? 1.1 : 1;
+    return 1 + fit.spill_cost * spills;
 }
 
 static double estimate_us(const ks_device_info *device, const void *shape, const void *settings)

@@ -23,6 +23,7 @@ static struct {
     double sum_cycles, output_cycles;         /* per sum that a thread has, and that it stores */
     double adding_cycles, adding_byte_cycles; /* stream-K's second kernel */
     double adding_slot_cycles;                /* for each sum that one of its threads waits for */
+    double term_cycles;                       /* to load C or the bias, once the sums are ready */
 } fit = {
 #include "families/gemm/vector/fitted.inc"
 };
@@ -89,8 +90,9 @@ static double warp_ending_cycles(const vector_settings *settings, const vector_p
            fit.output_cycles * outputs;
 }
 
-static double estimate_us(const ks_device_info *device, const void *shape, const void *given)
+static double estimate_us(const ks_device_info *device, const void *problem, const void *given)
 {
+    const gemm_shape *shape = problem;
     const vector_settings *settings = given;
     const vector_plan plan = ksi_vector_plan(device, shape, settings);
     const gemm_spread spread = gemm_spread_of(device, &plan.jobs, plan.workers, plan.resident);
@@ -109,7 +111,8 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
         memory_cycles(device, shape, settings, &plan, spread.busy),
     };
     double total = gemm_slowest(cycles, KSI_COUNT(cycles)) + ending +
-                   (spread.rounds - 1) * fit.lone_block_cycles / spread.at_once;
+                   (spread.rounds - 1) * fit.lone_block_cycles / spread.at_once +
+                   fit.term_cycles * (shape->has_c || shape->bias);
     double gaps_us = gemm_launch_gap_us(device);
     if (plan.jobs.shared > 0) {
         double bytes = (double)ksi_gemm_partial_sums_bytes(shape, &plan.jobs);
@@ -121,4 +124,4 @@ static double estimate_us(const ks_device_info *device, const void *shape, const
 }
 
 const ksi_cost_model ksi_vector_model = {estimate_us, &fit, sizeof fit,
-                                         .constants_file = "families/gemm/vector/fitted.inc"};
+                                         "families/gemm/vector/fitted.inc", &ksi_vector_correction};

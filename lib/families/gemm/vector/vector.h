@@ -43,3 +43,4 @@ vector_plan ksi_vector_plan(const ks_device_info *device, const gemm_shape *shap
                             const vector_settings *settings);
 
 extern const ksi_cost_model ksi_vector_model;
+extern const ksi_correction ksi_vector_correction;
