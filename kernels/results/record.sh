@@ -19,7 +19,7 @@ mkdir -p "$plans"
 
 # Binaries, candidates for each problem, the most seconds, and the benchmarks that join the grid.
 declare -A budgets=(
-    [gemm]="840 14 90 gemm gemm_fused"
+    [gemm]="1400 24 120 gemm gemm_fused"
     [grouped_gemm]="70 12 10"
     [layernorm]="260 20 14 layernorm"
     [layernorm_backward]="170 14 7"
