@@ -61,27 +61,14 @@ static extent extent_of(const ks_device_info *device, const gemm_shape *shape,
     return e;
 }
 
-static void describe(const ks_device_info *device, const void *problem, const void *settings,
-                     double estimate_us, float *features)
-{
-    const gemm_shape *shape = problem;
-    const hopper_tiling *tiling = settings;
-    hopper_plan plan;
-    ksi_hopper_plan(device, shape, tiling, &plan);
-    const extent e = extent_of(device, shape, tiling, &plan);
-    float steps = (float)ksi_ceil_div(plan.jobs.steps, tiling->split_k);
-    float lines_m = fminf((float)tiling->tile_m, e.m), lines_n = fminf((float)tiling->tile_n, e.n);
-    float unshared_lines = lines_m / (float)tiling->cluster_n + lines_n / (float)tiling->cluster_m;
-    int64_t band_rows = ksi_min(plan.rows.clusters, plan.band);
-    float gpc_lines = lines_in_gpc(tiling, &plan, band_rows);
-    int64_t k_bytes = shape->k * gemm_element_bytes(shape);
-    float cycles = (float)(estimate_us * device->clock_mhz);
-    float steps_per_cycle = steps * e.waves / cycles;
-    float memory_us =
-        e.products * (e.m + e.n) * (float)k_bytes * 1e6F / (float)device->memory_bytes_per_second;
+enum { PROBLEM_FEATURES = 18 };
 
-    const float described[] = {
-        /* The problem. */
+static void describe_problem(const gemm_shape *shape, const hopper_tiling *tiling, extent e,
+                             float *features)
+{
+    int64_t k_bytes = shape->k * gemm_element_bytes(shape);
+    const float described[PROBLEM_FEATURES] = {
+        /* The product. */
         log2f(e.m),
         log2f(e.n),
         log2f(e.products),
@@ -103,7 +90,30 @@ static void describe(const ks_device_info *device, const void *problem, const vo
         (float)(hopper_has_smooth_activation(shape) +
                 (shape->activation == KS_ACTIVATION_GELU_EXACT)),
         (float)gemm_output_bytes(shape),
+    };
+    memcpy(features, described, sizeof described);
+}
 
+static void describe(const ks_device_info *device, const void *problem, const void *settings,
+                     double estimate_us, float *features)
+{
+    const gemm_shape *shape = problem;
+    const hopper_tiling *tiling = settings;
+    hopper_plan plan;
+    ksi_hopper_plan(device, shape, tiling, &plan);
+    const extent e = extent_of(device, shape, tiling, &plan);
+    float steps = (float)ksi_ceil_div(plan.jobs.steps, tiling->split_k);
+    float lines_m = fminf((float)tiling->tile_m, e.m), lines_n = fminf((float)tiling->tile_n, e.n);
+    float unshared_lines = lines_m / (float)tiling->cluster_n + lines_n / (float)tiling->cluster_m;
+    int64_t band_rows = ksi_min(plan.rows.clusters, plan.band);
+    float gpc_lines = lines_in_gpc(tiling, &plan, band_rows);
+    int64_t k_bytes = shape->k * gemm_element_bytes(shape);
+    float cycles = (float)(estimate_us * device->clock_mhz);
+    float steps_per_cycle = steps * e.waves / cycles;
+    float memory_us =
+        e.products * (e.m + e.n) * (float)k_bytes * 1e6F / (float)device->memory_bytes_per_second;
+
+    const float described[] = {
         /* The tile and its ring. */
         tiling->swap,
         (float)plan.rows.tile,
@@ -149,8 +159,10 @@ static void describe(const ks_device_info *device, const void *problem, const vo
         log2f(steps_per_cycle),
         memory_us / (float)estimate_us,
     };
-    _Static_assert(KSI_COUNT(described) <= KSI_FEATURES, "the network has an input for each");
-    memcpy(features, described, sizeof described);
+    _Static_assert(PROBLEM_FEATURES + KSI_COUNT(described) <= KSI_FEATURES,
+                   "the network has an input for each");
+    describe_problem(shape, tiling, e, features);
+    memcpy(features + PROBLEM_FEATURES, described, sizeof described);
 }
 
 const ksi_correction ksi_hopper_correction = {describe, &network,
