@@ -10,7 +10,7 @@ mkdir -p "$output"
 
 "$gemm" "$here/workloads/gemm.csv" --csv "$output/gemm.csv"
 "$gemm" "$here/workloads/gemm_models.csv" --tune 12 --cublaslt --csv "$output/gemm_models.csv"
-python3 "$here/random_gemms.py" 120 1 >"$output/random.csv"
+python3 "$here/random_gemms.py" 120 2 >"$output/random.csv"
 "$gemm" "$output/random.csv"
 "$gemm" "$here/workloads/gemm_fused.csv"
 "$gemm" "$here/workloads/gemm_fp32.csv"
