@@ -1,7 +1,6 @@
 """Code on which a plain FX trace goes wrong. A block must give what its own forward() gives."""
 
 import copy
-from types import SimpleNamespace
 
 import pytest
 
@@ -11,6 +10,14 @@ from torch import nn
 from torch_checks import WIDTH, error
 
 import kernelselect.torch as kt
+
+
+class State:
+    length = 1
+
+    def keep(self, x, seen):
+        seen[0] = x
+        return x
 
 
 class Child(nn.Module):
@@ -65,6 +72,12 @@ class LendsADict(Base):
         return self.child(x + self.linear(x), seen=seen) * seen[0]
 
 
+class LendsAListToAMethod(Base):
+    def forward(self, x, state):
+        seen = [x]
+        return state.keep(x + self.linear(x), seen) * seen[0]
+
+
 class HidesAChild(Base):
     def act(self, x):
         return x.tanh()
@@ -86,6 +99,7 @@ class AlternatesSigns(Base):
         (ReadsWhatItsChildWrote, False),
         (LendsAList, False),
         (LendsADict, False),
+        (LendsAListToAMethod, False),
         (HidesAChild, True),
         (AlternatesSigns, True),
     ],
@@ -94,5 +108,5 @@ class AlternatesSigns(Base):
 def test_a_block_gives_what_its_code_gives(kind, is_fused):
     stock, x = kind().eval(), torch.randn(8, WIDTH)
     fast = kt.accelerate(copy.deepcopy(stock))
-    assert error(*(each(x, SimpleNamespace(length=1)) for each in (fast, stock))) < 1e-5
+    assert error(*(each(x, State()) for each in (fast, stock))) < 1e-5
     assert ("" in kt.report(fast).changed) == is_fused

@@ -71,6 +71,11 @@ class _Attribute(_Proxy, Attribute):
         Attribute.__init__(self, root, name)
         self._node = self.tracer.create_node("call_function", getattr, (root.node, name), {})
 
+    def __call__(self, *args: Any, **kwargs: Any) -> Proxy:
+        if _has_mutable((*args, *kwargs.values())):  # the graph would pass a copy
+            raise UnknownCodeError(f"it calls {self.attr}(), which may change a list or a dict")
+        return Attribute.__call__(self, *args, **kwargs)
+
 
 class _GraphBuilder(GraphAppendingTracer):
     def proxy(self, node: Node) -> Proxy:
