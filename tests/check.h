@@ -38,3 +38,12 @@
     } while (0)
 
 #define TEST(name) static void name(void **state __attribute__((unused)))
+
+/* For tests that fork while other threads run. These sanitizers replace malloc() with one that may
+ * stay locked in the child, which then hangs. The build without sanitizers runs those tests. */
+static inline void skip_unless_malloc_survives_a_fork(void)
+{
+#if defined __SANITIZE_ADDRESS__ || defined __SANITIZE_THREAD__
+    skip();
+#endif
+}

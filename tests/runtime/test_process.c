@@ -103,14 +103,6 @@ TEST(a_host_with_only_its_own_cuda_context_is_given_no_other)
     in_processes(1, work_without_a_primary_context);
 }
 
-/* A child may inherit AddressSanitizer's allocator with a lock that another thread held. */
-static void skip_unless_malloc_survives_a_fork(void)
-{
-#ifdef __SANITIZE_ADDRESS__
-    skip();
-#endif
-}
-
 /* The child has ten seconds. */
 static void assert_child_succeeds(ks_status (*work)(void *user), void *user)
 {

@@ -449,9 +449,7 @@ static void play_forking(void)
 
 TEST(a_forked_child_compiles_or_says_why_it_cannot)
 {
-#if defined __SANITIZE_THREAD__ || defined __SANITIZE_ADDRESS__
-    skip(); /* the sanitizers do not survive a fork while other threads are at work */
-#endif
+    skip_unless_malloc_survives_a_fork();
     for (int attempt = 0; attempt < 4; attempt++)
         assert_role_succeeds("forking");
 }
