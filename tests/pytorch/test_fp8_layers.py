@@ -1,5 +1,7 @@
-"""An FP8 layer's quantized copy must follow its weight. Tensors on the CPU pose as a Hopper GPU's,
-so that layers use their copies, in PyTorch's own operations."""
+"""When an FP8 layer uses its quantized copy, and that the copy follows the weight. Tensors on the
+CPU pose as a Hopper GPU's, so that layers use their copies, in PyTorch's own operations."""
+
+import copy
 
 import pytest
 
@@ -98,3 +100,42 @@ def test_a_number_in_place_of_a_residual():
     right = model(x, 0.5)
     assert kt.report(kt.accelerate(model, fp8=True)).changed[""] == "fused residual"
     assert_in_fp8(model(x, 0.5), right)
+
+
+@pytest.fixture(params=["alone", "fused"])
+def stock(request):
+    linear = nn.Linear(WIDTH, WIDTH)
+    return linear if request.param == "alone" else nn.Sequential(linear, nn.ReLU()).eval()
+
+
+def nested(x, layout=None):
+    return torch.nested.nested_tensor([x[:3], x[3:]], layout=layout)
+
+
+class Subclass(torch.Tensor):
+    pass
+
+
+@pytest.mark.filterwarnings("ignore:The PyTorch API of nested", "ignore:Sparse CSR tensor support")
+@pytest.mark.parametrize(
+    "convert",
+    [
+        nested,
+        lambda x: nested(x, torch.jagged),
+        torch.Tensor.to_sparse,
+        torch.Tensor.to_sparse_csr,
+        lambda x: x.as_subclass(Subclass),
+    ],
+    ids=["nested", "jagged", "coo", "csr", "subclass"],
+)
+def test_pytorch_serves_other_tensors_with_the_unquantized_weight(convert, stock):
+    fast, x = kt.accelerate(copy.deepcopy(stock), fp8=True), torch.randn(8, WIDTH)
+    assert_in_fp8(fast(x), stock(x))
+    for got in fast(convert(x)), fast(input=convert(x)):
+        assert error(torch.vstack(got.unbind()), stock(x)) < 1e-5
+
+
+@pytest.mark.parametrize("dtype", [torch.int64, torch.bool, torch.complex64, torch.float8_e4m3fn])
+def test_an_input_whose_type_cannot_hold_the_result_is_refused(dtype, stock):
+    with pytest.raises(TypeError, match=f"to quantize, not {dtype}"):
+        kt.accelerate(stock, fp8=True)(torch.ones(8, WIDTH, dtype=dtype))

@@ -249,6 +249,18 @@ def test_bad_arguments_raise(device):
         kt.gated_linear(x, w[:63])
 
 
+@pytest.mark.filterwarnings("ignore:Mismatch dtype between input and weight")
+@pytest.mark.parametrize("requires_grad", [False, True])
+@pytest.mark.parametrize("rms", [False, True])
+def test_norms_refuse_integers(rms, requires_grad, device):
+    pixels = torch.arange(128, dtype=torch.uint8, device=device)[None]
+    weight = torch.ones(128, device=device, requires_grad=requires_grad)
+    with pytest.raises(RuntimeError, match=r"Byte|dtype"):
+        (kt.rms_norm if rms else kt.layer_norm)(pixels, weight)
+    with pytest.raises(RuntimeError, match=r"Byte|dtype"):
+        ops.norm(pixels, weight, None, None, 1e-5, rms)
+
+
 def test_tf32_follows_pytorchs_setting(hopper):
     x, w = tensors([(256, 512), (256, 512)], hopper, torch.float32)
     right = x.double() @ w.double().t()

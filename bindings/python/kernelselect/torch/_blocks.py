@@ -18,7 +18,7 @@ from torch.nn.modules import module as torch_module
 from . import _calls
 from ._classes import Accelerated
 from ._fusion import RESIDUAL_COMES_FIRST, fuse
-from ._modes import needs_gradient
+from ._modes import PLAIN_TYPES, is_dense, needs_gradient
 from ._nodes import PRODUCTS, arguments_of, can_delay, insert, kind_of, operands_of, replace
 from ._stock import activate
 from ._straight_code import UnknownCodeError
@@ -73,6 +73,16 @@ class Program:
         self.graph, self.uses = tracer.graph, tracer.uses
         self.fusions = fuse(self.graph)
         self.fusions += filter(None, map(_fuse_sum_into_norm, list(self.graph.nodes)))
+        self._has_fp8 = any(kind_of(node) == "fp8_linear" for node in self.graph.nodes)
+
+    def can_take(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> bool:
+        """An FP8 product is given only the quantized weight, so it cannot fall back on PyTorch's
+        linear layer for a subclass, a sparse tensor or a nested one, as other products do."""
+        return not self._has_fp8 or all(
+            type(each) in PLAIN_TYPES and is_dense(each)
+            for each in (*args, *kwargs.values())
+            if isinstance(each, Tensor)
+        )
 
     @functools.cached_property
     def run(self) -> Any:
@@ -139,7 +149,11 @@ class Block(Accelerated):
                 or (is_grad_enabled() and (self.training or needs_gradient(*args)))
             ):
                 program = self._program()
-                if program and (modules := program.modules_of(self)):
+                if (
+                    program
+                    and program.can_take(args, kwargs)
+                    and (modules := program.modules_of(self))
+                ):
                     return program.run(modules, *args, **kwargs)
             return stock.forward(self, *args, **kwargs)
 

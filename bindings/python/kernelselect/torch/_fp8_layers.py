@@ -12,7 +12,7 @@ from torch.compiler import is_compiling
 
 from . import _calls, _stock
 from ._layers import Conv1D, Linear
-from ._modes import FLOATS, Tensors, can_launch, can_trace, is_hopper
+from ._modes import FLOATS, Tensors, can_launch, can_trace, is_dense, is_hopper
 from ._operators import ops
 from ._tracing import Tracer
 
@@ -105,10 +105,8 @@ class Fp8Linear(Linear):
     def forward(self, input: Tensor) -> Tensor:
         weight, bias = self.weight, self.bias
         tensors: Tensors = input, weight, bias
-        if (
-            not (can_trace(tensors) if is_compiling() else can_launch(tensors))
-            or not self._is_in_fp8()
-        ):
+        can_serve = can_trace(tensors) if is_compiling() else can_launch(tensors)
+        if not (can_serve and is_dense(input) and self._is_in_fp8()):
             return super().forward(input)
         dtype, scale = input.dtype, self._fp8_scale
         if torch.is_autocast_enabled():

@@ -35,6 +35,11 @@ def _is_watched() -> bool:
     )
 
 
+def is_dense(x: Tensor) -> bool:
+    """Neither sparse nor nested."""
+    return x.layout == torch.strided and not x.is_nested
+
+
 def can_launch(tensors: Tensors) -> bool:
     return (
         _PLAIN.issuperset(map(type, tensors))
@@ -76,8 +81,7 @@ def can_trace(tensors: Tensors) -> bool:
         all(type(each) in _TRACED for each in tensors)
         and _is_gpu(first.device)
         and first.dtype != torch.float64
-        and first.layout == torch.strided
-        and not first.is_nested
+        and is_dense(first)
         and not _is_under_torch_func()
     )
 

@@ -71,6 +71,8 @@ def halved_linear(x: Tensor, weight: Tensor, bias: Tensor | None, activation: st
 
 
 def quantize(x: Tensor) -> list[Tensor]:
+    if not x.is_floating_point() or x.element_size() == 1:
+        raise TypeError(f"expected floats of 16 bits or more to quantize, not {x.dtype}")
     wide = x.float()
     largest = wide.abs().amax(-1, keepdim=True)
     scale = (largest / torch.finfo(FP8).max).clamp(min=torch.finfo(torch.float32).tiny)
@@ -177,7 +179,8 @@ def _all_of_one_type(x: Tensor, *weights: Tensor | None) -> bool:
 def normalized(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float, rms: bool
 ) -> Tensor:
-    if not _all_of_one_type(x, weight, bias):
+    # Integers go on to PyTorch, which refuses them. Casting the result back would truncate it.
+    if x.is_floating_point() and not _all_of_one_type(x, weight, bias):
         wide = torch.promote_types(x.dtype, torch.float32)
         return normalized(x.to(wide), cast(weight, wide), cast(bias, wide), eps, rms).to(x.dtype)
     cols = (x.size(-1),)  # torch.jit.trace would record x.shape[-1] as an axis from the front
@@ -223,7 +226,7 @@ def norm_with_statistics(
     """The result, the mean, the reciprocal deviation, and then the sum if there is a residual."""
     total = given = plus(x, residual)
     # PyTorch gives float32 statistics for 16-bit inputs only on a GPU, and with no mixed types.
-    if not (x.is_cuda and _all_of_one_type(total, weight, bias)):
+    if total.is_floating_point() and not (x.is_cuda and _all_of_one_type(total, weight, bias)):
         wide = torch.promote_types(total.dtype, torch.float32)
         given, weight, bias = total.to(wide), cast(weight, wide), cast(bias, wide)
     if rms:
