@@ -12,7 +12,7 @@ from torch.compiler import is_compiling
 
 from . import _calls, _stock
 from ._layers import Conv1D, Linear
-from ._modes import FLOATS, Tensors, can_launch, can_trace, is_dense, is_hopper
+from ._modes import FLOATS, PLAIN_TYPES, Tensors, can_launch, can_trace, is_dense, is_hopper
 from ._operators import ops
 from ._tracing import Tracer
 
@@ -38,13 +38,14 @@ class Fp8Linear(Linear):
         return [weight.data_ptr(), 0 if weight.is_inference() else weight._version]
 
     def _note_source(self) -> None:
-        """The note is erased once the weight's memory is freed. The allocator may give that address
-        to the next weight, as after pruning, and its version starts at 0 again."""
+        """Remembers which weight was copied, until its memory is freed. After that, as in pruning,
+        a new weight may get the same address and version."""
         source = self._fp8_source = self._source()
         self._fp8_storage = weakref.ref(self.weight.untyped_storage(), lambda _: source.clear())
 
     def register_parameter(self, name: str, param: torch.nn.Parameter | None) -> None:
-        """Assignments come here too. A view of the old weight has its address and version."""
+        """Assigning a weight calls this too. The copy is marked as stale, since a view of the old
+        weight would have the same address and version."""
         super().register_parameter(name, param)
         self._fp8_source = None
 
@@ -53,7 +54,7 @@ class Fp8Linear(Linear):
 
     def _adopt(self) -> None:
         """Quantizes into the old copies if it can, since a captured graph may be reading them."""
-        if type(self.weight) not in (Tensor, torch.nn.Parameter):  # it has been sharded, say
+        if type(self.weight) not in PLAIN_TYPES:  # it has been sharded, say
             self._has_fp8_kernel = False
             return
         with torch.inference_mode(False), torch.no_grad():
